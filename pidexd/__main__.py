@@ -1,0 +1,3 @@
+from pidexd.cli.main import main
+
+raise SystemExit(main())

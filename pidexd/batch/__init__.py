@@ -1,0 +1,1 @@
+"""Validate and run a parallel batch."""

@@ -1,0 +1,1 @@
+"""Parse arguments, ask the daemon and render its answer."""

@@ -1,0 +1,64 @@
+"""Where config, state and the socket are.
+
+Every command passes through here, so it deals in plain strings and imports only `os`.
+"""
+
+import os
+
+_PIDEX_LANDMARKS = ("modules/pidex", "extensions/pidex", "agents/pidex-planner.md")
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def xdg_folder(variable: str, default: str) -> str:
+    folder = os.environ.get(variable, "")
+    return folder if os.path.isabs(folder) else os.path.expanduser(default)
+
+
+class Places:
+    def __init__(self, root: str | None = None) -> None:
+        environ = os.environ
+        root = root or environ.get("PIDEXD_ROOT")
+        self.root = _absolute(root) if root else None
+        if self.root:
+            self.config = f"{self.root}/config"
+            state = f"{self.root}/state"
+        else:
+            self.config = xdg_folder("XDG_CONFIG_HOME", "~/.config") + "/pidexd"
+            state = xdg_folder("XDG_STATE_HOME", "~/.local/state") + "/pidexd"
+        self.state = _absolute(
+            environ.get("PIDEX_STATE_DIR") or environ.get("RUNNING_PI_STATE_DIR") or state
+        )
+
+        if environ.get("PIDEXD_SOCKET"):
+            self.socket = _absolute(environ["PIDEXD_SOCKET"])
+        elif not self.root and environ.get("XDG_RUNTIME_DIR"):
+            self.socket = f"{environ['XDG_RUNTIME_DIR']}/pidexd/pidexd.sock"
+        else:
+            self.socket = f"{self.state}/parallel-agents/pidexd.sock"
+
+        self.settings_file = f"{self.config}/pidexd.toml"
+        self.environment_file = f"{self.config}/pidexd.env"
+        self.routes_file = f"{self.config}/agents.json"
+        self.prompts = f"{self.config}/prompts"
+        self.status_file = f"{self.state}/parallel-agents/status.json"
+        # What is pidexd's alone sits in one folder, which a fence hides from lanes.
+        self.private = f"{self.state}/parallel-agents/pidexd"
+        self.database = f"{self.private}/pidexd.db"
+        self.log_file = f"{self.private}/daemon.log"
+        self.transcripts = f"{self.private}/transcripts"
+
+    def is_pidex_checkout(self) -> bool:
+        if not self.root:
+            return False
+        if any(os.path.exists(f"{self.root}/{landmark}") for landmark in _PIDEX_LANDMARKS):
+            return True
+        import json
+
+        try:
+            with open(f"{self.root}/package.json", "rb") as file:
+                return str(json.load(file)["name"]).rpartition("/")[2] == "pidex"
+        except (OSError, ValueError, KeyError, TypeError):
+            return False

@@ -1,0 +1,1 @@
+"""Small standard-library helpers that every layer may use."""

@@ -1,0 +1,89 @@
+"""Read JSON that people and other programs wrote, naming the place and cause of a fault."""
+
+import json
+import os
+import re
+from typing import Any
+
+from pidexd.core.errors import ConfigError
+from pidexd.core.text import decode
+
+MAX_DEPTH = 64
+MAX_FILE_BYTES = 16 * 1024 * 1024
+
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[\[\]{}]', re.DOTALL)
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_HINTS = (
+    (re.compile(r"//|/\*|#"), "JSON has no comments"),
+    (re.compile(r",\s*[\]}]|[\]}]"), "a comma may not come last"),
+    (re.compile("['\u2018\u2019\u201c\u201d]"), "JSON needs straight double quotes"),
+    (re.compile("\u00a0"), "this is a no-break space"),
+)
+
+
+class TooDeepError(ConfigError):
+    code = "too-deep"
+    status = 413
+
+
+def decode_document(data: bytes, origin: str) -> str:
+    try:
+        return decode(data, errors="strict")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(
+            f"{origin}: line {line}: the text is not UTF-8 or UTF-16; save it as UTF-8"
+        ) from None
+
+
+def read_document(path: str | os.PathLike[str]) -> str:
+    """The file's text. FileNotFoundError passes through: absence is the caller's to judge."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise ConfigError(f"{path}: larger than {MAX_FILE_BYTES >> 20} MiB")
+    return decode_document(data, os.fspath(path))
+
+
+def read_json(path: str | os.PathLike[str]) -> Any:
+    return parse_json(read_document(path), os.fspath(path))
+
+
+def parse_json(source: str | bytes, origin: str) -> Any:
+    text = source if isinstance(source, str) else decode_document(source, origin)
+    if not text.strip():
+        raise ConfigError(f"{origin}: line 1: it is empty, where JSON was expected")
+    _check_depth(text, origin)
+    try:
+        value = json.loads(text, parse_constant=_refuse_constant)
+    except json.JSONDecodeError as error:
+        hint = next((f" ({why})" for sign, why in _HINTS if sign.match(text, error.pos)), "")
+        raise ConfigError(
+            f"{origin}: line {error.lineno}, column {error.colno}: invalid JSON: {error.msg}{hint}"
+        ) from None
+    except ValueError as error:
+        raise ConfigError(f"{origin}: invalid JSON: {error}") from None
+    if "\\ud" in text or "\\uD" in text:
+        # Half a surrogate pair is legal JSON, but could never be stored or logged.
+        return json.loads(_LONE_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+    return value
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a number")
+
+
+def _check_depth(text: str, origin: str) -> None:
+    if text.count("[") + text.count("{") <= MAX_DEPTH:
+        return
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        first = text[token.start()]
+        depth += (first in "[{") - (first in "]}")
+        if depth > MAX_DEPTH:
+            raise TooDeepError(f"{origin}: JSON is nested more than {MAX_DEPTH} levels deep")

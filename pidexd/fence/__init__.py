@@ -1,0 +1,1 @@
+"""The write fence: one module for each backend, and one policy."""

@@ -1,0 +1,1 @@
+"""Read, check and merge reviewers' findings. Everything here is pure."""

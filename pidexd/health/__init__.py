@@ -1,0 +1,1 @@
+"""Failure classes, status.json and cooldowns."""

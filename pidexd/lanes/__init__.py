@@ -1,0 +1,1 @@
+"""The bounded scheduler and the life of one lane: job in, result out."""

@@ -1,0 +1,1 @@
+"""Plain serialisable records that pass between layers."""

@@ -1,0 +1,1 @@
+"""Which lanes run, their prompts, adjudication and the gate."""

@@ -1,0 +1,1 @@
+"""One module for each agent program: its arguments, its output and its login."""

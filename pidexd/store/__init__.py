@@ -1,0 +1,1 @@
+"""What pidexd keeps in SQLite."""

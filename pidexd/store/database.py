@@ -1,0 +1,124 @@
+"""One SQLite connection: its schema version, its transactions and its errors."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import anyio
+
+from pidexd.core.errors import StorageError
+
+T = TypeVar("T")
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+LOCK_PATIENCE_SECONDS = 5.0
+_LOCK_RETRY_SECONDS = 0.01
+
+
+class DatabaseLockedError(StorageError):
+    pass
+
+
+class Database:
+    """Statements run on the event loop. They take microseconds, and never wait for a lock there."""
+
+    def __init__(self, path: str, *, migrations: Path = MIGRATIONS) -> None:
+        self.path = path
+        try:
+            os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+            self._connection = sqlite3.connect(path, isolation_level=None, timeout=0)
+        except (OSError, sqlite3.Error) as error:
+            raise StorageError(f"cannot open the database {path}: {error}") from None
+        self._connection.row_factory = sqlite3.Row
+        deadline = time.monotonic() + LOCK_PATIENCE_SECONDS
+        while True:
+            try:
+                self._prepare(sorted(migrations.glob("*.sql")))
+                return
+            except sqlite3.Error as error:
+                failure = self._explain(error)
+                if not isinstance(failure, DatabaseLockedError) or time.monotonic() > deadline:
+                    self.close()
+                    raise failure from None
+                time.sleep(_LOCK_RETRY_SECONDS)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[sqlite3.Row]:
+        try:
+            return self._connection.execute(sql, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+
+    async def write(
+        self, change: Callable[[sqlite3.Connection], T], *, patience: float = LOCK_PATIENCE_SECONDS
+    ) -> T:
+        """Run `change` in one transaction. It yields to other tasks only to wait for a lock."""
+        deadline = time.monotonic() + patience
+        while True:
+            try:
+                return self._transact(change)
+            except sqlite3.Error as error:
+                failure = self._explain(error)
+                if not isinstance(failure, DatabaseLockedError) or time.monotonic() > deadline:
+                    raise failure from None
+            await anyio.sleep(_LOCK_RETRY_SECONDS)
+
+    async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
+        """Write with one statement, and return how many rows it changed."""
+        return await self.write(lambda connection: connection.execute(sql, parameters).rowcount)
+
+    def fact(self, key: str) -> str | None:
+        rows = self.query("SELECT value FROM facts WHERE key = ?", (key,))
+        return str(rows[0]["value"]) if rows else None
+
+    async def set_fact(self, key: str, value: str) -> None:
+        await self.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (key, value))
+
+    def _transact(self, change: Callable[[sqlite3.Connection], T]) -> T:
+        self._connection.execute("BEGIN IMMEDIATE")
+        try:
+            result = change(self._connection)
+            self._connection.execute("COMMIT")
+            return result
+        finally:
+            if self._connection.in_transaction:
+                self._connection.execute("ROLLBACK")
+
+    def _prepare(self, migrations: list[Path]) -> None:
+        version = self._checked_version(len(migrations))
+        for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON"):
+            self._connection.execute(f"PRAGMA {pragma}")
+        if version < len(migrations):
+            self._transact(lambda _: self._migrate(migrations))
+
+    def _checked_version(self, newest: int) -> int:
+        version = int(self._connection.execute("PRAGMA user_version").fetchone()[0])
+        if version > newest:
+            raise StorageError(
+                f"{self.path} has schema version {version}, from a newer pidexd; "
+                f"this one reads up to version {newest}. Upgrade pidexd.",
+                code="database-too-new",
+            )
+        return version
+
+    def _migrate(self, migrations: list[Path]) -> None:
+        # Asked again under the lock: another process may have migrated meanwhile.
+        for migration in migrations[self._checked_version(len(migrations)) :]:
+            # executescript would commit, and a crash could then leave half a migration.
+            statement = ""
+            for line in migration.read_text().splitlines(keepends=True):
+                statement += line
+                if sqlite3.complete_statement(statement):
+                    self._connection.execute(statement)
+                    statement = ""
+        self._connection.execute(f"PRAGMA user_version = {len(migrations)}")
+
+    def _explain(self, error: sqlite3.Error) -> StorageError:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+            return DatabaseLockedError(f"the database {self.path} is locked by another process")
+        return StorageError(f"the database {self.path} failed: {error}")

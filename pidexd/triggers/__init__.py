@@ -1,0 +1,1 @@
+"""Tail pipeline event files and turn their rows into requests."""

@@ -1,0 +1,1 @@
+"""Reading a project safely: its files, its git repository and its diff."""
