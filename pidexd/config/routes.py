@@ -1,0 +1,67 @@
+"""Each agent's primary route, from PIDEX's agents.json."""
+
+from typing import NamedTuple
+
+from pidexd.config.lanes import Fields
+from pidexd.config.places import Places
+from pidexd.core.documents import read_json
+from pidexd.core.errors import ConfigError
+
+
+class Route(NamedTuple):
+    provider: str
+    # Empty for a command runner, or for the default model of pi or codex.
+    model: str = ""
+    effort: str = "medium"
+    timeout_seconds: float = 600.0
+    tools: tuple[str, ...] | None = None
+
+
+def load_route(places: Places, agent: str) -> Route | None:
+    """The agent's entry over `defaults`. A fault in another agent's entry does not matter."""
+    top = _read(places)
+    route = Route("")
+    for entry in (top.child("defaults"), top.child("agents").child(agent)):
+        provider = entry.text("provider", route.provider)
+        # The default model belongs to the default provider, and means nothing to another.
+        inherited = route.model if route.provider in ("", provider) else ""
+        route = Route(
+            provider,
+            entry.text("model", inherited),
+            entry.text("effort", route.effort),
+            float(entry.number("timeout_seconds", route.timeout_seconds)),
+            _tools(entry, route.tools),
+        )
+    _raise_faults(places, top)
+    if not route.provider and not route.model:
+        return None
+    return route._replace(provider=route.provider or "pi")
+
+
+def known_agents(places: Places) -> list[str]:
+    """The agents that have an entry of their own."""
+    agents = _read(places).child("agents")
+    _raise_faults(places, agents)
+    return sorted(agents.raw)
+
+
+def _read(places: Places) -> Fields:
+    try:
+        return Fields(read_json(places.routes_file), "", [])
+    except FileNotFoundError:
+        return Fields({}, "", [])
+
+
+def _raise_faults(places: Places, fields: Fields) -> None:
+    if fields.errors:
+        raise ConfigError(f"{places.routes_file}: {'; '.join(fields.errors)}")
+
+
+def _tools(entry: Fields, default: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    value = entry.raw.get("tools")
+    names = value.split(",") if isinstance(value, str) else value
+    if isinstance(names, list) and all(isinstance(name, str) for name in names):
+        return tuple(name.strip() for name in names if name.strip())
+    if value is not None:
+        entry.refuse("tools", "must be a list of tool names")
+    return default

@@ -1,0 +1,182 @@
+"""Each lane's last outcome, warnings and cooldown, kept in PIDEX's status.json."""
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pidexd.config.lanes import load_lane_config, split_lane_id
+from pidexd.config.places import Places
+from pidexd.core.clock import parse_timestamp, timestamp
+from pidexd.core.errors import UsageError
+from pidexd.core.redact import status_message
+from pidexd.core.text import one_line
+from pidexd.health.shared_file import SharedFile
+
+T = TypeVar("T")
+Entry = dict[str, Any]
+
+_COOLDOWN_FIELDS = (
+    "cooldown_until",
+    "cooldown_cause",
+    "cooldown_login",
+    "cooldown_failure_at",
+    "cooldown_trial_until",
+)
+
+
+def lane_entry(status: dict[str, Any], lane_id: str) -> Entry:
+    entry = status["lanes"].get(lane_id)
+    return entry if isinstance(entry, dict) else {}
+
+
+def cooldown_end(lane: Entry) -> float | None:
+    """When the lane's cooldown ends or ended, or None if it has none."""
+    # PIDEX's `clear` leaves these fields behind, and its next `warn` must not revive them.
+    failed_at = lane.get("last_failure_at")
+    if not lane.get("warning_active") or lane.get("cooldown_failure_at", failed_at) != failed_at:
+        return None
+    return parse_timestamp(lane.get("cooldown_until"))
+
+
+class LaneHealth:
+    def __init__(
+        self,
+        places: Places,
+        *,
+        on_broken: Callable[[str], None] = lambda notice: None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        """`on_broken` is told when a broken status.json has been kept aside."""
+        self._places, self._clock = places, clock
+        shape = {"lanes": dict, "warnings": list}
+        self._file = SharedFile(places, places.status_file, shape, on_broken)
+
+    def read(self) -> tuple[dict[str, Any], str | None]:
+        """The file's content, and its fault if it is broken."""
+        return self._file.read()
+
+    def record_failure(
+        self, lane_id: str, message: str, warning_type: str, *, cool: bool, login: str = ""
+    ) -> None:
+        # Imported here to keep them off the path of `eligible`, which runs before every gate.
+        from pidexd.health.classify import WARNING_TYPES
+        from pidexd.health.cooldown import cooldown_until
+
+        if warning_type not in WARNING_TYPES:
+            raise UsageError(
+                f"invalid warning type {one_line(warning_type, 60)!r}: "
+                f"use one of {', '.join(WARNING_TYPES)}"
+            )
+        until = cooldown_until(warning_type, message, self._clock()) if cool else None
+        stored = status_message(message)
+
+        def change(lane: Entry, warnings: list[Any], now: float) -> None:
+            at, end = timestamp(now), cooldown_end(lane)
+            # A run's failure after the cooldown lapsed is the outcome of its trial.
+            if until is not None or end is None or (cool and end <= now):
+                _end_cooldown(lane)
+            if until is not None:
+                lane["cooldown_until"] = timestamp(until)
+                lane["cooldown_cause"] = one_line(f"{warning_type}: {stored}", 200)
+                lane["cooldown_login"] = login
+            if "cooldown_until" in lane:
+                lane["cooldown_failure_at"] = at
+            lane.update(last_attempt_at=at, last_failure_at=at, last_message=stored)
+            lane.update(last_status=warning_type, warning_active=True, warning_type=warning_type)
+            _drop_warnings(warnings, lane=lane_id, type=warning_type)
+            warnings.append(
+                {"lane": lane_id, "type": warning_type, "message": stored, "last_seen": at}
+            )
+
+        self._update(lane_id, change)
+
+    def record_success(self, lane_id: str, message: str = "success") -> None:
+        at, stored = timestamp(self._clock()), status_message(message)
+        self._recover(
+            lane_id, "success", last_attempt_at=at, last_success_at=at, last_message=stored
+        )
+
+    def clear(self, lane_id: str) -> None:
+        self._recover(lane_id, "cleared")
+
+    def mark_notified(self, lane_id: str, at: str) -> None:
+        self._update(lane_id, lambda lane, *_: lane.update(telegram_notified_at=at))
+
+    def admit(
+        self, lane_id: str, login: str, *, trial_seconds: float, claim: bool = True
+    ) -> str | None:
+        """None if the lane may run, or else the reason why not."""
+
+        def decide(lane: Entry, _: list[Any], now: float) -> str | None:
+            end = cooldown_end(lane)
+            if end is None or lane.get("cooldown_login", login) != login:
+                _end_cooldown(lane)
+                return None
+            cause = lane.get("cooldown_cause") or lane.get("warning_type")
+            if now < end:
+                return f"cooling down until {timestamp(end)} after {cause}"
+            trial_end = parse_timestamp(lane.get("cooldown_trial_until"))
+            if trial_end is not None and now < trial_end:
+                return (
+                    f"cooling down until its trial run ends, by {timestamp(trial_end)}, "
+                    f"after {cause}"
+                )
+            lane["cooldown_trial_until"] = timestamp(now + trial_seconds)
+            return None
+
+        seen = lane_entry(self.read()[0], lane_id)
+        if cooldown_end(seen) is None:
+            return None
+        refusal = decide(seen, [], self._clock())
+        # Decided again under the lock, where only one of several callers gets the trial.
+        return refusal if refusal or not claim else self._update(lane_id, decide)
+
+    def release_trial(self, lane_id: str) -> None:
+        if "cooldown_trial_until" in lane_entry(self.read()[0], lane_id):
+            self._update(lane_id, lambda lane, *_: lane.pop("cooldown_trial_until", None))
+
+    def _recover(self, lane_id: str, last_status: str, **fields: str) -> None:
+        def change(lane: Entry, warnings: list[Any], _: float) -> None:
+            lane.update(fields, last_status=last_status, warning_active=False, warning_type=None)
+            _end_cooldown(lane)
+            _drop_warnings(warnings, lane=lane_id)
+
+        self._update(lane_id, change)
+
+    def _update(self, lane_id: str, change: Callable[[Entry, list[Any], float], T]) -> T:
+        config = load_lane_config(self._places).config
+        identity = _identity(config, lane_id)
+
+        def change_file(status: dict[str, Any]) -> T:
+            now = self._clock()
+            status.setdefault("schema_version", 1)
+            status.update(enabled=config["enabled"], updated_at=timestamp(now))
+            lane = status["lanes"][lane_id] = lane_entry(status, lane_id) | identity
+            return change(lane, status["warnings"], now)
+
+        return self._file.update(change_file)
+
+
+def _identity(config: dict[str, Any], lane_id: str) -> Entry:
+    name, provider, model = split_lane_id(lane_id, model_optional=True)
+    entry: Entry = {"configured": False, "enabled": False}
+    entry.update(agent=name, provider=provider, model=model)
+    if agent := config["agents"].get(name):
+        entry["trigger"] = agent["trigger"]
+        for listed in agent["provider_models"]:
+            if (listed["provider"], listed["model"]) == (provider, model):
+                entry.update(configured=True, enabled=agent["enabled"] and listed["enabled"])
+    return entry
+
+
+def _end_cooldown(lane: Entry) -> None:
+    for field in _COOLDOWN_FIELDS:
+        lane.pop(field, None)
+
+
+def _drop_warnings(warnings: list[Any], **matching: str) -> None:
+    warnings[:] = [
+        warning
+        for warning in warnings
+        if not (isinstance(warning, dict) and matching.items() <= warning.items())
+    ]
