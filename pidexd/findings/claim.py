@@ -1,0 +1,53 @@
+"""What one reviewer said, before anything is checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pidexd.core.text import one_line, printable
+from pidexd.records.finding import Finding
+
+TITLE_LIMIT = 200
+TEXT_LIMIT = 1000
+QUOTE_LIMIT = 3000
+PATH_LIMIT = 500
+MOST_QUOTES = 6
+MOST_FINDINGS = 300
+
+
+@dataclass(frozen=True)
+class Quote:
+    text: str
+    # Code that is only mentioned may be a proposal, so its absence proves nothing.
+    offered_as_evidence: bool = True
+
+
+class Claim(Finding):
+    quotes: tuple[Quote, ...] = ()
+    rated: bool = True
+    file_is_guess: bool = False
+    located_by_tool: bool = False
+    rule: str | None = None
+
+
+def as_claim(finding: Finding) -> Claim:
+    if isinstance(finding, Claim):
+        return finding
+    quotes = (Quote(finding.evidence),) if finding.evidence else ()
+    return Claim(**finding.model_dump(), quotes=quotes)
+
+
+def brief(text: str | None, limit: int = TEXT_LIMIT) -> str | None:
+    return one_line((text or "")[: limit * 4], limit) or None
+
+
+def clip_quote(text: str) -> str:
+    """Cut between lines or words, so that what is left can still be found."""
+    if len(text) > QUOTE_LIMIT:
+        text = text[:QUOTE_LIMIT]
+        cut = text.rfind("\n")
+        text = text[:cut] if cut > QUOTE_LIMIT // 2 else text[:-1] + "…"
+    return printable(text).strip("\n").rstrip()
+
+
+def first_evidence(quotes: Sequence[Quote]) -> str | None:
+    return next((quote.text for quote in quotes if quote.offered_as_evidence), None)

@@ -1,0 +1,135 @@
+"""File names and line numbers as reviewers write them."""
+
+import posixpath
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from pidexd.findings.claim import PATH_LIMIT
+
+_CONTAINER_ROOT = "/workspace/"
+_MOST_NAMESAKES = 10
+_KNOWN_NAME = re.compile(
+    r"\.(?:pyi?|[cm]?[jt]sx?|go|rs|java|kts?|rb|php|cc|[ch](?:pp)?|cs|swift|scala|sh|sql|mdx?|rst"
+    r"|txt|json|ya?ml|toml|ini|cfg|html|s?css|vue|svelte|tf|xml|lua|exs?|dart|proto)$"
+    r"|(?:^|/)(?:Makefile|Dockerfile|Containerfile|Gemfile|\.env|\.gitignore)$"
+)
+_FILE_LIKE = re.compile(r"\.(?!(?:com|org|net|io)$)[A-Za-z]\w{0,9}$")
+_RANGE = r"L?(\d{1,9})(?:[:C]\d{1,4})?(?:(?: ?(?:[-–—]|\.\.) ?| to )L?(\d{1,9}))?(?!\d)"
+_LINES_AFTER = re.compile(
+    rf"[`*\"']{{0,3}}(?::~? ?|#|\((?=\d{{1,9}}[,)])|[ ,(:—–@-]{{1,4}}"
+    rf"(?:(?:at|on|around|near) )?[`*]{{0,2}}(?:[Ll]ines?[:*]{{0,3}} ?~?|(?=L\d))){_RANGE}"
+)
+_LINES_ALONE = re.compile(_RANGE)
+_LINES_IN_PROSE = re.compile(rf"\b(?:[Ll]ines? ~?|(?=L\d{{2}})){_RANGE}")
+_SEGMENT = r"(?:[\w@.+$~%-]|(?<=/)[\[(]{1,2}[\w.-]{1,40}[\])]{1,2})"
+# Not possessive: before Python 3.11.5 a possessive group can end in the wrong place.
+_PATH = re.compile(rf"(?:[a-z]{{3,5}}://)?(?:{_SEGMENT}|[/\\])+")
+_WHOLE_VALUE = re.compile(r"`([^`:#]{1,500})[`:#]|([^`:#,*\[(]{1,500}\.\w{1,8})(?=$|[:#,]| \()")
+_NO_PLACE = re.compile(r"\W*(?:n/?a|none|unknown|multiple|various|general|all|null)?\W*$", re.I)
+
+
+@dataclass(frozen=True)
+class Place:
+    file: str | None = None
+    line: int | None = None
+    end_line: int | None = None
+
+
+def _place(file: str | None, lines: re.Match[str] | None) -> Place:
+    first = int(lines[1]) if lines else 0
+    last = int(lines[2] or 0) if lines else 0
+    return Place(file, first or None, last if last > first > 0 else None)
+
+
+def read_lines(text: str) -> Place:
+    return _place(None, _LINES_ALONE.search(text[:100]))
+
+
+def lines_in_prose(text: str) -> Place:
+    return _place(None, _LINES_IN_PROSE.search(text))
+
+
+def find_place(text: str) -> Place:
+    """The first `path:line` in running text, else the first thing that is surely a file name."""
+    bare = None
+    for found in _PATH.finditer(text):
+        path = found[0].rstrip(".")
+        if len(path) > PATH_LIMIT or path.startswith(("http://", "https://")):
+            continue
+        known = _KNOWN_NAME.search(path)
+        if not known and not _FILE_LIKE.search(path):
+            continue
+        lines = _LINES_AFTER.match(text, found.start() + len(path))
+        if lines and (known or lines[0][0] != "("):
+            return _place(path, lines)
+        if bare is None and (known or "/" in path):
+            bare = path
+    return Place(bare)
+
+
+def is_only_a_place(text: str) -> bool:
+    text = text.strip("`*: ")
+    path = _PATH.match(text)
+    if not path or find_place(text).file != path[0]:
+        return False
+    return path.end() == len(text) or bool(_LINES_AFTER.fullmatch(text.rstrip(")"), path.end()))
+
+
+def without_leading_place(text: str) -> str:
+    start = len(text) - len(text.lstrip("`*( "))
+    path = _PATH.match(text, start)
+    lines = path and _LINES_AFTER.match(text, path.end())
+    if not path or not lines or find_place(text).file != path[0]:
+        return text
+    return text[lines.end() :].removeprefix("`").lstrip("*):—–- ")
+
+
+def read_place(value: str) -> Place:
+    """A value that is labelled as a place, where any name will do."""
+    value = value.strip()[: PATH_LIMIT * 2]
+    if _NO_PLACE.match(value[:20]) and len(value) <= 20:
+        return Place()
+    place = find_place(value)
+    whole = _WHOLE_VALUE.match(value)
+    name = whole and (whole[1] or whole[2])
+    spaced = name and place.file and " " in name and name.endswith(place.file)
+    if name and spaced and ("/" in name.split(" ")[0] or value.startswith("`")):
+        place = Place(name, place.line, place.end_line)
+    if place.file is None:
+        word = value.strip("`*\"' ")
+        path = _PATH.match(word)
+        lines = path and _LINES_AFTER.match(word, path.end())
+        if path and (lines or path.end() == len(word)) and not _LINES_ALONE.fullmatch(word):
+            return _place(path[0][:PATH_LIMIT], lines)
+    if place.line is None:
+        lines = _LINES_IN_PROSE.search(value) or _LINES_ALONE.fullmatch(value)
+        return _place(place.file, lines)
+    return place
+
+
+def relative_path(cited: str, root: str) -> str | None:
+    """The path inside the workspace, or None if it leads outside."""
+    if cited.startswith("file:"):
+        cited = unquote(re.sub(r"^file:(?://[^/]*)?", "", cited))
+    path = posixpath.normpath(cited.replace("\\", "/"))
+    if path.startswith("/"):
+        prefixes = (root.rstrip("/") + "/", _CONTAINER_ROOT)
+        path = next((path[len(p) :] for p in prefixes if path.startswith(p)), "").lstrip("/")
+    if path in ("", ".", "..") or path.startswith("../") or "\0" in path:
+        return None
+    return path
+
+
+def candidates(cited: str, root: str, known: Collection[str]) -> list[str]:
+    """Workspace paths that a citation may mean, the most literal first."""
+    path = relative_path(cited, root)
+    if path is None:
+        return [cited[1:]] if cited.startswith("/") and cited[1:] in known else []
+    paths = [path]
+    if path.startswith(("a/", "b/", posixpath.basename(root) + "/")):
+        paths.append(path.split("/", 1)[1])
+    ending = "/" + paths[-1]
+    paths += sorted(name for name in known if name.endswith(ending))[:_MOST_NAMESAKES]
+    return [path for path in dict.fromkeys(paths) if relative_path(path, root) == path]

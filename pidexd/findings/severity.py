@@ -1,0 +1,129 @@
+"""The many ways in which reviewers say how bad something is."""
+
+import re
+from dataclasses import dataclass
+
+from pidexd.findings.places import without_leading_place
+from pidexd.records.finding import SEVERITIES, Finding, Severity
+
+_NAMES: dict[Severity, str] = {
+    "critical": "critical crit blocker fatal p0 sev0",
+    "high": "high major blocking severe serious important error must-fix p1 sev1",
+    "medium": "medium med moderate warning warn should-fix p2 sev2",
+    "low": "low minor nit nitpick trivial non-blocking nonblocking suggestion nice-to-have p3 sev3",
+    "info": "info informational note fyi p4",
+}
+WORDS = {word: severity for severity, words in _NAMES.items() for word in words.split()}
+# Everyday words: "Note: I ran the tests" rates nothing.
+_EVERYDAY = {"note", "fyi", "info", "error", "warning", "warn", "important", "suggestion"}
+_EMOJI: dict[str, Severity] = {
+    **dict.fromkeys("🚨⛔🛑", "critical"),
+    **dict.fromkeys("🔴🟥🟠🟧", "high"),
+    **dict.fromkeys("🟡🟨", "medium"),
+    **dict.fromkeys("🟢🟩🔵🟦", "low"),
+}
+# M is left out: it is Major to some reviewers and Medium to others.
+_ID_LETTERS: dict[str, Severity] = {"C": "critical", "B": "high", "H": "high", "L": "low"}
+
+_WORD = "|".join(sorted((w.replace("-", "[- ]") for w in WORDS), key=len, reverse=True))
+_RATING = (
+    rf"(?:(?:severity|priority|sev)[*_]{{0,2}} ?[:=]?[*_ ]{{0,4}})?(?P<word>{_WORD})"
+    r"(?:[- ](?:severity|priority|risk|issue|finding|bug))?(?:[- ]#?\d{1,3})?"
+)
+_ANY_WORD = re.compile(rf"(?<![a-z])(?<!not )(?:{_WORD})(?![a-z])", re.IGNORECASE)
+_DECORATION = r"[^\w\[(`\"'/.~]{0,12}"
+_ID = re.compile(
+    rf"{_DECORATION}[\[(]?(?:(?i:finding|issue|bug|problem|concern) ?#?\d{{1,3}}"
+    r"|(?P<letter>(?!P\d)[A-Z]{1,4}|[mn])-?\d{1,3}|\d{1,3}(?:\.\d{1,2})?(?=[.):\]]))"
+    r"(?:[\]).:*]{1,4}(?: |$)| |$)(?:[-–—:·|] )?"
+)
+_LEADING = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"{_DECORATION}[\[(`]{_DECORATION}{_RATING}[*_]{{0,2}}"
+        r"(?:[,/|:] ?[\w ,:/-]{1,40})?[\])`]",
+        rf"{_DECORATION}_{{0,2}}{_RATING}(?: ?\([^()]{{1,40}}\))?"
+        r"(?:[*_]{0,2} ?(?:[:|·–—]|-{1,2} )|\*\*|__|\.(?= )|(?= [\[`]))",
+    )
+]
+_SHOUTED = re.compile(rf"{_DECORATION}(?P<word>CRITICAL|HIGH|MAJOR|MEDIUM|MINOR|LOW|P[0-4]) ")
+_BRACKETED = re.compile(
+    rf"[\[(]{_DECORATION}{_RATING}[*_]{{0,2}}(?:[,/] ?[\w -]{{1,30}})?[\])]", re.IGNORECASE
+)
+_TRAILING = re.compile(
+    rf"(?:[-–—|·] |(?=severity\W)){_DECORATION}{_RATING}[*_. ]{{0,4}}$", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Headline:
+    title: str
+    severity: Severity | None = None
+    # What an emoji, an id or an everyday word suggests, if nothing says it outright.
+    hint: Severity | None = None
+    numbered: bool = False
+
+
+def is_serious(finding: Finding) -> bool:
+    return finding.severity in ("critical", "high")
+
+
+def rank(severity: Severity) -> int:
+    return SEVERITIES.index(severity)
+
+
+def severity_in(text: str) -> Severity | None:
+    """The severity that a label's value or a table's cell names."""
+    found = _ANY_WORD.search(text[:80])
+    return _named(found[0]) if found else _emoji_in(text)
+
+
+def _named(word: str) -> Severity | None:
+    return WORDS.get(word.lower().replace(" ", "-"))
+
+
+def _emoji_in(text: str) -> Severity | None:
+    return next((_EMOJI[sign] for sign in text[:8] if sign in _EMOJI), None)
+
+
+def read_headline(text: str) -> Headline:
+    """Split the first line of a possible finding into its id, its severity and the rest."""
+    after_place = without_leading_place(text)
+    if marker := after_place != text and _leading_marker(after_place):
+        # As compilers write it: `a.py:3: error: ...`.
+        place = text[: len(text) - len(after_place)]
+        return Headline(place + after_place[marker.end() :], _named(marker["word"]))
+    hint = _emoji_in(text)
+    label = _ID.match(text)
+    if label:
+        letters = label["letter"] or ""
+        by_id = _ID_LETTERS.get(letters) or _named(letters)
+        hint = hint or by_id or ("low" if letters in ("m", "n") else None)
+        text = text[label.end() :]
+    marker = _leading_marker(text)
+    if marker:
+        rest = text[marker.end() :]
+        if second_label := _ID.match(rest):
+            rest = rest[second_label.end() :] if second_label[0].rstrip()[-1] in ".:)]*" else rest
+        if marker["word"].lower() in _EVERYDAY and marker.re is not _LEADING[0]:
+            return Headline(rest, None, _named(marker["word"]), bool(label))
+        return Headline(rest, _named(marker["word"]), hint, bool(label))
+    marker = _last_marker(text)
+    if marker:
+        rest = text[: marker.start()] + text[marker.end() :]
+        return Headline(rest, _named(marker["word"]), hint, bool(label))
+    return Headline(text, None, hint, bool(label))
+
+
+def _leading_marker(text: str) -> re.Match[str] | None:
+    return _LEADING[0].match(text) or _LEADING[1].match(text) or _SHOUTED.match(text)
+
+
+def _last_marker(text: str) -> re.Match[str] | None:
+    for marker in (_BRACKETED.search(text[:300]), _TRAILING.search(text, max(0, len(text) - 50))):
+        if marker and marker["word"].lower() not in _EVERYDAY:
+            before = text[: marker.start()]
+            is_code = before.count("`") % 2 or (before[-1:].isalnum() and marker[0][0] in "[(")
+            if not is_code:
+                return marker
+    return None

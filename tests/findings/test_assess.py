@@ -1,0 +1,213 @@
+import subprocess
+
+import pytest
+
+from pidexd.core.redact import redact_all
+from pidexd.findings.assess import Sources, assess, cited_paths
+from pidexd.findings.reader import read_findings
+from pidexd.records.finding import Finding
+
+QUERY = """cur.execute("SELECT * FROM users WHERE name = '" + name + "'")"""
+DB = f"""import sqlite3
+
+
+def find(name, limit):
+    cur = connect().cursor()
+    if limit <= 0:
+        raise ValueError(
+            "the limit must be positive",
+        )
+    # Look the user up.
+    {QUERY}
+    try:
+        return cur.fetchone()[0]
+    except:
+        pass
+"""
+
+
+def entry(evidence=QUERY, place="app/db.py:11", title="SQL injection", severity="high"):
+    quote = f"- evidence:\n```\n{evidence}\n```\n" if evidence else ""
+    return f"### [{severity}] {title}\n- file: {place}\n{quote}\n"
+
+
+def run(*texts, files=None, diff="", documents=None, dismissed=None, previous=()):
+    readings = [read_findings(text, f"lane{n}") for n, text in enumerate(texts)]
+    files = {"app/db.py": DB} if files is None else files
+    loaded = {path: files[path] for path in cited_paths(readings, "/w", diff) if path in files}
+    sources = Sources("/w", loaded, diff, documents or {})
+    return assess(readings, sources, dismissed=dismissed or {}, previous=previous)
+
+
+def one(*texts, **options):
+    [finding] = run(*texts, **options).findings
+    return finding
+
+
+@pytest.fixture
+def git_diff(tmp_path):
+    def make(old, new, path="app/db.py"):
+        for side, text in (("a", old), ("b", new)):
+            (tmp_path / side / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / side / path).write_text(text)
+        command = ["git", "diff", "--no-index", "--no-prefix", "--no-color", "a", "b"]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("quote", "line", "status", "corrected"),
+    [
+        (QUERY, 11, "verified", 11),
+        (QUERY, 9, "verified", 11),
+        (QUERY, 200, "moved", 11),
+        (QUERY.replace(" + ", "+"), 11, "verified", 11),
+        ('cur.execute("SELECT * FROM us..." + name + "\'")', 11, "verified", 11),
+        ("raise ValueError('the limit must be positive')", 7, "verified", 7),
+        (
+            "def find(name, limit):\n    # ... checks\n    return cur.fetchone()[0]",
+            4,
+            "verified",
+            4,
+        ),
+        (f"11 | {QUERY}\n12 | try:", 11, "verified", 11),
+        (f"+    {QUERY}\n+    try:", 11, "verified", 11),
+        (f"-    {QUERY}\n+    cur.execute(SQL, [name])", 11, "verified", 11),
+        (f"{QUERY}  # <-- here", 11, "verified", 11),
+        ("except:", 14, "verified", 14),
+        ("if limit < 0:", 6, "not-found", 6),
+        (QUERY.replace("+ name", "+ names"), 11, "not-found", 11),
+        ("return cur.fetchone()[0]\ncur = connect().cursor()", 5, "not-found", 5),
+        (f"{QUERY}\nos.system(name)", 11, "not-found", 11),
+        ("name", 11, "unquoted", 11),
+        (")", 9, "unquoted", 9),
+        ("pass", 2, "unquoted", 2),
+        ("...", 2, "unquoted", 2),
+        ("cur ... name ... cur", 5, "unquoted", 5),
+        (None, 11, "unquoted", 11),
+    ],
+)
+def test_checks_a_quote(quote, line, status, corrected):
+    finding = one(entry(quote, f"app/db.py:{line}"))
+    assert (finding.evidence_status, finding.line) == (status, corrected)
+
+
+@pytest.mark.parametrize(
+    ("evidence", "status"),
+    [
+        ("The function never checks its input.", "unquoted"),
+        ("there is no `escape(name)` in `find`", "unquoted"),
+        ("app/db.py:11", "unquoted"),
+        (QUERY, "verified"),
+        (f"`app/db.py:11` has `{QUERY}`", "verified"),
+        ("`os.system('rm ' + name + suffix)` after `connect().cursor()`", "not-found"),
+        ("os.system(name)", "not-found"),
+    ],
+)
+def test_tells_a_quote_from_a_remark(evidence, status):
+    assert one(entry(None) + f"- evidence: {evidence}").evidence_status == status
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["./app/db.py", "/w/app/db.py", "b/app/db.py", "db.py", "app\\db.py", "file:///w/app/db.py"],
+)
+def test_resolves_a_path(path, git_diff):
+    finding = one(entry(place=f"{path}:11"), diff=git_diff("", DB))
+    assert (finding.file, finding.evidence_status) == ("app/db.py", "verified")
+
+
+@pytest.mark.parametrize(
+    "path", ["../w2/app/db.py", "/etc/passwd", "/w/../app/db.py", "/w2/app/db.py", "a/../../x.py"]
+)
+def test_never_leaves_the_workspace(path):
+    assert cited_paths([read_findings(entry(place=path), "lane")], "/w", "") == set()
+    finding = one(entry(place=path))
+    assert finding.evidence_status == "no-such-file"
+    assert (finding.classification, finding.disposition) == ("no-evidence", "rejected-no-evidence")
+
+
+@pytest.mark.parametrize("path", ["my app/é.py", "app/[id]/(shop)/page.tsx", "Makefile", "bin/run"])
+def test_unusual_names(path, git_diff):
+    finding = one(entry(place=f"`{path}:11`"), files={path: DB}, diff=git_diff("", DB, path))
+    assert (finding.file, finding.evidence_status, finding.in_change) == (path, "verified", True)
+
+
+@pytest.mark.parametrize("applied", [True, False])
+def test_looks_in_both_sides_of_the_diff(applied, git_diff):
+    old = DB.replace(QUERY, "cur.execute(SQL, [escape(name)])")
+    options = {"diff": git_diff(old, DB), "files": {"app/db.py": DB if applied else old}}
+    for quote in (QUERY, "-    cur.execute(SQL, [escape(name)])"):
+        finding = one(entry(quote), **options)
+        assert (finding.evidence_status, finding.in_change) == ("verified", True)
+    assert one(entry("return cur.fetchone()[0]"), **options).in_change is False
+
+
+@pytest.mark.parametrize(
+    ("place", "status"), [("n/a", "verified"), ("7.md", "verified"), ("src/new.py", "moved")]
+)
+def test_looks_in_the_plan(place, status):
+    documents = {"plans/7.md": "# Plan\n\n- We **drop** the users table\n  before the backup.\n"}
+    quote = '- evidence: "we drop the users table {} the backup"'
+    finding = one(entry(None, place) + quote.format("before"), documents=documents)
+    assert (finding.file, finding.line, finding.evidence_status) == ("plans/7.md", 3, status)
+    invented = one(entry(None, place) + quote.format("after"), documents=documents)
+    assert invented.disposition == "rejected-no-evidence"
+
+
+def test_the_plan_does_not_vouch_for_code(git_diff):
+    quote = "os.system(command + name)"
+    finding = one(entry(quote), diff=git_diff("", DB), documents={"plan.md": quote})
+    assert finding.evidence_status == "not-found"
+
+
+def test_merges_one_defect_and_keeps_another_on_the_line_apart():
+    merged, other = run(
+        entry() + entry(title="Selects every column although one is needed", severity="low"),
+        entry(
+            title="The query is built from user input", place="app/db.py:40", severity="critical"
+        ),
+    ).findings
+    assert (merged.severity, merged.sources) == ("critical", ["lane0", "lane1"])
+    assert merged.classification == "confirmed-by-multiple-lanes"
+    assert (other.classification, other.sources) == ("secondary-only", ["lane0"])
+    assert merged.fingerprint != other.fingerprint
+
+
+@pytest.mark.parametrize("quote", ["os.system(name + suffix)", None])
+def test_a_claim_cannot_borrow_evidence_for_its_severity(quote):
+    findings = run(entry(severity="low"), entry(quote, severity="critical")).findings
+    assert [f.severity for f in findings if f.evidence_status == "verified"] == ["low"]
+
+
+def test_a_fingerprint_survives_a_shift_and_new_words():
+    before = one(entry())
+    shifted = {"app/db.py": "import os\n" * 30 + DB}
+    reworded = entry(QUERY[:-1], "app/db.py:41", "Query concatenates the name", "critical")
+    after = one(reworded, files=shifted, dismissed={before.fingerprint: "trusted"})
+    assert after.fingerprint == before.fingerprint
+    assert (after.disposition, after.dismissed) == ("deferred", "trusted")
+
+
+def test_equal_lines_in_two_functions_differ():
+    files = {"app/db.py": DB + DB.replace("def find", "def search")}
+    first, second = run(entry() + entry(place="app/db.py:26"), files=files).findings
+    assert first.fingerprint != second.fingerprint
+    assert one(entry(place="app/db.py:26"), files=files).fingerprint == second.fingerprint
+
+
+def test_rounds_show_what_is_new_open_and_gone():
+    secret = 'client = Client("sk-' + "Ab1" * 10 + '")'
+    files = {"app/db.py": DB + secret}
+    first = run(entry() + entry(secret, title="Client is created at import"), files=files).findings
+    previous = [Finding(**redact_all(finding.model_dump())) for finding in first]
+    second = run(
+        entry(secret, title="Creating the client on import is a side effect")
+        + entry("except:", "app/db.py:14", "Bare except", "low"),
+        files=files,
+        previous=previous,
+    )
+    assert [finding.round for finding in second.findings] == ["open", "new"]
+    assert second.findings[0].fingerprint == first[1].fingerprint
+    assert [finding.title for finding in second.gone] == ["SQL injection"]
