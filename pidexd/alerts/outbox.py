@@ -65,7 +65,7 @@ class Alerts:
             times = [row["settled_at"] for row in earlier if row["state"] == "sent"]
             if noted is not None:
                 # PIDEX's file has the last word on whatever was sent before it was written.
-                times = [noted, *(at for at in times if at > noted_at - 0.05)]
+                times = [noted, *(at for at in times if at > noted_at)]
             return any(row["state"] == "pending" for row in earlier) or any(
                 since < at < now + _CLOCK_SLACK_SECONDS for at in times
             )

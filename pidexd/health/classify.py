@@ -49,7 +49,7 @@ _MONEY = _any(r"""
 """)
 _ALLOWANCE = _any(r"""
     (?<!not your )usage (?:limit|cap); out of (?:\w+ )?(?:usage|quota|messages); usage~exceeded
-    (?:hit|reached|exceeded|exhausted) (?:your|its)~(?:limit|quota|capacity|allowance|allocation)
+    (?:hit|reached|exceeded|exhausted) (?:your|its)~(?:(?<!rate )limit|quota|capacity|allo[wc])
     (?:hour|hourly|daily|weekly|monthly|session|plan|free|key|message)(?: \w+)? limit\b
     per[ -]day; \b[tr]pd\b; free tier~(?:exhaust|limit); used up; extra usage
     使用上限; 限额; 用量; 利用上限; 使用制限; 利用制限; 사용량; 한도; 할당량; квот; лимит
@@ -76,7 +76,8 @@ _SECRET = r"(?:api[ -]?key|\bkey\b|(?<!unexpected )\btoken\b|credentials?|\bjwt\
 _LOGIN = _any(rf"""
     (?:invalid|incorrect|wrong|bad|missing|expired|revoked|no|valid)[ -](?:[\w-]+[ -])?api[ -]?key
     (?:invalid|incorrect|bad|missing|expired|revoked|no) (?:\w+ )?(?:token|credentials?|grant)\b
-    {_SECRET}(?: [^ \n]+){{0,5}} (?:invalid|expired|revoked|not valid|incorrect|leaked)
+    {_SECRET}(?: [^ \n]+){{0,5}} (?:invalid(?! request| arg)|expired|revoked|not valid|leaked)
+    {_SECRET}~(?:incorrect|invalidated|suspended|deactivated); failed to (?:log|sign) ?in
     (?:api[ -]?key|credentials?\b|(?:access|auth) token)~(?:missing|not (?:set|found|provided|conf))
     api[ -]?key~(?:required|must be set|disabled|blocked); (?:provide|set)~api[ -]?key
     (?:missing|not set)~api[ -]?key; (?:load|locate|resolve|find)~credentials
@@ -94,7 +95,8 @@ _LOGIN = _any(rf"""
 _BUSY = _any(r"""
     overload; high (?:load|demand|traffic); (?:at|over|no|insufficient) capacity; heavy load
     capacity (?:exceeded|exhausted|constraint); (?:server|service|system|model)s? (?:is |are )?busy
-    too busy; 繁忙; 负载; 过载; 访问量过大; 過負荷; 混雑; 과부하; sobrecarg; surcharg; überlastet
+    too busy; (?:temporarily|service|currently) unavailable; no (?:healthy|available) \w+
+    繁忙; 负载; 过载; 访问量过大; 過負荷; 混雑; 과부하; sobrecarg; surcharg; überlastet
     sovraccaric; перегруж
 """)
 _SLOW = _any(r"""
@@ -107,6 +109,8 @@ _SLOW = _any(r"""
 _BAD_CALL = _any(r"""
     \bmodel\b~(?:not found|not exist|n't exist|not supported|deprecated|decommissioned|retired)
     (?:unknown|invalid|unsupported|no such|not a valid) (?:model|provider); no endpoints found
+    \bmodel\b~(?:disabled|no longer|not available for); no (?:\w+ )?models? (?:selected|found|load)
+    validation exception; content (?:filter|policy|management|exists risk); usage polic; moderation
     (?:unknown|unexpected|unrecogni[sz]ed|unsupported|invalid) (?:\w+ )?(?:option|argument|flag)
     (?:unknown|unsupported|invalid|missing required) (?:parameter|field|value|variant|schema)
     (?:does not|doesn't) support; no such file; \benoent\b; \beacces\b; \beperm\b; \be2big\b
@@ -120,9 +124,13 @@ _DOWN = _any(r"""
     (?:unable to|cannot|can't|could not|couldn't|failed to) (?:connect|reach|fetch|resolve host)
     \be(?:conn(?:refused|reset|aborted)|notfound|hostunreach|netunreach)\b; \beai again; getaddrinfo
     fetch failed; socket~(?:hang up|closed); other side closed; name resolution; no such host
-    stream~(?:disconnected|ended|closed|interrupted|error); premature close; unexpected eof
-    error sending request; error occurred while processing; (?:try|retry)~later; \bterminated$
-    (?:empty|no) response; provider returned~error; incomplete chunked; disconnected; \b(?:tls|ssl)\b
+    stream\b~(?:disconnected|ended|closed|interrupted|error); premature close; unexpected eof
+    error sending request; error occurred while processing; (?:try|retry)~later
+    \bterminated\W*$; (?:did not|didn't) (?:provide|return)~(?:messages?|response|content)
+    failed to (?:get|receive)~response; broken pipe; \bepipe\b; certificate; \bnet::err; \bdns\b
+    connect error; protocol error; server exception; on our (?:end|side); technical (?:issue|diff)
+    (?:empty|no) (?:response|choices); provider returned~error; incomplete chunked; disconnected
+    \b(?:tls|ssl)\b
     不可用; 无可用; 服务(?:器)?~(?:异常|错误); 内部错误; 网络; 连接; 稍后; 利用できません
     서버 오류; indispon[ií]; no (?:está )?disponible; non disponibile
     nicht (?:verfügbar|erreichbar); недоступ
@@ -139,6 +147,9 @@ _BROKEN = _any(r"""
     unexpected (?:token|end of); invalid json; not valid json; \bmust (?:be|have|not|contain)\b
     is required; not (?:supported|allowed|installed|recognized); \bunsupported; \binvalid\b
     malformed; \btool (?:use|call|result); \bsandbox; \bbwrap; \busage:; not a git repo; requires
+    \b(?:cannot|can't|may not|should) be; n't supported; has no attribute; is not (?:a |defined)
+    cannot read propert; \bmissing\b; \bexpected\b; \bexceeds\b; too (?:large|long|many); \bblocked
+    not (?:configured|specified|set|implemented); \bpermissions\b; deprecated; n(?:ot|'t) exist
 """)
 
 # The first match wins. The patterns stay text, so that importing this compiles nothing.
@@ -153,6 +164,7 @@ _RULES = (
     (_status("401"), AUTH),
     (f"{_QUOTA}|{_status('402|429')}", USAGE),
     (_BAD_CALL, TOOLING),
+    (_status("502|503"), UNAVAILABLE),
     (_SLOW, TIMEOUT),
     (_status("403"), AUTH),
     (_status("408|504|524"), TIMEOUT),

@@ -177,6 +177,7 @@ async def test_ageing_the_record_lets_the_alert_come_again(rig):
     await rig.fail()
     await rig.alerts.flush(20)
     rig.note_sent(7)
+    os.utime(rig.dedupe_file, (time.time(), time.time()))  # the kernel's own stamp lags a tick
     await rig.fail()
     assert rig.states() == ["sent", "pending"]
 
