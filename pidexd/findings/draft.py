@@ -14,22 +14,14 @@ from pidexd.findings.claim import (
     clip_quote,
     first_evidence,
 )
+from pidexd.findings.evidence import evidence_quotes, marked_quotes
 from pidexd.findings.labels import is_resolved, says_nothing
 from pidexd.findings.severity import WORDS, read_headline, severity_in
 from pidexd.records.finding import Severity
 
 _FIELD_LIMIT = QUOTE_LIMIT + 1000
-_SPAN = re.compile(r"(?<!`)(`{1,3})(?!`)(.{1,3000}?)(?<!`)\1(?!`)", re.DOTALL)
-_QUOTED = re.compile(r"(?<![\w(=])[\"“]([^\"“”]{8,1000})[\"”](?![\w)])")
-_WHOLLY_QUOTED = re.compile(r"[*_]?[\"“'](.{8,})[\"”'][*_.]{0,2}", re.DOTALL)
-_PLAIN_WORDS = re.compile(r"(?:\b[A-Za-z]{1,20},? ){4}")
-_CODE_SIGNS = re.compile(r"\w[(\[]|[=;{}]")
-_PROPOSES = re.compile(
-    r"\b(?:should(?: be| use)?|instead(?: of)?|rather than|missing|without|lacks|no|not|never"
-    r"|expected|use|add|call to|e\.g\.)\W{0,3}$",
-    re.IGNORECASE,
-)
 _ORNAMENT = re.compile(r"^[\s*:—–|\u2600-\u27bf\ufe0f\U0001f300-\U0001faff-]+")
+_RATED_IN_PROSE = re.compile(r"\b(?:critical|high|medium|low)\W{1,3}(?:severity|priority)", re.I)
 _EMPHASIS = re.compile(r"(`[^`]*`)|\*\*")
 
 
@@ -61,7 +53,10 @@ class Draft:
     @property
     def severity(self) -> Severity | None:
         as_risk = WORDS.get(self.get("risk")[:20].strip("*. ").lower())
-        return self.own_severity or self.implied or as_risk
+        if named := self.own_severity or self.implied or as_risk:
+            return named
+        in_prose = _RATED_IN_PROSE.search(f"{self.title} {self.get('body')}")
+        return severity_in(in_prose[0]) if in_prose else None
 
     @property
     def wording(self) -> str:
@@ -99,10 +94,10 @@ class Draft:
         return places.Place(place.file, lines.line, end_line), not labelled and not place.line
 
     def quotes(self) -> tuple[Quote, ...]:
-        quotes = [*self.blocks, *_evidence_quotes(self.get("evidence"))]
+        quotes = [*self.blocks, *evidence_quotes(self.get("evidence"))]
         if not any(quote.offered_as_evidence for quote in quotes):
             names = ("issue", "body", "description", "risk", "file")
-            mentioned = _marked_quotes("\n".join([self.title, *map(self.get, names)]))
+            mentioned = marked_quotes("\n".join([self.title, *map(self.get, names)]))
             quotes += [Quote(text, False) for text in sorted(mentioned, key=len, reverse=True)]
         return tuple(quotes[:MOST_QUOTES])
 
@@ -152,42 +147,8 @@ def _split_title(text: str) -> tuple[str, str]:
                 title, rest = text[: end.start()], text[end.end() :]
             break
     title = _EMPHASIS.sub(lambda found: found[1] or "", title)
-    before, _, aside = title.rstrip(". ").removesuffix(")").rpartition(" (")
-    title = before if places.is_only_a_place(aside) else title
+    for aside in re.finditer(r" (?:\(|[—-] )", title[: TITLE_LIMIT * 2]):
+        if places.is_only_a_place(title[aside.end() :].rstrip(".) ")):
+            title = title[: aside.start()]
+            break
     return title.strip(":—–-|. "), rest.strip(":—–-|*. ")
-
-
-def _marked_quotes(text: str) -> list[str]:
-    """Code spans, else quoted sentences, less places and what the reviewer says is absent."""
-    found = [(span.start(), span[2]) for span in _SPAN.finditer(text)]
-    outside = _SPAN.sub(lambda span: " " * len(span[0]), text)
-    for quoted in _QUOTED.finditer(outside):
-        found.append((quoted.start(), text[quoted.start(1) : quoted.end(1)]))
-    return [
-        clip_quote(quote.strip())
-        for start, quote in sorted(found)[: MOST_QUOTES * 4]
-        if not places.is_only_a_place(quote) and not _PROPOSES.search(text[:start][-20:])
-    ]
-
-
-def _evidence_quotes(value: str) -> list[Quote]:
-    value = value.strip()
-    if says_nothing(value) or places.is_only_a_place(value):
-        return []
-    whole = Quote(clip_quote(places.without_leading_place(value)), False)
-    opening = re.split('[`"“]', value, maxsplit=1)[0]
-    if _CODE_SIGNS.search(opening) and not _PLAIN_WORDS.search(opening) and "`" not in value:
-        return [Quote(whole.text)]
-    if marked := _marked_quotes(value):
-        # A name inside a sentence is a mention, but a name given alone is the quote.
-        offered = [len(marked) == 1 and not opening.strip() and value[-1] in '`"”'] * len(marked)
-        quotes = [
-            Quote(text, alone or not re.fullmatch(r"[\w.]+(?:\(\))?", text))
-            for text, alone in zip(marked, offered, strict=True)
-        ]
-        if value.count("`") > 2 and value[0] == value[-1] == "`":
-            quotes.append(Quote(clip_quote(value.strip("`")), False))  # Backticks in the code.
-        return quotes
-    if quoted := _WHOLLY_QUOTED.fullmatch(value):
-        return [Quote(clip_quote(quoted[1]))]
-    return [whole]

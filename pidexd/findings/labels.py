@@ -24,7 +24,7 @@ _FIELD_NAMES = {
     "fix": "fix, suggested fix, proposed fix, recommended fix, recommendation, recommendations, "
     "suggestion, remediation, solution, mitigation, required change, required fix, how to fix, "
     "action, after, suggested change, remedy, fixed code",
-    "status": "status, state, resolution, resolved, result",
+    "status": "status, state, resolution, resolved",
     "other": "id, category, type, confidence, cwe, owasp, references, reference, effort, section, "
     "likelihood, rule, tags, owner, verdict, reviewer, date",
 }
@@ -79,8 +79,9 @@ _RESOLVED_STATUS = re.compile(
 )
 _RESOLVED_TITLE = re.compile(
     rf"^[* ]{{0,3}}(?:~~|[✅✔✓]|\[x\]|{_DONE}\*{{0,2}}(?::| [-–—] ))"
-    rf"|(?:^| )\*{{0,2}}[\[(](?:now )?{_DONE}(?: (?:in|by) [^()\[\]]{{1,40}})?[\])]"
-    rf"|[-–—:→✅] \W{{0,4}}(?:now )?{_DONE}(?: in [\w .]{{1,30}})?\W{{0,4}}$",
+    rf"|\[{_DONE}\]| \*{{0,2}}\((?:now )?{_DONE}(?: (?:in|by) [^()]{{1,40}})?\)\W{{0,4}}$"
+    rf"|(?: [-–—→]|✅|(?-i::(?= \W{{0,4}}[A-Z]))) \W{{0,4}}(?:now )?{_DONE}"
+    r"(?: in [\w .]{1,30})?\W{0,4}$",
     re.IGNORECASE,
 )
 STILL_OPEN = re.compile(

@@ -1,18 +1,17 @@
 """Find the findings among a review's headings, lists, tables and paragraphs."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal
 
 from pidexd.findings import labels, places
 from pidexd.findings.blocks import Block, Scanner, split_cells
 from pidexd.findings.draft import Draft, draft_from_fields
+from pidexd.findings.entries import Entry, Opener, Section, select_findings
 from pidexd.findings.severity import Headline, read_headline
 from pidexd.findings.structured import drafts_from_json_block
 from pidexd.records.finding import Severity
 
 _BOLD_LINE_LEVEL = 7
-_SUBSTANCE = ("evidence", "risk", "fix", "description", "issue")
+_OPENING_FIELDS = ("title", "issue", "severity", "file")
 _ONE_LINE_FIELDS = ("title", "severity", "file", "line", "end_line", "status", "other")
 _PROPOSAL = re.compile(
     r"\b(?:should be|instead|suggest\w*|replace\w*|change (?:it )?to|fix|consider|for example"
@@ -22,59 +21,12 @@ _PROPOSAL = re.compile(
 _COUNT = re.compile(r":\W{0,3}\d+\W{0,3}$")
 _NOT_SOURCE = ("suggestion", "console", "output", "log")
 
-Opener = Literal["heading", "item", "text", "label", "row"]
-
-
-@dataclass(frozen=True)
-class _Section:
-    level: int = 0
-    kind: labels.SectionKind = "plain"
-    severity: Severity | None = None
-    file: str | None = None
-
-
-@dataclass
-class _Entry:
-    draft: Draft
-    opener: Opener
-    depth: int
-    section: _Section
-    numbered: bool = False
-    hinted: bool = False
-    field: str = "body"
-    has_findings_below: bool = False
-
-    def is_detailed(self) -> bool:
-        return bool(self.draft.blocks or self.draft.get("file", "severity", *_SUBSTANCE))
-
-    def is_finding(self) -> bool:
-        draft, kind = self.draft, self.section.kind
-        if kind == "resolved" or (self.has_findings_below and not draft.get("file", "evidence")):
-            return False
-        if kind == "earlier":
-            still_open = labels.STILL_OPEN.search(f"{draft.title} {draft.get('status', 'body')}")
-            return bool(draft.severity and (still_open or draft.get("evidence")))
-        if kind in ("summary", "praise"):
-            return bool(draft.own_severity and (draft.get("file", "evidence") or self._is_placed()))
-        if draft.own_severity:
-            return self.opener != "label" or bool(draft.get("file", "title", *_SUBSTANCE))
-        if kind == "findings":
-            listed = self.opener in ("item", "heading", "row") and self.section.severity
-            return bool(listed or self.numbered or self.is_detailed() or self._is_placed())
-        if self.hinted and (self.is_detailed() or self._is_placed()):
-            return True
-        return bool(draft.get("evidence", "risk", "fix")) and self._is_placed()
-
-    def _is_placed(self) -> bool:
-        place, guessed = self.draft.place()
-        return place.file is not None and not guessed
-
 
 class _Outline:
     def __init__(self) -> None:
-        self.entries: list[_Entry] = []
-        self._sections = [_Section()]
-        self._open: _Entry | None = None
+        self.entries: list[Entry] = []
+        self._sections = [Section()]
+        self._open: Entry | None = None
         self._columns: list[str | None] = []
         self._previous = Block("blank")
 
@@ -93,14 +45,14 @@ class _Outline:
             self._open = None
         self._previous = block
 
-    def _start(self, headline: Headline, opener: Opener, depth: int, numbered: bool) -> _Entry:
+    def _start(self, headline: Headline, opener: Opener, depth: int, numbered: bool) -> Entry:
         section = self._sections[-1]
         if self._open and self._open.opener == "heading" and opener != "heading":
             self._open.has_findings_below = not self._open.draft.own_severity
         title, *labelled = labels.split_at_labels(headline.title)
         draft = Draft(title, headline.severity, section.severity or headline.hint, section.file)
         numbered = numbered or headline.numbered
-        entry = self._open = _Entry(draft, opener, depth, section, numbered, bool(headline.hint))
+        entry = self._open = Entry(draft, opener, depth, section, numbered, bool(headline.hint))
         self.entries.append(entry)
         self._add_fields(entry, labelled)
         return entry
@@ -123,7 +75,7 @@ class _Outline:
             self._enter(level, *section)
         elif places.is_only_a_place(name := label[1] if label else text) and ":" not in name:
             file = places.find_place(name).file
-            self._sections.append(_Section(level, outer.kind, outer.severity, file))
+            self._sections.append(Section(level, outer.kind, outer.severity, file))
         else:
             self._start(headline, "heading", level, numbered=False)
 
@@ -135,12 +87,15 @@ class _Outline:
         if level == 1 and kind == "summary":
             kind = "plain"
         inherited = outer.severity if kind == "findings" else None
-        self._sections.append(_Section(level, kind, severity or inherited, outer.file))
+        self._sections.append(Section(level, kind, severity or inherited, outer.file))
 
     def _line(self, block: Block) -> None:
         entry, text = self._open, block.text
         if entry and self._is_indented_quote(entry, block):
             entry.draft.add("evidence", text)
+            return
+        if text.startswith('{"') and (entry is None or entry.opener == "row"):
+            self._add_listed(drafts_from_json_block(text))
             return
         label = labels.split_label(text)
         if self._is_section_line(block, label):
@@ -162,8 +117,8 @@ class _Outline:
             opener: Opener = "item" if block.kind == "item" else "text"
             self._start(headline, opener, block.depth, block.numbered)
 
-    def _is_indented_quote(self, entry: _Entry, block: Block) -> bool:
-        is_deep = block.kind == "text" and block.depth >= entry.depth * (entry.opener == "item") + 4
+    def _is_indented_quote(self, entry: Entry, block: Block) -> bool:
+        is_deep = block.kind == "text" and block.depth >= entry.label_depth + 2
         return entry.field == "evidence" and is_deep and not block.text.startswith("**")
 
     def _is_section_line(self, block: Block, label: tuple[str, str] | None) -> bool:
@@ -186,21 +141,23 @@ class _Outline:
             if is_title:
                 entry.draft.fields.setdefault(name, "")
                 return
+        entry.label_depth = block.depth + 2 * (block.kind == "item")
         self._add_fields(entry, labels.split_at_labels(block.text))
 
-    def _label_begins_another(self, entry: _Entry, block: Block, name: str) -> bool:
+    def _label_begins_another(self, entry: Entry, block: Block, name: str) -> bool:
         fields = entry.draft.fields
         if entry.opener == "text" and not (entry.draft.stated or entry.numbered or entry.hinted):
             # An introduction, unless it is a bold title.
             return not entry.draft.title.startswith("**") and not entry.is_detailed()
         if entry.opener == "label":
             starts_item = block.numbered and entry.numbered and block.depth <= entry.depth
-            return starts_item or (
-                name in fields and name in ("title", "issue", "severity", "file")
-            )
+            return starts_item or (name in fields and name in _OPENING_FIELDS)
+        is_sibling = entry.opener == block.kind == "item" and block.depth <= entry.depth
+        if is_sibling and self._previous.kind == "blank" and entry.is_detailed():
+            return name in _OPENING_FIELDS
         return name in fields and name in ("title", "severity")
 
-    def _begins_another(self, entry: _Entry, block: Block, headline: Headline) -> bool:
+    def _begins_another(self, entry: Entry, block: Block, headline: Headline) -> bool:
         is_item = block.kind == "item"
         marked = headline.severity or (headline.hint and headline.numbered)
         if entry.opener == "heading":
@@ -219,17 +176,19 @@ class _Outline:
         is_titled = block.text.startswith("**") and self._previous.kind == "blank"
         return is_titled or headline.numbered or (located and not entry.draft.stated)
 
-    def _add_fields(self, entry: _Entry, parts: list[str]) -> None:
+    def _add_fields(self, entry: Entry, parts: list[str]) -> None:
         for part in parts:
             entry.field, value = labels.split_label(part) or (entry.field, part)
             entry.draft.add(entry.field, value)
+
+    def _add_listed(self, drafts: list[Draft]) -> None:
+        self.entries += [Entry(draft, "row", 0, Section(kind="findings")) for draft in drafts]
 
     def _code(self, block: Block) -> None:
         entry = self._open
         in_finding = entry and (entry.field != "body" or entry.draft.severity)
         listed = [] if in_finding else drafts_from_json_block(block.text)
-        for draft in listed:
-            self.entries.append(_Entry(draft, "row", 0, _Section(kind="findings")))
+        self._add_listed(listed)
         if entry is None or listed:
             return
         if entry.field == "fix":
@@ -274,11 +233,11 @@ class _Outline:
         draft.default_file = section.file
         if self._open and not self._open.is_detailed():
             self._open.has_findings_below = not self._open.draft.own_severity
-        self.entries.append(_Entry(draft, "row", 0, section, hinted=bool(draft.implied)))
+        self.entries.append(Entry(draft, "row", 0, section, hinted=bool(draft.implied)))
 
 
 def _is_title(
-    headline: Headline, section: tuple[labels.SectionKind, Severity | None], outer: _Section
+    headline: Headline, section: tuple[labels.SectionKind, Severity | None], outer: Section
 ) -> bool:
     """Whether a heading that reads like a section's name is a finding's title after all."""
     kind, severity = section
@@ -296,13 +255,4 @@ def read_markdown(text: str) -> list[Draft]:
     outline = _Outline()
     for block in Scanner(text):
         outline.feed(block)
-    kept = [entry for entry in outline.entries if entry.is_finding() and not entry.draft.is_void()]
-    # A summary repeats the findings, so it counts only where it is all that there is.
-    detailed = [
-        entry
-        for entry in kept
-        if entry.section.kind != "summary"
-        or entry.opener == "heading"
-        or entry.draft.get("evidence")
-    ]
-    return [entry.draft for entry in detailed or kept]
+    return select_findings(outline.entries)

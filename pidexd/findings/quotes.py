@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate, islice
 
 # Lines that may lie between two parts of a quote.
@@ -61,44 +62,15 @@ class Haystack:
 
     def find(self, quote: str, near: int | None) -> list[Match]:
         """Places that hold the quote: those around the line `near`, and the first few."""
-        for parts in self._readings(quote):
-            if parts and (matches := self._find_parts(parts, near)):
+        for parts in _readings(quote, self.prose):
+            if matches := self._find_parts(parts, near):
                 return matches
         return []
 
-    def _readings(self, quote: str) -> Iterator[list[_Part]]:
-        yield self._parts([quote], elisions=False)
-        lines = quote.split("\n")
-        yield self._parts(lines, elisions=True)
-        # Reviewers annotate what they quote.
-        bare = [
-            line if _ELIDED_LINE.match(line.strip()) else _COMMENT.sub("", line) for line in lines
-        ]
-        if bare != lines:
-            yield self._parts(bare, elisions=True)
-
-    def _parts(self, lines: list[str], *, elisions: bool) -> list[_Part]:
-        parts, gap = [], _SILENT_GAP
-        for line in lines:
-            if elisions and _ELIDED_LINE.match(line.strip()):
-                gap = _ELIDED_GAP
-                continue
-            pieces = _ELISION.split(line)[::2] if elisions else [line]
-            for index, piece in enumerate(pieces):
-                gap = _ELIDED_GAP if index else gap
-                needle = "".join(f" {token} " for token in tokens(piece, prose=self.prose))
-                # Dots that touch a word may have cut it short.
-                if index and piece[:1].isalnum():
-                    needle = needle.lstrip()
-                if index < len(pieces) - 1 and piece[-1:].isalnum():
-                    needle = needle.rstrip()
-                if needle:
-                    parts.append(_Part(needle, gap))
-                    gap = _SILENT_GAP
-        return parts
-
     def _find_parts(self, parts: list[_Part], near: int | None) -> list[Match]:
         anchor = max(range(len(parts)), key=lambda index: len(parts[index].needle))
+        if parts[anchor].needle not in self._text:
+            return []
         origins = {0, self._offset((near or 0) - _SILENT_GAP), self._offset(near or 0)}
         starts = {
             start
@@ -137,6 +109,38 @@ class Haystack:
 
     def _line(self, offset: int) -> int:
         return self._numbers[bisect_right(self._starts, offset) - 1]
+
+
+@lru_cache(maxsize=64)
+def _readings(quote: str, prose: bool) -> list[list[_Part]]:
+    lines = quote.split("\n")
+    readings = [_parts([quote], prose, elisions=False), _parts(lines, prose, elisions=True)]
+    # Reviewers annotate what they quote.
+    bare = [line if _ELIDED_LINE.match(line.strip()) else _COMMENT.sub("", line) for line in lines]
+    if bare != lines:
+        readings.append(_parts(bare, prose, elisions=True))
+    return [parts for at, parts in enumerate(readings) if parts and parts not in readings[:at]]
+
+
+def _parts(lines: list[str], prose: bool, *, elisions: bool) -> list[_Part]:
+    parts, gap = [], _SILENT_GAP
+    for line in lines:
+        if elisions and _ELIDED_LINE.match(line.strip()):
+            gap = _ELIDED_GAP
+            continue
+        pieces = _ELISION.split(line)[::2] if elisions else [line]
+        for index, piece in enumerate(pieces):
+            gap = _ELIDED_GAP if index else gap
+            needle = "".join(f" {token} " for token in tokens(piece, prose=prose))
+            # Dots that touch a word may have cut it short.
+            if index and piece[:1].isalnum():
+                needle = needle.lstrip()
+            if index < len(pieces) - 1 and piece[-1:].isalnum():
+                needle = needle.rstrip()
+            if needle:
+                parts.append(_Part(needle, gap))
+                gap = _SILENT_GAP
+    return parts
 
 
 def spellings(quote: str, *, in_old_side: bool) -> list[str]:

@@ -197,8 +197,10 @@ def _deciding_quotes(claim: Claim) -> list[Quote]:
     offered = [quote for quote in claim.quotes if quote.offered_as_evidence]
     if not offered:
         return list(claim.quotes)
-    longest = max(claim.quotes, key=lambda quote: len(quote.text))
-    return list(dict.fromkeys([offered[0], longest]))
+    longest = max(offered, key=lambda quote: len(quote.text))
+    # The value as a whole, in case it is code that has quotation marks in it.
+    whole = [quote for quote in claim.quotes if longest.text in quote.text]
+    return list(dict.fromkeys([offered[0], longest, *whole]))
 
 
 def _distance(match: Match, claim: Claim) -> int:

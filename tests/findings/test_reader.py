@@ -50,6 +50,9 @@ FORMS = {
     "### [high] {t}\n- file: app/db.py:12\n- evidence: `{c}`",
     "details": "<details><summary><b>High:</b> {t}</summary>\n\napp/db.py:12\n```\n{c}\n```\n"
     "</details>",
+    "deep": "1. [high] {t}\n    File: app/db.py:12\n    Evidence: {c}\n    Fix: bind",
+    "summary-table": "## Summary\n| Severity | Title | File |\n|-|-|-|\n| High | {t} | app/db.py |"
+    "\n## Details\n### F1: {t}\n- file: app/db.py:12\n- evidence: `{c}`",
     "grouped": "## Findings\n### Security\n- **{t}** (app/db.py:12)\n  - Severity: high\n"
     "  - Evidence: `{c}`",
 }
@@ -70,7 +73,7 @@ def test_reads_each_form(form, newline):
 
 
 @pytest.mark.parametrize(
-    "form", sorted(set(FORMS) - {"wrapped", "under-summary", "unclosed-fence"})
+    "form", sorted(set(FORMS) - {"wrapped", "under-summary", "unclosed-fence", "summary-table"})
 )
 def test_keeps_two_findings_apart(form):
     text = "\n\n".join(FORMS[form].format(t=title, c=CODE) for title in (TITLE, "A second one"))
@@ -126,6 +129,8 @@ def test_makes_no_finding_of(text):
         "## Summary\n- High: injection in a.py:3",
         "## Major\n### Error handling issues\n- file: a.py:3\n- fix: catch it",
         "a.py:3: high: injection",
+        "### [high] Uses a (fixed) size\n- file: a.py:3\n- result: OK is returned",
+        "## Issues\n1. The loop in a.py:3 never ends. This is a **high** severity problem.",
         "NO_FINDINGS\n### [high] Injection\n- file: a.py:3",
     ],
 )
@@ -149,6 +154,16 @@ def test_does_not_mistake_a_finding_for_noise(text):
 )
 def test_tells_a_clean_review_from_an_unreadable_one(text, declared):
     assert read_findings(text + ROUTING, "lane").declared_none is declared
+
+
+def test_reads_json_lines():
+    text = "\n".join(json.dumps({"severity": "low", "message": word}) for word in ("one", "two"))
+    assert [finding.title for finding in read_findings(text, "lane").findings] == ["one", "two"]
+
+
+def test_reads_a_quote_with_backticks_in_it():
+    [finding] = read_findings("### [high] Bad\n- evidence: `q = `${x} y`;`", "lane").findings
+    assert finding.evidence == "q = `${x} y`;"
 
 
 def test_keeps_the_most_severe_of_too_many():

@@ -1,0 +1,15 @@
+from tests.benchmarks.findings import measure
+
+
+def test_a_small_benchmark_meets_its_floors():
+    tally = measure(seed=3, reviews=50)
+    # With room to spare: the sample is small, and differs with the Python version.
+    floors = {
+        "reader: precision": 0.99,
+        "reader: recall": 0.99,
+        "verifier: recall": 0.97,
+        "verifier: invented set aside": 0.96,
+        "merger: precision": 0.97,
+        "merger: recall": 0.6,
+    }
+    assert {name: tally.share(name) for name in floors if tally.share(name) < floors[name]} == {}
