@@ -1,0 +1,58 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from pidexd.config.places import Places
+from pidexd.config.routes import Route, known_agents, load_route
+from pidexd.core.errors import ConfigError
+
+DEFAULTS = {"provider": "pi", "model": "openai-codex/mini", "timeout_seconds": 300}
+
+
+@pytest.fixture
+def places(tmp_path):
+    (tmp_path / "config").mkdir()
+    return Places(str(tmp_path))
+
+
+def write(places, **content):
+    Path(places.routes_file).write_text(json.dumps(content))
+
+
+def test_no_file_or_no_entry_is_no_route(places):
+    assert (load_route(places, "a"), known_agents(places)) == (None, [])
+    write(places, defaults={"timeout_seconds": 5}, agents={"c": DEFAULTS, "b": DEFAULTS})
+    assert (load_route(places, "a"), known_agents(places)) == (None, ["b", "c"])
+
+
+@pytest.mark.parametrize(
+    ("entry", "route"),
+    [
+        (None, Route("pi", "openai-codex/mini", "medium", 300)),
+        ({"model": "z/big", "effort": "high"}, Route("pi", "z/big", "high", 300)),
+        ({"provider": "pi", "timeout_seconds": 1.5}, Route("pi", DEFAULTS["model"], "medium", 1.5)),
+        ({"provider": "lint"}, Route("lint", "", "medium", 300)),
+        ({"provider": "codex", "tools": ["read"]}, Route("codex", "", "medium", 300, ("read",))),
+        ({"provider": "x", "tools": "read, bash"}, Route("x", "", "medium", 300, ("read", "bash"))),
+    ],
+)
+def test_the_entry_lies_over_the_defaults(places, entry, route):
+    write(places, defaults=DEFAULTS, agents={"a": entry, "broken": {"model": 5}})
+    assert load_route(places, "a") == route
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"agents": {"a": {"timeout_seconds": "soon"}}}', "agents.a.timeout_seconds"),
+        ('{"agents": {"a": {"tools": [1]}}}', "agents.a.tools"),
+        ('{"agents": {"a": "pi"}}', "agents.a must be a JSON object"),
+        ('{"defaults": {"provider": 5}}', "defaults.provider"),
+        ("{\n// mine\n}", "line 2"),
+    ],
+)
+def test_a_fault_names_the_file_and_the_field(places, content, cause):
+    Path(places.routes_file).write_text(content)
+    with pytest.raises(ConfigError, match=rf"agents\.json: {cause}"):
+        load_route(places, "a")

@@ -1,0 +1,93 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pidexd.health.classify import (
+    AUTH,
+    TIMEOUT,
+    TOOLING,
+    UNAVAILABLE,
+    UNKNOWN,
+    USAGE,
+    WARNING_TYPES,
+    classify,
+)
+
+
+def misses(name):
+    lines = Path(__file__).with_name(name).read_text().splitlines()
+    rows = [json.loads(line) for line in lines]
+    return [row for row in rows if classify(row["message"]) != row["class"]], len(rows)
+
+
+def test_the_messages_that_shaped_the_rules():
+    wrong, total = misses("errors-tuning.jsonl")
+    assert len(wrong) <= total // 100, wrong
+
+
+@pytest.mark.parametrize("status", [400, 402, 403, 429, 500])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Your credit balance is too low",
+        "insufficient_quota",
+        "账户余额不足",
+        "残高が不足しています",
+        "잔액이 부족합니다",
+        "Saldo insuficiente",
+        "Ihr Guthaben ist aufgebraucht",
+        "Недостаточно средств",
+    ],
+)
+def test_out_of_money_under_any_status_and_wrapping(status, words):
+    body = json.dumps({"error": {"message": words, "type": "invalid_request_error"}})
+    as_pi = f"{status}: {body}"
+    as_codex = json.dumps({"error": {"message": f"unexpected status {status}: {body}"}})
+    assert classify(as_pi) == classify(as_codex) == USAGE
+
+
+@pytest.mark.parametrize(
+    ("message", "kind"),
+    [
+        ("You’ve hit your usage limit.", USAGE),
+        ("We’re currently experiencing high demand", UNAVAILABLE),
+        ("No API key found for deepseek.", AUTH),
+        ("Missing environment variable: `MOCK_API_KEY`.", AUTH),
+        ("\x1b[31m401\x1b[0m", AUTH),
+        ("403 Forbidden: insufficient balance", USAGE),
+        ("Chave de API inválida", AUTH),
+        ("Le serveur est surchargé", UNAVAILABLE),
+        ("connect ECONNREFUSED 127.0.0.1:8099", UNAVAILABLE),
+        ("provider unavailable", UNAVAILABLE),
+        ("login required", AUTH),
+        ("请求超时", TIMEOUT),
+        ("timed out after 600 s", TIMEOUT),
+        ("sh: 1: review.sh: Permission denied", TOOLING),
+        ("OSError: Disk quota exceeded", TOOLING),
+        ("SyntaxError: Invalid or unexpected token", TOOLING),
+        ("error: unknown option '--timeout'", TOOLING),
+        ("TypeError: x is not a function\n    at rateLimit (/app/auth/login.js:401:3)", TOOLING),
+        ("The author of this commit is unclear", UNKNOWN),
+        ("an authoritative, authentic review", UNKNOWN),
+        ("it broke at line 429 of src/billing/quota.py", UNKNOWN),
+        ("reviewed: 503 files", UNKNOWN),
+        ("request id 14290-4013, port 5030", UNKNOWN),
+        ("exit status 1", UNKNOWN),
+        ("", UNKNOWN),
+    ],
+)
+def test_words_are_read_for_their_meaning(message, kind):
+    assert classify(message) == kind
+
+
+@pytest.mark.parametrize("filler", ["a", "a/", "a.", "\\", " ", "key ", "no ", "1", "\n ", "A_"])
+def test_a_flood_neither_hangs_nor_hides_its_last_line(filler):
+    assert classify(filler * 500_000 + "\n402 Insufficient Balance") == USAGE
+
+
+@given(st.text())
+def test_any_text_gets_a_type(message):
+    assert classify(message) in WARNING_TYPES
