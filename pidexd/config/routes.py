@@ -22,12 +22,9 @@ def load_route(places: Places, agent: str) -> Route | None:
     top = _read(places)
     route = Route("")
     for entry in (top.child("defaults"), top.child("agents").child(agent)):
-        provider = entry.text("provider", route.provider)
-        # The default model belongs to the default provider, and means nothing to another.
-        inherited = route.model if route.provider in ("", provider) else ""
         route = Route(
-            provider,
-            entry.text("model", inherited),
+            entry.text("provider", route.provider),
+            entry.text("model", route.model),
             entry.text("effort", route.effort),
             float(entry.number("timeout_seconds", route.timeout_seconds)),
             _tools(entry, route.tools),

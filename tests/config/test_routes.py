@@ -31,15 +31,19 @@ def test_no_file_or_no_entry_is_no_route(places):
     [
         (None, Route("pi", "openai-codex/mini", "medium", 300)),
         ({"model": "z/big", "effort": "high"}, Route("pi", "z/big", "high", 300)),
-        ({"provider": "pi", "timeout_seconds": 1.5}, Route("pi", DEFAULTS["model"], "medium", 1.5)),
-        ({"provider": "lint"}, Route("lint", "", "medium", 300)),
-        ({"provider": "codex", "tools": ["read"]}, Route("codex", "", "medium", 300, ("read",))),
-        ({"provider": "x", "tools": "read, bash"}, Route("x", "", "medium", 300, ("read", "bash"))),
+        ({"provider": "x", "timeout_seconds": 1.5}, Route("x", DEFAULTS["model"], "medium", 1.5)),
+        ({"model": "m", "tools": ["read"]}, Route("pi", "m", "medium", 300, ("read",))),
+        ({"model": "m", "tools": "read, bash"}, Route("pi", "m", "medium", 300, ("read", "bash"))),
     ],
 )
 def test_the_entry_lies_over_the_defaults(places, entry, route):
     write(places, defaults=DEFAULTS, agents={"a": entry, "broken": {"model": 5}})
     assert load_route(places, "a") == route
+
+
+def test_a_route_needs_no_model(places):
+    write(places, defaults={"provider": "lint"})
+    assert load_route(places, "a") == Route("lint", "", "medium", 600)
 
 
 @pytest.mark.parametrize(

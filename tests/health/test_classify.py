@@ -1,3 +1,5 @@
+"""The two .jsonl files hold messages from public threads, model-labelled, with ids replaced."""
+
 import json
 from pathlib import Path
 
@@ -26,6 +28,12 @@ def misses(name):
 def test_the_messages_that_shaped_the_rules():
     wrong, total = misses("errors-tuning.jsonl")
     assert len(wrong) <= total // 100, wrong
+
+
+def test_the_held_out_messages_score_what_the_manual_says():
+    # Rules fitted to these would make the manual's figure false: measure on new messages then.
+    wrong, total = misses("errors-held-out.jsonl")
+    assert (total - len(wrong), total) == (86, 101), wrong
 
 
 @pytest.mark.parametrize("status", [400, 402, 403, 429, 500])
