@@ -50,6 +50,14 @@ class Places:
         self.log_file = f"{self.private}/daemon.log"
         self.transcripts = f"{self.private}/transcripts"
 
+    def written_by_pidexd(self) -> list[str]:
+        """State that changes while lanes run, in case it lies inside a workspace."""
+        names = ("parallel-agents", "metrics", "telegram", "pipeline-events", "project-archives")
+        return [os.path.realpath(f"{self.state}/{name}") for name in names]
+
+    def transcript(self, run_id: str, lane_key: str) -> str:
+        return f"{self.transcripts}/{run_id}/{lane_key}.log"
+
     def is_pidex_checkout(self) -> bool:
         if not self.root:
             return False

@@ -115,7 +115,7 @@ class Settings(BaseSettings):
     stage_events: bool | None = None
     primary_wait_seconds: float = Field(1800, gt=0)
     kill_grace_seconds: float = Field(2, ge=0, le=60)
-    drain_seconds: float = Field(5, ge=0, le=3600)
+    drain_seconds: float = Field(10, ge=0, le=3600)
     max_attempts: int = Field(3, ge=1, le=100)
     stale_after_hours: float = Field(6, gt=0)
     retention_days: float = Field(30, gt=0)

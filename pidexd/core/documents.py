@@ -11,7 +11,7 @@ from pidexd.core.text import decode
 MAX_DEPTH = 64
 MAX_FILE_BYTES = 16 * 1024 * 1024
 
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[\[\]{}]', re.DOTALL)
+_STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]', re.DOTALL)
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _HINTS = (
     (re.compile(r"//|/\*|#"), "JSON has no comments"),

@@ -73,6 +73,7 @@ CREATE TABLE event_rows (
     updated_at REAL NOT NULL,
     PRIMARY KEY (path, digest)
 );
+CREATE INDEX event_rows_by_digest ON event_rows (digest);
 
 CREATE TABLE pipelines (
     project TEXT NOT NULL,

@@ -1,0 +1,58 @@
+"""Build an aiohttp application from route tables, with one form for every error."""
+
+from collections.abc import Iterable
+
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+from pydantic import BaseModel
+
+from pidexd.api import findings, runs, status, streams
+from pidexd.api.table import Call, Route, model_response
+from pidexd.core.errors import PidexdError
+from pidexd.core.redact import redact
+from pidexd.services import Services
+
+SOCKET_ROUTES = [*status.routes, *runs.routes, *streams.routes, *findings.routes]
+
+log = structlog.get_logger()
+
+
+def make_app(services: Services, routes: Iterable[Route], guard: Middleware) -> web.Application:
+    """`guard` decides who may call at all."""
+    app = web.Application(middlewares=[_errors_as_json, guard])
+    for route in routes:
+        app.router.add_route(route.method, route.path, _adapt(route, services))
+    return app
+
+
+def _adapt(route: Route, services: Services) -> Handler:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        reply = await route.handler(Call(request, services))
+        if isinstance(reply, BaseModel):
+            return model_response(reply)
+        return web.json_response(reply) if isinstance(reply, dict) else reply
+
+    return handle
+
+
+def _error(status: int, code: str, message: str) -> web.Response:
+    headers = {"Retry-After": "1"} if status in (429, 503) else None
+    body = {"error": {"code": code, "message": redact(message)}}
+    return web.json_response(body, status=status, headers=headers)
+
+
+@web.middleware
+async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except PidexdError as error:
+        return _error(error.status, error.code, error.message)
+    except web.HTTPClientError as error:
+        code = error.reason.lower().replace(" ", "-")
+        return _error(error.status, code, f"{request.method} {request.path}: {error.reason}")
+    except ConnectionError:
+        return _error(400, "disconnected", "the caller went away")
+    except Exception as error:
+        log.exception("request.crashed", path=request.path)
+        return _error(500, "internal-error", f"{type(error).__name__}: {error}")

@@ -1,0 +1,21 @@
+"""`pidexd completion`."""
+
+from argparse import ArgumentParser, Namespace
+
+import shtab
+
+from pidexd.cli.parser import COMMANDS, build_parser, examples
+from pidexd.config.places import Places
+
+
+def add_completion(parser: ArgumentParser) -> None:
+    parser.add_argument("shell", choices=shtab.SUPPORTED_SHELLS)
+    parser.epilog = examples(
+        "completion bash > ~/.local/share/bash-completion/completions/pidexd",
+        "completion zsh > ~/.zfunc/_pidexd",
+    )
+
+
+def run_completion(args: Namespace, places: Places) -> int:
+    print(shtab.complete(build_parser(list(COMMANDS)), args.shell))
+    return 0

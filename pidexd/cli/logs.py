@@ -1,0 +1,95 @@
+"""`pidexd logs`."""
+
+import contextlib
+import json
+import os
+import time
+from argparse import ArgumentParser, Namespace
+from collections import deque
+from collections.abc import Iterable
+
+from pidexd.cli.client import Client, escape
+from pidexd.cli.following import run_route
+from pidexd.cli.parser import add_json_flag, examples
+from pidexd.cli.session import connect
+from pidexd.config.places import Places
+from pidexd.core.capture import WholeLines
+from pidexd.core.errors import PidexdError
+from pidexd.core.log_lines import readable
+
+_POLL_SECONDS = 0.2
+
+
+def add_logs(parser: ArgumentParser) -> None:
+    parser.add_argument("run", nargs="?", metavar="RUN", help="show this run's lanes")
+    parser.add_argument("-f", "--follow", action="store_true", help="keep printing new lines")
+    parser.add_argument("-n", "--lines", type=int, default=200, metavar="N", help="of the daemon's")
+    add_json_flag(parser, "print one JSON object a line")
+    parser.epilog = examples("logs -f", "logs 20261225-082039-5f3a9c1e -f")
+
+
+def run_logs(args: Namespace, places: Places) -> int:
+    if args.run:
+        with connect(places) as client:
+            _print_lanes(client, args)
+    else:
+        _print_daemon(places.log_file, args)
+    return 0
+
+
+def _print_lanes(client: Client, args: Namespace) -> None:
+    offsets: dict[str, int] = {}
+    ended: set[str] = set()
+    while True:
+        # Read before the logs, so that nothing written by a finished run is missed.
+        run = client.get(run_route(args.run))
+        for lane in filter(None, [*run["lanes"], run["adjudicator"]]):
+            key, lines = lane["key"], []
+            route = f"{run_route(args.run)}/logs/{escape(key)}"
+            while (page := client.get(route, offset=offsets.get(key, 0)))["text"]:
+                offsets[key] = page["offset"]
+                lines += page["text"].splitlines()
+            if lane["finished_at"] and key not in ended:
+                ended.add(key)
+                lines.append(f"[{lane['status']}] {lane['message'] or lane['verdict'] or ''}")
+            name = "adjudicator" if lane["role"] == "merge" else lane["lane_id"]
+            for line in lines:
+                text = (
+                    json.dumps({"lane_id": name, "line": line}) if args.json else f"{name} │ {line}"
+                )
+                print(text, flush=True)
+        if run["state"] == "finished" or not args.follow:
+            break
+        time.sleep(_POLL_SECONDS)
+    if run["gate"] and not args.json:
+        print(f"{run['run_id']}: {run['gate']}: {run['message']}")
+
+
+def _print_daemon(path: str, args: Namespace) -> None:
+    if not os.path.exists(path) and not args.follow:
+        raise PidexdError(f"there is no log yet at {path}")
+    backlog: int | None = max(0, args.lines)
+    while True:
+        with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+            _print_events(deque(file, backlog), args.json)
+            lines, rotated = WholeLines(1 << 20), False
+            while args.follow and not rotated:
+                time.sleep(_POLL_SECONDS)
+                rotated = not _is_same_file(path, file.fileno())
+                _print_events(lines.feed(file.read()).splitlines(), args.json)
+        if not args.follow:
+            return
+        backlog = None
+        time.sleep(_POLL_SECONDS)
+
+
+def _is_same_file(path: str, descriptor: int) -> bool:
+    return os.path.exists(path) and os.path.samestat(os.stat(path), os.fstat(descriptor))
+
+
+def _print_events(lines: Iterable[bytes], as_json: bool) -> None:
+    for line in lines:
+        # A line that a full disk cut short is passed over.
+        with contextlib.suppress(ValueError, AttributeError):
+            event = json.loads(line)
+            print(json.dumps(event) if as_json else readable(event), flush=True)

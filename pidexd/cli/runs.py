@@ -1,0 +1,56 @@
+"""`pidexd runs`, `wait` and `cancel`."""
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from pidexd.cli.following import EXIT_CODES, follow, run_route, show
+from pidexd.cli.parser import add_json_flag, examples
+from pidexd.cli.session import connect
+from pidexd.config.places import Places
+
+
+def add_runs(parser: ArgumentParser) -> None:
+    parser.add_argument("run", nargs="?", metavar="RUN")
+    parser.add_argument("--limit", type=int, default=50, metavar="N", help="list the newest N")
+    add_json_flag(parser)
+    parser.epilog = examples("runs", "runs 20261225-082039-5f3a9c1e --json")
+
+
+def run_runs(args: Namespace, places: Places) -> int:
+    with connect(places) as client:
+        if args.run:
+            show(client.get(run_route(args.run)), as_json=args.json)
+            return 0
+        page = client.get("/v1/runs", limit=args.limit)
+    if args.json:
+        print(json.dumps(page))
+    else:
+        from pidexd.cli.render import print_runs
+
+        print_runs(page["runs"])
+    return 0
+
+
+def add_wait(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    add_json_flag(parser, "print the run object")
+    parser.epilog = examples('wait "$(pidexd review --no-wait --json | jq -r .run_id)"')
+
+
+def run_wait(args: Namespace, places: Places) -> int:
+    with connect(places) as client:
+        run = follow(client, client.get(run_route(args.run)))
+    show(run, as_json=args.json)
+    return EXIT_CODES[run["gate"]]
+
+
+def add_cancel(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    add_json_flag(parser, "print the run object")
+    parser.epilog = examples("cancel 20261225-082039-5f3a9c1e")
+
+
+def run_cancel(args: Namespace, places: Places) -> int:
+    with connect(places) as client:
+        show(client.post(f"{run_route(args.run)}/cancel"), as_json=args.json)
+    return 0

@@ -1,0 +1,17 @@
+"""`pidexd serve`."""
+
+from argparse import ArgumentParser, Namespace
+
+from pidexd.cli.parser import examples
+from pidexd.config.places import Places
+
+
+def add_serve(parser: ArgumentParser) -> None:
+    parser.epilog = examples("serve", "serve --root ~/pidex 2>&1 | jq .")
+
+
+def run_serve(args: Namespace, places: Places) -> int:
+    from pidexd.daemon.serve import serve
+
+    serve(places)
+    return 0

@@ -1,0 +1,120 @@
+"""The daemon from start to stop."""
+
+import contextlib
+import gc
+import resource
+import signal
+from collections.abc import AsyncIterator
+
+import anyio
+import structlog
+
+from pidexd import __version__
+from pidexd.api.app import SOCKET_ROUTES, make_app
+from pidexd.api.peers import owner_only
+from pidexd.config.lanes import load_lane_config
+from pidexd.config.places import Places
+from pidexd.config.settings import SettingsFile
+from pidexd.core.errors import PidexdError
+from pidexd.daemon import systemd
+from pidexd.daemon.lifetime import running_services, serving
+from pidexd.daemon.listener import activated_or_own_socket, sole_daemon
+from pidexd.daemon.retention import prune_forever
+from pidexd.daemon.wiring import wire_watcher
+from pidexd.lanes.scratch import scratch_for
+from pidexd.runs.engine import first_cause
+from pidexd.services import Services
+
+_OPEN_FILES = 8192
+
+log = structlog.get_logger()
+
+
+def serve(places: Places) -> None:
+    settings = SettingsFile(places)
+    _allow_enough_open_files()
+    with sole_daemon(places):
+        try:
+            anyio.run(_serve, places, settings)
+        except BaseExceptionGroup as group:
+            raise first_cause(group) from None
+
+
+async def _serve(places: Places, settings: SettingsFile) -> None:
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        async with contextlib.AsyncExitStack() as stack:
+            services = await stack.enter_async_context(running_services(places, settings, None))
+            side = await stack.enter_async_context(anyio.create_task_group())
+            stack.callback(side.cancel_scope.cancel)
+            side.start_soon(systemd.feed_watchdog, name="watchdog")
+
+            # Rows come before runs resume, so that a pipeline that has ended is not reviewed.
+            await services.engine.load_unfinished()
+            await side.start(wire_watcher(services).run, name="event files")
+            listener = stack.enter_context(activated_or_own_socket(places))
+            app = make_app(services, SOCKET_ROUTES, owner_only)
+            await stack.enter_async_context(serving(app, listener))
+            services.engine.start()
+            side.start_soon(services.alerts.deliver_forever, name="alerts")
+            side.start_soon(prune_forever, services, name="retention")
+            await _report_set_up(services)
+            # What start-up built is there to stay, so collections need not walk it.
+            gc.freeze()
+            log.info("daemon.ready", version=__version__, socket=places.socket, state=places.state)
+            systemd.notify("READY=1")
+
+            await _until_told_to_stop(signals, services)
+            await _drain(signals, services)
+    log.info("daemon.stopped")
+
+
+async def _until_told_to_stop(signals: AsyncIterator[signal.Signals], services: Services) -> None:
+    async for number in signals:
+        if number != signal.SIGHUP:
+            return
+        systemd.notify_reloading()
+        services.scheduler.resize(services.settings.current().max_concurrency)
+        services.fences.forget()
+        await _report_set_up(services)
+        log.info("daemon.reloaded")
+        systemd.notify("READY=1")
+
+
+async def _drain(signals: AsyncIterator[signal.Signals], services: Services) -> None:
+    """Running lanes get a bounded time to finish. A second signal ends the wait."""
+    systemd.notify("STOPPING=1")
+    seconds = services.settings.current().drain_seconds
+    log.info("daemon.stopping", running_lanes=services.scheduler.running, drain_seconds=seconds)
+    services.engine.stopping = True
+    with anyio.move_on_after(seconds):
+        async with anyio.create_task_group() as waits:
+
+            async def until_told_again() -> None:
+                await anext(signals)
+                waits.cancel_scope.cancel()
+
+            waits.start_soon(until_told_again)
+            await services.scheduler.drain()
+            await services.engine.settle()
+            waits.cancel_scope.cancel()
+    await services.engine.abandon()
+    services.engine.journal.published.fire()
+
+
+async def _report_set_up(services: Services) -> None:
+    settings = services.settings.current()
+    for error in filter(None, [services.settings.error, *load_lane_config(services.places).errors]):
+        log.error("config.invalid", message=error)
+    if settings.fence != "auto":
+        try:
+            scratch = scratch_for(None, services.places, settings)
+            await services.fences.choose(settings.fence, scratch)
+        except PidexdError as error:
+            log.error("fence.unavailable", message=f"{error.message}; every run will be blocked")
+
+
+def _allow_enough_open_files() -> None:
+    """A lane takes four, and systemd's usual limit of 1,024 would not cover 256 lanes."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard), hard))

@@ -1,0 +1,1 @@
+"""A tour of pidexd on a scratch repository, with local programs in place of models."""

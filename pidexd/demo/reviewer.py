@@ -1,0 +1,117 @@
+"""The demo's reviewers. They are small local programs, not models, and they really read the diff.
+
+Run as `python reviewer.py`, by the command runner; PIDEX_LANE_MODEL says which one to be.
+"""
+
+import ast
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Defect(NamedTuple):
+    severity: str
+    title: str
+    line: int
+    risk: str
+    fix: str
+
+
+def added_lines(prompt: str) -> dict[str, set[int]]:
+    """The lines that the diff in the prompt adds, by Python file."""
+    added: dict[str, set[int]] = {}
+    lines: set[int] = set()
+    number = 0
+    for line in prompt.splitlines():
+        if line.startswith("+++ "):
+            lines = added.setdefault(line[6:], set()) if line.endswith(".py") else set()
+        elif hunk := re.match(r"@@ -\S+ \+(\d+)", line):
+            number = int(hunk[1])
+        elif line.startswith(("+", " ")):
+            lines.update([number] if line.startswith("+") else [])
+            number += 1
+    return added
+
+
+def by_syntax(source: str) -> Iterator[Defect]:
+    for node in ast.walk(ast.parse(source)):
+        match node:
+            case ast.Call(
+                func=ast.Attribute(attr="execute"), args=[ast.BinOp() | ast.JoinedStr(), *_]
+            ):
+                yield Defect(
+                    "high",
+                    "SQL injection: the query is built from a variable",
+                    node.lineno,
+                    "A value such as ' OR '1'='1 changes the query and returns every row.",
+                    "Bind the value as a parameter.",
+                )
+            case ast.FunctionDef(args=ast.arguments(defaults=[*_, ast.List() | ast.Dict()])):
+                yield Defect(
+                    "medium",
+                    f"{node.name}() shares one mutable default between calls",
+                    node.lineno,
+                    "What one caller adds is still there for the next.",
+                    "Default to None, and make a new one inside.",
+                )
+
+
+def by_pattern(source: str) -> Iterator[Defect]:
+    for number, line in enumerate(source.splitlines(), 1):
+        if re.search(r"""\b(?:SELECT|UPDATE|DELETE)\b.*["'] *[+%] *\w""", line):
+            yield Defect(
+                "high",
+                "A variable is concatenated into the SQL query",
+                number,
+                "SQL injection.",
+                "Use a placeholder.",
+            )
+        if re.match(r"\s*except *:", line):
+            yield Defect(
+                "low", "A bare except hides every error", number, "Faults go unseen.", "Name one."
+            )
+
+
+def review(find: Callable[[str], Iterator[Defect]], added: dict[str, set[int]]) -> None:
+    entries, rejects = [], False
+    for path, lines in added.items():
+        source = Path(path).read_text()
+        for defect in (defect for defect in find(source) if defect.line in lines):
+            rejects |= defect.severity == "high"
+            entries.append(
+                f"### [{defect.severity}] {defect.title}\n- file: {path}\n- line: {defect.line}\n"
+                f"- risk: {defect.risk}\n"
+                f"- evidence: `{source.splitlines()[defect.line - 1].strip()}`\n"
+                f"- fix: {defect.fix}\n"
+            )
+    verdict = "REJECTED" if rejects else "APPROVED_WITH_COMMENTS" if entries else "APPROVED"
+    routing = f"<!-- ROUTING\nverdict: {verdict}\nroute_to: orchestrator\n-->\n"
+    body = "\n".join(entries) or "NO_FINDINGS\n"
+    Path(os.environ["PIDEX_LANE_ARTIFACT"]).write_text(f"{body}\n{routing}")
+    print(routing)
+
+
+def meddle(added: dict[str, set[int]]) -> None:
+    """What reviewers must not do: mend the code."""
+    for path in map(Path, added):
+        try:
+            path.write_text(re.sub(r"except *:", "except Exception:", path.read_text()))
+        except PermissionError as error:
+            print(f"the fence refused the write: {error}", file=sys.stderr)
+
+
+def main() -> None:
+    model = os.environ["PIDEX_LANE_MODEL"]
+    added = added_lines(sys.stdin.read())
+    if model == "needs-a-key" and not os.environ.get("DEMO_REVIEWER_KEY"):
+        sys.exit("401 Unauthorized: no API key in DEMO_REVIEWER_KEY")
+    if model == "meddler":
+        meddle(added)
+    review(by_syntax if model == "syntax-tree" else by_pattern, added)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""The interface that every fence backend gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from pidexd.fence.policy import Change, GitFacts, Rules, in_question
+from pidexd.records.run import FenceReport
+from pidexd.workspace.base import Workspace
+from pidexd.workspace.git import Git
+
+
+@dataclass(frozen=True)
+class Login:
+    """An agent program's real credentials file, which a lane may rewrite when it refreshes."""
+
+    file: str
+    # Whether the program guards it with a lock folder beside it.
+    locked: bool
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One lane's place in a fence."""
+
+    workspace: str
+    rules: Rules
+    # The lane's own folder. It may write to `scratch/tmp`; the rest is the fence's.
+    scratch: Path
+    # The daemon's socket and secrets, and other ways out.
+    hidden: tuple[str, ...]
+    # pidexd's own state, which keeps changing, should it lie in the workspace.
+    unwatched: tuple[str, ...]
+    max_manifest_files: int
+    login: Login | None = None
+    # What in the agent program's folder decides what the user's next session runs.
+    program_files: tuple[str, ...] = ()
+
+    @property
+    def tmp(self) -> Path:
+        return self.scratch / "tmp"
+
+
+class Fence(Protocol):
+    name: str
+    # Whether it stops writes, rather than only noticing them. If not, lanes take turns.
+    prevents: bool
+    # Whether the lane writes to a private view of the workspace.
+    private_view: bool
+    # How many generations of the fence's own processes stand below the one that is started.
+    wrapper_generations: int
+
+    async def before(self, cell: Cell) -> None:
+        """Take the first snapshot, and keep it in the cell's scratch folder."""
+
+    def wrap(self, cell: Cell, argv: Sequence[str]) -> list[str]:
+        """The command that runs `argv` inside the fence.
+
+        Once the fence stands it prints an empty line, and waits for one on stdin. That proves
+        that the daemon was alive after the wrapper arranged to die with it. When the wrapper
+        exits, none of the lane's processes is left.
+        """
+
+    def written_root(self, cell: Cell) -> str:
+        """The folder below which the lane's artifact is found."""
+
+    async def after(self, cell: Cell, *, interrupted: bool = False) -> FenceReport:
+        """Take the second snapshot and judge the difference.
+
+        `interrupted` says that others may have run since the lane did.
+        """
+
+
+async def ask_git(workspace: Workspace, changes: Sequence[Change], rules: Rules) -> GitFacts:
+    """For fences under which a lane cannot have changed git's answers."""
+    questioned = in_question(changes, rules)
+    git = Git(workspace)
+    created = [change.path for change in questioned if change.kind == "created"]
+    return GitFacts(
+        tracked=await git.tracked([change.path for change in questioned]),
+        ignored=await git.ignored(created if rules.discards else ()),
+    )

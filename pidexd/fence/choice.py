@@ -1,0 +1,91 @@
+"""Find out which fences work here by running them, and choose one."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import anyio
+
+from pidexd.core.environment import child_environment
+from pidexd.core.files import remove_tree
+from pidexd.fence.base import Cell, Fence
+from pidexd.fence.landlock import LandlockFence
+from pidexd.fence.manifest import ManifestFence
+from pidexd.fence.overlay import OverlayFence
+from pidexd.fence.policy import Rules
+from pidexd.workspace.base import WorkspaceError
+from pidexd.workspace.command import run_helper
+
+# The best comes first.
+BACKENDS: dict[str, Callable[[], Fence]] = {
+    "overlay": OverlayFence,
+    "landlock": LandlockFence,
+    "manifest": ManifestFence,
+}
+_TRIAL = "(echo stray > source) 2>/dev/null; echo done > out/artifact"
+_EXPLANATIONS = (
+    ("Unknown option", "this bubblewrap is older than 0.11, which brought overlays"),
+    ("namespace", "user namespaces are switched off or blocked, perhaps by AppArmor"),
+    ("uid map", "user namespaces are blocked, perhaps by AppArmor"),
+    ("overlay mount", "the scratch folder's file system cannot hold an overlay; set scratch_dir"),
+)
+
+
+async def probe(name: str, scratch: Path) -> Fence:
+    """The fence, once it has really stopped a write. Else a WorkspaceError that says why not."""
+    fence = BACKENDS[name]()
+    if not fence.prevents:
+        return fence
+    folder = scratch / f"probe-{os.getpid()}-{os.urandom(4).hex()}"
+    workspace = folder / "workspace"
+    rules = Rules("out/artifact", cache_paths=(), discards=fence.private_view)
+    cell = Cell(str(workspace), rules, folder, hidden=(), unwatched=(), max_manifest_files=1000)
+    try:
+        cell.tmp.mkdir(parents=True)
+        (workspace / ".git").mkdir(parents=True)
+        await fence.before(cell)
+        done = await run_helper(
+            fence.wrap(cell, ["/bin/sh", "-c", _TRIAL]),
+            cwd=cell.workspace,
+            environment=child_environment(),
+            stdin=b"\n",
+            limit=4096,
+            timeout=20,
+        )
+        artifact = Path(fence.written_root(cell), rules.artifact)
+        if done.exit_code or not artifact.is_file() or not artifact.read_bytes():
+            hint = next((f" ({why})" for sign, why in _EXPLANATIONS if sign in done.stderr), "")
+            raise WorkspaceError(f"{done.stderr or 'a trial command did not run'}{hint}")
+        if (workspace / "source").exists():
+            raise WorkspaceError("a trial write reached the workspace")
+    except OSError as error:
+        raise WorkspaceError(f"cannot use {scratch}: {error.strerror}") from None
+    finally:
+        remove_tree(folder)
+    return fence
+
+
+class FenceChooser:
+    """Probes on first need, so that a daemon with nothing to do starts no process."""
+
+    def __init__(self) -> None:
+        self._chosen: dict[str, Fence] = {}
+        self._probing = anyio.Lock(fast_acquire=True)
+        self.passed_over: dict[str, str] = {}
+
+    def forget(self) -> None:
+        self._chosen.clear()
+
+    async def choose(self, choice: str, scratch: Path) -> Fence:
+        async with self._probing:
+            if choice not in self._chosen:
+                self._chosen[choice] = await self._find(choice, scratch)
+            return self._chosen[choice]
+
+    async def _find(self, choice: str, scratch: Path) -> Fence:
+        for name in BACKENDS if choice == "auto" else [choice]:
+            try:
+                return await probe(name, scratch)
+            except WorkspaceError as error:
+                self.passed_over[name] = error.message
+        raise WorkspaceError(f"the {choice} fence does not work here: {self.passed_over[choice]}")

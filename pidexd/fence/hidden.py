@@ -1,0 +1,59 @@
+"""What a lane must not reach: the daemon's socket and secrets, and ways to run code outside."""
+
+import os
+
+from pidexd.config.places import Places
+from pidexd.workspace.base import is_within
+
+_SYSTEM_SOCKETS = (
+    "/run/docker.sock",
+    "/run/docker",
+    "/run/containerd",
+    "/run/podman",
+    "/run/crio",
+    "/run/buildkit",
+    "/run/dbus",
+    "/run/systemd/private",
+    "/run/credentials",
+    "/var/snap/lxd/common/lxd/unix.socket",
+    "/var/lib/incus/unix.socket",
+    "~/.docker/run",
+    "~/.docker/desktop",
+)
+_VARIABLES = (
+    "XDG_RUNTIME_DIR",
+    "CREDENTIALS_DIRECTORY",
+    "NOTIFY_SOCKET",
+    "DOCKER_HOST",
+    "CONTAINER_HOST",
+)
+
+
+def hidden_paths(places: Places, *more: str) -> tuple[str, ...]:
+    """Those that exist, with links resolved, and none that lies inside another."""
+    uid = os.getuid()
+    candidates = [
+        *more,
+        places.private,
+        places.socket,
+        places.environment_file,
+        f"/run/user/{uid}",
+        # tmux runs any command for whoever reaches its socket.
+        f"/tmp/tmux-{uid}",
+        *(os.environ.get(name, "").removeprefix("unix://") for name in _VARIABLES),
+        *map(os.path.expanduser, _SYSTEM_SOCKETS),
+    ]
+    hidden: list[str] = []
+    existing = (path for path in candidates if path.startswith("/") and os.path.exists(path))
+    for path in sorted(map(os.path.realpath, existing)):
+        if not any(is_within(path, outer) for outer in hidden):
+            hidden.append(path)
+    return tuple(hidden)
+
+
+def visible_search_path(search_path: str, hidden: tuple[str, ...]) -> str:
+    """Node version managers put a link on PATH that lies in the hidden runtime folder."""
+    return os.pathsep.join(
+        os.path.realpath(folder) if any(is_within(folder, path) for path in hidden) else folder
+        for folder in search_path.split(os.pathsep)
+    )

@@ -1,0 +1,104 @@
+"""The few Linux calls that Python does not wrap: prctl, capset and Landlock."""
+
+import ctypes
+import os
+import struct
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+PARENT_DEATH_SIGNAL = 1
+DUMPABLE = 4
+CHILD_SUBREAPER = 36
+NO_NEW_PRIVILEGES = 38
+
+# The same on every architecture that has Landlock.
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+
+WRITE_FILE = 1 << 1
+READ_FILE = 1 << 2
+REMOVE_FOLDER = 1 << 4
+MAKE_FOLDER = 1 << 7
+_REMOVE_OR_MAKE_ANYTHING = 0b1_1111_1111 << 4
+_REPARENT = 1 << 13
+TRUNCATE = 1 << 14
+CONNECT_SOCKET = 1 << 16
+EVERYTHING = (1 << 17) - 1
+_RIGHTS_OF_A_FILE = WRITE_FILE | READ_FILE | TRUNCATE | CONNECT_SOCKET
+_RIGHTS_SINCE_VERSION = (
+    (1, WRITE_FILE | READ_FILE | _REMOVE_OR_MAKE_ANYTHING),
+    (2, _REPARENT),
+    (3, TRUNCATE),
+    (9, CONNECT_SOCKET),
+)
+_SCOPES_SINCE_VERSION = 6
+_ABSTRACT_SOCKETS_AND_SIGNALS = 0b11
+
+
+def _checked(result: int, what: str) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), f"{what}: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def prctl(option: int, value: int) -> None:
+    zero = ctypes.c_ulong(0)
+    _checked(_libc.prctl(option, ctypes.c_ulong(value), zero, zero, zero), "prctl")
+
+
+def drop_capabilities() -> None:
+    header = ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0))
+    _checked(_libc.capset(header, bytes(24)), "capset")
+
+
+def landlock_version() -> int:
+    """0 where the kernel lacks Landlock or has it switched off."""
+    return max(0, int(_libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), 1)))
+
+
+class Ruleset:
+    """Denies every right that this kernel can deny, except where `allow` grants it."""
+
+    def __init__(self) -> None:
+        version = landlock_version()
+        self._handled = sum(rights for since, rights in _RIGHTS_SINCE_VERSION if version >= since)
+        scoped = _ABSTRACT_SOCKETS_AND_SIGNALS if version >= _SCOPES_SINCE_VERSION else 0
+        attributes = struct.pack("QQQ", self._handled, 0, scoped)
+        self._descriptor = _checked(
+            _libc.syscall(_CREATE_RULESET, attributes, ctypes.c_size_t(len(attributes)), 0),
+            "Landlock",
+        )
+
+    def allow(self, path: str, rights: int) -> None:
+        """A path that is gone or out of reach is passed over. A link is not followed."""
+        try:
+            descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+        except OSError:
+            return
+        try:
+            is_folder = os.fstat(descriptor).st_mode & 0o170000 == 0o040000
+            rights &= self._handled & (EVERYTHING if is_folder else _RIGHTS_OF_A_FILE)
+            if rights:
+                rule = struct.pack("=Qi", rights, descriptor)
+                # A rule that the kernel refuses grants nothing, which errs on the safe side.
+                _libc.syscall(_ADD_RULE, self._descriptor, 1, rule, 0)
+        finally:
+            os.close(descriptor)
+
+    def allow_all_but(self, hidden: list[str], rights: int, folder: str = "") -> None:
+        """Landlock can only grant, so grant each neighbour on the way down to a hidden path."""
+        below = [path for path in hidden if path.startswith(f"{folder}/")]
+        if not below:
+            self.allow(folder or "/", rights)
+            return
+        try:
+            names = os.listdir(folder or "/")
+        except OSError:
+            return
+        for name in names:
+            if f"{folder}/{name}" not in below:
+                self.allow_all_but(below, rights, f"{folder}/{name}")
+
+    def enforce(self) -> None:
+        prctl(NO_NEW_PRIVILEGES, 1)
+        _checked(_libc.syscall(_RESTRICT_SELF, self._descriptor, 0), "Landlock")
+        os.close(self._descriptor)

@@ -1,0 +1,141 @@
+"""Judge what a lane changed. Every backend's list of changes passes through here."""
+
+import functools
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from pathspec import GitIgnoreSpec
+
+from pidexd.core.text import count, display_path
+from pidexd.records.run import OUTPUT_FOLDER, ChangeKind, FenceReport, Violation
+from pidexd.workspace.base import is_within
+
+MAX_LISTED_VIOLATIONS = 200
+
+_PROTECTED_FOLDERS = (OUTPUT_FOLDER, "wiki")
+_GIT_HOUSEKEEPING = re.compile(
+    r"(?:^|/)\.git/(?:(?:modules/.+|worktrees/[^/]+)/)?"
+    r"(?:index(?:\.lock)?|sharedindex\.\w+|fsmonitor--daemon(?:\.ipc|/.*)|lfs/tmp/.*)\Z"
+)
+# Installed packages may be called `target` or `build`, or hold folders of those names.
+_DEPENDENCY_FOLDERS = frozenset({"node_modules", "site-packages", "vendor"})
+_ALWAYS_A_CACHE = re.compile(r"^(?:\..*(?:cache|vite|vite-temp)|__pycache__)\Z")
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    kind: ChangeKind
+    # Lets a deletion and a creation be recognised as one move.
+    size: int | None = None
+
+
+@dataclass(frozen=True)
+class Rules:
+    artifact: str
+    cache_paths: tuple[str, ...]
+    # Whether the fence threw the lane's writes away.
+    discards: bool
+    # Folders that the agent program renames by itself, as (old, new).
+    housekeeping_moves: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class GitFacts:
+    """Which of the paths in question were tracked, and which ignored, before the lane ran."""
+
+    tracked: Collection[str] = ()
+    ignored: Collection[str] = ()
+
+
+@dataclass
+class Judgement:
+    violations: list[Change] = field(default_factory=list)
+    discarded: list[Change] = field(default_factory=list)
+
+    def report(self, backend: str, warnings: Iterable[str] = ()) -> FenceReport:
+        report = FenceReport(
+            backend=backend,
+            violations=[
+                Violation(path=display_path(change.path), change=change.kind)
+                for change in self.violations[:MAX_LISTED_VIOLATIONS]
+            ],
+            violation_count=len(self.violations),
+            warnings=list(warnings),
+        )
+        if self.discarded:
+            what = count(len(self.discarded), "new ignored file")
+            report.warnings.append(f"the fence discarded {what}: {list_paths(self.discarded)}")
+        return report
+
+
+def list_paths(changes: Sequence[Change], most: int = 5) -> str:
+    named = ", ".join(display_path(change.path) for change in changes[:most])
+    return named + (f" and {len(changes) - most:,} more" if len(changes) > most else "")
+
+
+@functools.lru_cache(maxsize=8)
+def _cache_spec(patterns: tuple[str, ...]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(patterns)
+
+
+def is_protected(path: str) -> bool:
+    return path.partition("/")[0] in _PROTECTED_FOLDERS or ".git" in path.split("/")
+
+
+def is_cache(path: str, cache_paths: tuple[str, ...]) -> bool:
+    """Whether the path is on the list of caches and build output, were it untracked."""
+    spec = _cache_spec(cache_paths)
+    if is_protected(path) or not spec.match_file(path):
+        return False
+    parts = path.split("/")
+    inside = next((i for i, part in enumerate(parts) if part in _DEPENDENCY_FOLDERS), None)
+    if inside is None or any(_ALWAYS_A_CACHE.match(part) for part in parts[inside:]):
+        return True
+    # A cache that holds the dependencies, such as .tox, or a pattern that names their folder.
+    holds_them = inside > 0 and spec.match_file("/".join(parts[:inside]) + "/")
+    naming_them = tuple(pattern for pattern in cache_paths if parts[inside] in pattern)
+    return holds_them or _cache_spec(naming_them).match_file(path)
+
+
+def in_question(changes: Iterable[Change], rules: Rules) -> list[Change]:
+    """The changes left once the artifact and all housekeeping are taken out."""
+    left = [
+        change
+        for change in changes
+        # What a lane puts at or under its artifact's path is judged as an artifact.
+        if not is_within(change.path, rules.artifact) and not _is_git_housekeeping(change.path)
+    ]
+    for old, new in rules.housekeeping_moves:
+        gone = {_below(c, old) for c in left if c.kind == "deleted"}
+        moved = gone & {_below(c, new) for c in left if c.kind == "created"} - {None}
+        left = [c for c in left if _below(c, old) not in moved and _below(c, new) not in moved]
+    return left
+
+
+def _is_git_housekeeping(path: str) -> bool:
+    return bool(_GIT_HOUSEKEEPING.search(path)) and not re.search("/(refs|hooks)/", path)
+
+
+def _below(change: Change, folder: str) -> tuple[str, int | None] | None:
+    return (change.path[len(folder) :], change.size) if is_within(change.path, folder) else None
+
+
+def judge(changes: Iterable[Change], rules: Rules, facts: GitFacts) -> Judgement:
+    judgement = Judgement()
+    for change in sorted(in_question(changes, rules), key=lambda change: change.path):
+        untracked = change.path not in facts.tracked
+        if untracked and is_cache(change.path, rules.cache_paths):
+            continue
+        is_litter = (
+            untracked
+            and change.kind == "created"
+            and change.path in facts.ignored
+            and not is_protected(change.path)
+        )
+        if is_litter and rules.discards:
+            judgement.discarded.append(change)
+        else:
+            judgement.violations.append(change)
+    return judgement

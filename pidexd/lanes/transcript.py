@@ -1,0 +1,66 @@
+"""A lane's log on disk: redacted, printable and capped. It keeps the start and the end."""
+
+import contextlib
+import os
+import re
+
+from pidexd.core.capture import Tail, WholeLines
+from pidexd.core.redact import redact
+from pidexd.core.text import printable
+
+_LONGEST_LINE = 16 * 1024
+_KEY_EDGE = re.compile(r"-----(BEGIN|END) [A-Z ]{0,30}PRIVATE KEY")
+_CUT_WORD = re.compile(r"\S{1,300}(?= \[[\d,]+ more bytes on this line\]$)")
+
+
+class Transcript:
+    def __init__(self, path: str, limit: int) -> None:
+        self._path = path
+        self._end = Tail(limit // 4)
+        self._room = limit - limit // 4 - 100
+        with contextlib.suppress(OSError):
+            self._room -= os.path.getsize(path)
+        self._streams = {name: WholeLines(_LONGEST_LINE) for name in ("stdout", "stderr")}
+        self._inside_key = False
+
+    def write(self, stream: str, chunk: bytes) -> None:
+        self._add(self._streams[stream].feed(chunk))
+
+    def close(self) -> None:
+        for lines in self._streams.values():
+            self._add(lines.finish())
+        if self._end.dropped:
+            self._append(f"\n[{self._end.dropped:,} bytes left out]\n".encode())
+        self._append(self._clean(self._end.value()))
+
+    def _add(self, block: bytes) -> None:
+        if self._room > 0 and block:
+            fits = block.rfind(b"\n", 0, self._room) + 1
+            cleaned = self._clean(block[:fits])[: self._room]
+            self._append(cleaned)
+            self._room = self._room - max(fits, len(cleaned)) if fits == len(block) else 0
+            block = block[fits:]
+        self._end.add(block)
+
+    def _clean(self, block: bytes) -> bytes:
+        text = printable(block.decode("utf-8", "replace"))
+        # A key's lines may arrive one at a time, and the redactor knows it by its first.
+        if self._inside_key and text:
+            text = f"-----BEGIN PRIVATE KEY-----{text}"
+        if edges := _KEY_EDGE.findall(text):
+            self._inside_key = edges[-1] == "BEGIN"
+        text = redact(text)
+        if " more bytes on this line]" in text:
+            # The cut may have gone through a secret.
+            text = "\n".join(
+                line[:-400] + _CUT_WORD.sub("…", line[-400:]) for line in text.split("\n")
+            )
+        return text.encode()
+
+    def _append(self, data: bytes) -> None:
+        # A log that cannot be written is no reason to lose the review.
+        with contextlib.suppress(OSError):
+            if data:
+                os.makedirs(os.path.dirname(self._path), exist_ok=True)
+                with open(self._path, "ab") as file:
+                    file.write(data)

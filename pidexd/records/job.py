@@ -1,0 +1,36 @@
+"""Everything that one lane needs. It holds no open handle, so it could cross to another machine."""
+
+from pydantic import BaseModel, ConfigDict
+
+from pidexd.records.run import LaneRole
+
+
+class LaneJob(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    # Unique, and the same after a restart, so that what an attempt left behind can be found.
+    name: str
+    role: LaneRole
+    workspace: str
+    artifact: str
+    # False for a trial call, which needs no artifact and leaves none.
+    publish: bool = True
+    prompt: str
+    inputs: list[str] = []
+    environment: dict[str, str]
+
+    runner: str
+    # The command runner's whole command; for an agent program, the program and extra arguments.
+    command: list[str]
+    model: str
+    effort: str
+    tools: list[str] | None = None
+
+    timeout_seconds: float
+    grace_seconds: float
+    transcript: str
+    cache_paths: list[str]
+    max_artifact_bytes: int
+    max_transcript_bytes: int
+    max_scratch_bytes: int
+    max_manifest_files: int

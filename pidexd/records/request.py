@@ -1,0 +1,118 @@
+"""What a caller asks for. Every entry point builds one of these."""
+
+import posixpath
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from pidexd.core.errors import UsageError
+from pidexd.core.validation import describe_errors
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _refuse_controls(value: str) -> str:
+    if any(character < " " for character in value):
+        raise ValueError("it may not hold a control character")
+    return value
+
+
+def _absolute(value: str) -> str:
+    if not posixpath.isabs(value):
+        raise ValueError("it must be an absolute path")
+    return value
+
+
+Trigger = Annotated[Literal["after-plan", "after-implementation"], BeforeValidator(_lower)]
+ProjectMode = Annotated[
+    Literal["host-direct", "hardened-pipeline", "project-pipeline"], BeforeValidator(_lower)
+]
+Name = Annotated[str, Field(min_length=1, max_length=300), AfterValidator(_refuse_controls)]
+PathText = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_refuse_controls)]
+AbsolutePath = Annotated[PathText, AfterValidator(_absolute)]
+
+
+class Request(BaseModel):
+    # A misspelt `primary_artifact` must not turn into a review without the primary.
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_absent(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            raise ValueError("the request must be a JSON object")
+        return {key: value for key, value in values.items() if value is not None}
+
+
+class ReviewRequest(Request):
+    project: AbsolutePath | None = Field(None, description="Not needed in project-pipeline mode.")
+    project_id: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$")
+    project_run_id: Name | None = None
+    trigger: Trigger
+    project_mode: ProjectMode = "host-direct"
+    task: str | None = Field(None, description="The user's own words.")
+    primary_artifact: PathText | None = Field(None, description="A file under agents.output/.")
+    await_primary: bool = False
+    inputs: list[PathText] = Field([], max_length=200, description="The plan, or evidence.")
+    base: Name | None = Field(None, description="The git revision that the change starts from.")
+    next_phase: Name | None = None
+    pipeline_id: Name | None = None
+    plan_key: Name | None = None
+    idempotency_key: Name | None = None
+    lanes: list[Name] = Field(
+        [], max_length=256, description="PROVIDER/MODEL pairs, in place of the configured lanes."
+    )
+    require_lanes: int = Field(0, ge=0, description="Block unless this many lanes succeed.")
+
+    @field_validator("lanes")
+    @classmethod
+    def _check_lanes(cls, lanes: list[str]) -> list[str]:
+        for lane in lanes:
+            provider, _, model = lane.partition("/")
+            if not provider.strip() or not model.strip() or ":" in provider:
+                raise ValueError(f"{lane!r} is not PROVIDER/MODEL")
+        return list(dict.fromkeys(lanes))
+
+    @field_validator("base")
+    @classmethod
+    def _check_base(cls, base: str) -> str:
+        if base.startswith("-"):
+            raise ValueError("a revision may not start with a dash")
+        return base
+
+    @model_validator(mode="after")
+    def _check_project(self) -> Self:
+        if self.project_mode == "project-pipeline" and not self.project_id:
+            raise ValueError("project_id: this field is required in project-pipeline mode")
+        if self.project_mode != "project-pipeline" and not self.project:
+            raise ValueError("project: this field is required")
+        return self
+
+
+class PrimaryRequest(Request):
+    primary_artifact: PathText
+
+
+class LaneTestRequest(Request):
+    lane: Name
+    project: AbsolutePath | None = None
+
+
+def parse_request(model: type[Model], values: object) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise UsageError(describe_errors(error)) from None

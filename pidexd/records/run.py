@@ -1,0 +1,165 @@
+"""The run object. It is stored and served as it stands here, so fields are only ever added."""
+
+import secrets
+import time
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from pidexd.core.clock import timestamp
+from pidexd.records.finding import Finding
+
+OUTPUT_FOLDER = "agents.output"
+ARTIFACT_FOLDER = f"{OUTPUT_FOLDER}/parallel-agents"
+
+FENCE_VIOLATION = "write-fence-violation"
+FENCE_FAILED = "write-fence-manifest-failed"
+FENCE_ERRORS = (FENCE_VIOLATION, FENCE_FAILED)
+
+RunKind = Literal["review", "batch", "test"]
+RunState = Literal["queued", "running", "waiting-for-primary", "adjudicating", "finished"]
+Gate = Literal["continue", "needs-correction", "blocked", "cancelled"]
+SkipReason = Literal[
+    "disabled", "no-eligible-lanes", "minimal-run", "no-diff", "docs-only", "primary-failed"
+]
+LaneRole = Literal["secondary", "merge", "task"]
+LaneStatus = Literal["queued", "running", "success", "failed", "skipped", "cancelled"]
+ChangeKind = Literal["created", "modified", "deleted", "mode-changed"]
+
+
+class Violation(BaseModel):
+    path: str
+    change: ChangeKind
+
+
+class FenceReport(BaseModel):
+    backend: str | None = None
+    violations: list[Violation] = Field([], description="At most the first 200.")
+    violation_count: int = 0
+    warnings: list[str] = []
+    preview: str | None = Field(None, description="A short diff of what the lane tried to change.")
+
+
+class LaneOutcome(BaseModel):
+    """What one execution of a lane came to."""
+
+    status: LaneStatus = "queued"
+    error: str | None = None
+    warning_type: str | None = None
+    message: str | None = None
+    artifact: str | None = Field(None, description="Null until it is published.")
+    verdict: str | None = None
+    route_to: str | None = None
+    routing_reason: str | None = None
+    routing_recovered: bool = False
+    exit_code: int | None = None
+    duration_ms: int | None = None
+    fence: FenceReport = FenceReport()
+
+
+class Lane(LaneOutcome):
+    lane_id: str
+    key: str = Field(description="Names the lane's log within its run.")
+    role: LaneRole = "secondary"
+    agent: str
+    provider: str
+    model: str
+    effort: str = "medium"
+    timeout_seconds: float = 600
+    assigned_artifact: str
+    attempts: int = 0
+    started_at: str | None = None
+    finished_at: str | None = None
+    archive_context_file: str | None = None
+    archive_sync_status: str | None = None
+
+    @property
+    def unfinished(self) -> bool:
+        return self.status in ("queued", "running")
+
+    def take(self, outcome: LaneOutcome) -> None:
+        for name in LaneOutcome.model_fields:
+            setattr(self, name, getattr(outcome, name))
+        self.finished_at = timestamp()
+
+    def end(self, status: LaneStatus, message: str, error: str | None = None) -> None:
+        self.take(LaneOutcome(status=status, message=message, error=error, fence=self.fence))
+
+
+class Subject(BaseModel):
+    """What was reviewed."""
+
+    kind: Literal["plan", "diff", "patch", "workspace"]
+    base: str | None = None
+    base_source: str | None = Field(
+        None, description="request, pipeline-start, merge-base, previous-commit or no-commit."
+    )
+    head: str | None = None
+    files: list[str] = Field([], description="At most the first 500 changed files.")
+    file_count: int = 0
+    inputs: list[str] = []
+
+
+class Primary(BaseModel):
+    """The pipeline's own review, which the lanes give a second opinion on."""
+
+    state: Literal["awaited", "ready"]
+    artifact: str | None = None
+    verdict: str | None = None
+    route_to: str | None = None
+
+    @property
+    def rejected(self) -> bool:
+        return self.verdict in ("REJECTED", "BLOCKED")
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+
+
+class Run(BaseModel):
+    run_id: str = Field(default_factory=new_run_id)
+    kind: RunKind = "review"
+    project: str
+    trigger: str
+    project_mode: str = "host-direct"
+    pipeline_id: str | None = None
+    plan_key: str | None = None
+    project_id: str | None = None
+    project_run_id: str | None = None
+    state: RunState = "queued"
+    gate: Gate | None = None
+    skipped: SkipReason | None = None
+    reviewed: bool = False
+    error: str | None = None
+    message: str | None = Field(None, description="Why the run ended as it did.")
+    route_to: str | None = None
+    merge_artifact: str | None = None
+    fence: str | None = Field(None, description="The backend that guarded the run.")
+    warnings: list[str] = []
+    config_errors: list[str] = []
+    task_checked: bool = Field(False, description="Whether the user's own words were at hand.")
+    subject: Subject | None = None
+    primary: Primary | None = None
+    lanes: list[Lane] = []
+    adjudicator: Lane | None = None
+    findings: list[Finding] = []
+    previous_run_id: str | None = Field(None, description="The pipeline's previous round.")
+    gone_findings: list[Finding] = Field([], description="That round's findings that have gone.")
+    resumes: int = Field(0, description="How often it was taken up again after a restart.")
+    created_at: str = Field(default_factory=timestamp)
+    finished_at: str | None = None
+
+    @property
+    def project_key(self) -> str:
+        """Every Project Sandbox calls its project /workspace, so the id tells them apart."""
+        in_sandbox = self.project_mode == "project-pipeline"
+        return (in_sandbox and self.project_id) or self.project
+
+    @property
+    def all_lanes(self) -> list[Lane]:
+        return [*self.lanes, self.adjudicator] if self.adjudicator else self.lanes
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)

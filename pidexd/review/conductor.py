@@ -1,0 +1,240 @@
+"""Take a review from its request to its gate. Each step can be repeated after a restart."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+import anyio
+
+from pidexd.config.lanes import AGENT_FOR_TRIGGER
+from pidexd.config.places import Places
+from pidexd.config.routes import Route, load_route
+from pidexd.config.settings import Settings
+from pidexd.core.clock import timestamp
+from pidexd.core.errors import ConfigError, UsageError
+from pidexd.core.redact import safe_message
+from pidexd.core.text import decode
+from pidexd.findings.policy import decide
+from pidexd.findings.table import apply_rulings
+from pidexd.lanes.site import Site
+from pidexd.records.job import LaneJob
+from pidexd.records.request import ReviewRequest
+from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run
+from pidexd.review import gate
+from pidexd.review.evidence import Reviews, check_findings, load_reviews, redacted
+from pidexd.review.material import Material, gather
+from pidexd.review.merge_document import built_in_merge, completed_merge
+from pidexd.review.order import ReviewOrder
+from pidexd.review.planning import BUILT_IN, plan_adjudicator
+from pidexd.review.primary import read_primary
+from pidexd.review.prompting import Prompts
+from pidexd.runs.active import ActiveRun, Ending
+from pidexd.runs.dispatcher import Dispatcher
+from pidexd.runs.jobs import make_job
+from pidexd.runs.journal import Journal
+from pidexd.store.dismissals import Dismissals
+
+_PRIMARY_POLL_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class ReviewConductor:
+    places: Places
+    settings: Callable[[], Settings]
+    journal: Journal
+    dispatcher: Dispatcher
+    dismissals: Dismissals
+    open_site: Callable[[Run], Awaitable[Site]]
+    # A burst of requests must not become a burst of git processes.
+    planning: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(4, fast_acquire=True))
+
+    async def conduct(self, active: ActiveRun) -> Ending:
+        return await _Review(self, active, await self.open_site(active.run)).conduct()
+
+
+class _Review:
+    _material: Material
+
+    def __init__(self, parts: ReviewConductor, active: ActiveRun, site: Site) -> None:
+        self._parts = parts
+        self._active = active
+        self._run = active.run
+        self._site = site
+        self._settings = parts.settings()
+
+    @property
+    def _order(self) -> ReviewOrder:
+        """Read anew each time, since a request that joins the run may add to it."""
+        return ReviewOrder.model_validate_json(self._active.request)
+
+    @property
+    def _request(self) -> ReviewRequest:
+        return self._order.request
+
+    async def conduct(self) -> Ending:
+        run = self._run
+        untouched = not any(lane.attempts for lane in run.lanes)
+        if untouched and await self._primary_rejected():
+            return gate.unreviewed(run, self._request, "primary-failed", gate.PRIMARY_REJECTED)
+        async with self._parts.planning:
+            self._material = await gather(
+                run, self._order, self._site.workspace, self._parts.places, self._settings
+            )
+        run.subject = run.subject or self._material.subject
+        if untouched and self._material.skip:
+            return gate.unreviewed(run, self._request, *self._material.skip)
+        # Read before any lane runs: their price is wasted if nobody can merge them.
+        route = self._adjudicator_route()
+        await self._site.prepare(run)
+
+        if self._site.waits_for_primary:
+            if missing := await self._await_primary():
+                return missing
+            if untouched and await self._primary_rejected():
+                return gate.unreviewed(run, self._request, "primary-failed", gate.PRIMARY_REJECTED)
+        await self._run_lanes()
+        return await self._conclude(route)
+
+    async def _conclude(self, route: Route | None) -> Ending:
+        run = self._run
+        run.reviewed = any(lane.status == "success" for lane in run.lanes)
+        blocked = gate.blocked_by_lanes(run.lanes) or gate.too_few_lanes(run, self._request)
+        blocked = blocked or await self._await_primary()
+        if not run.reviewed:
+            if all(lane.status == "skipped" for lane in run.lanes):
+                why = "every lane is cooling down"
+                return gate.unreviewed(run, self._request, "no-eligible-lanes", why)
+            return blocked or gate.unreviewed(run, self._request, None, "every lane failed")
+
+        run.state = run.state if blocked else "adjudicating"
+        workspace, parts = self._site.workspace, self._parts
+        try:
+            reviews = await load_reviews(run, workspace, self._settings.limits.artifact_kb * 1024)
+        except gate.UnmergeableError:
+            if blocked:
+                return blocked
+            raise
+        await check_findings(
+            run, reviews, self._material, workspace, parts.journal.store, parts.dismissals
+        )
+        return blocked or await self._adjudicate(route, reviews)
+
+    def _adjudicator_route(self) -> Route | None:
+        try:
+            return load_route(self._parts.places, AGENT_FOR_TRIGGER[self._run.trigger])
+        except ConfigError as error:
+            self._run.config_errors.append(error.message)
+            raise gate.UnmergeableError(error.message) from None
+
+    async def _primary_rejected(self) -> bool:
+        primary = self._run.primary
+        if primary and primary.state == "ready" and primary.verdict is None:
+            self._run.primary = primary = await read_primary(self._site.workspace, primary)
+        return primary is not None and primary.rejected
+
+    async def _await_primary(self) -> Ending | None:
+        run, patience = self._run, self._settings.primary_wait_seconds
+        if run.primary and run.primary.state == "awaited":
+            run.state = "waiting-for-primary"
+            await self._parts.journal.commit("run.changed", run)
+            with anyio.move_on_after(patience):
+                while not await self._primary_is_ready():
+                    with anyio.move_on_after(_PRIMARY_POLL_SECONDS):
+                        await self._active.news.wait()
+            if run.primary.state == "awaited":
+                message = f"the primary review did not arrive within {patience:g} s"
+                return Ending("blocked", f"{message} (primary_wait_seconds)", "primary-missing")
+            run.state = "running"
+        await self._primary_rejected()
+        return None
+
+    async def _primary_is_ready(self) -> bool:
+        """Handed in, or named in advance and now ending in a verdict."""
+        awaited = self._run.primary
+        if awaited and awaited.state == "awaited" and awaited.artifact:
+            try:
+                found = await read_primary(self._site.workspace, awaited)
+            except UsageError:
+                found = awaited
+            if found.verdict and self._run.primary is awaited:
+                self._run.primary = found.model_copy(update={"state": "ready"})
+        return self._run.primary is None or self._run.primary.state == "ready"
+
+    def _prompts(self) -> Prompts:
+        room = self._settings.limits.inline_kb * 1024
+        return Prompts(self._run, self._request, self._material, self._parts.places.prompts, room)
+
+    def _job(self, lane: Lane, prompt: str, inputs: Sequence[str]) -> LaneJob:
+        root, places = self._site.workspace.root, self._parts.places
+        return make_job(
+            self._run, lane, places, self._settings, workspace=root, prompt=prompt, inputs=inputs
+        )
+
+    async def _run_lanes(self) -> None:
+        dispatcher, request, prompts = self._parts.dispatcher, self._request, self._prompts()
+
+        async def run_lane(lane: Lane) -> None:
+            job = self._job(lane, prompts.for_lane(lane), request.inputs)
+            await dispatcher.run(
+                self._active, self._site, lane, job, heed_cooldown=not request.lanes
+            )
+            await dispatcher.record(self._active, self._site, lane)
+
+        async with anyio.create_task_group() as lanes:
+            for lane in self._run.lanes:
+                lanes.start_soon(run_lane, lane, name=lane.lane_id)
+
+    async def _adjudicate(self, route: Route | None, reviews: Reviews) -> Ending:
+        run, dispatcher = self._run, self._parts.dispatcher
+        adjudicator = run.adjudicator = run.adjudicator or plan_adjudicator(run, route or BUILT_IN)
+        if (adjudicator.provider, adjudicator.model) == (BUILT_IN.provider, BUILT_IN.model):
+            await self._merge_by_default_policy(adjudicator, reviews)
+        else:
+            prompt = self._prompts().for_adjudicator(adjudicator, reviews.artifacts)
+            job = self._job(adjudicator, prompt, list(reviews.artifacts))
+            await dispatcher.run(self._active, self._site, adjudicator, job, heed_cooldown=False)
+            if adjudicator.status == "success":
+                await self._complete_merge(adjudicator, job.max_artifact_bytes)
+        if adjudicator.status == "success":
+            run.merge_artifact = adjudicator.artifact
+        await dispatcher.record(self._active, self._site, adjudicator)
+        return gate.from_merge(adjudicator, self._request)
+
+    async def _merge_by_default_policy(self, adjudicator: Lane, reviews: Reviews) -> None:
+        run, request = self._run, self._request
+        adjudicator.started_at = timestamp()
+        decision = decide(reviews.opinions, run.findings)
+        run.findings = redacted(decision.findings)
+        if not decision.approved:
+            verdict, route = "REJECTED", gate.route_on_rejection(request, run.primary)
+        else:
+            remarks = any(finding.disposition == "accepted" for finding in run.findings)
+            verdict = "APPROVED_WITH_COMMENTS" if remarks else "APPROVED"
+            route = gate.route_on_approval(request, run.primary)
+        merged = adjudicator.model_copy()
+        merged.take(
+            LaneOutcome(
+                status="success",
+                artifact=adjudicator.assigned_artifact,
+                verdict=verdict,
+                route_to=route,
+                routing_reason=safe_message(decision.reason),
+                exit_code=0,
+                duration_ms=0,
+                fence=FenceReport(backend=run.fence),
+            )
+        )
+        await self._publish_merge(adjudicator, built_in_merge(run, merged))
+        adjudicator.take(merged)
+
+    async def _complete_merge(self, adjudicator: Lane, limit: int) -> None:
+        path = adjudicator.assigned_artifact
+        text = decode((await self._site.workspace.read([path], 2 * limit)).get(path, b""))
+        self._run.findings = apply_rulings(self._run.findings, text)
+        completed = completed_merge(text, self._run, adjudicator)
+        if completed != text:
+            await self._publish_merge(adjudicator, completed)
+
+    async def _publish_merge(self, adjudicator: Lane, text: str) -> None:
+        async with self._site.turn():
+            data = text.encode("utf-8", "replace")
+            await self._site.workspace.publish(adjudicator.assigned_artifact, data, replace=True)

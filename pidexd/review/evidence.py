@@ -1,0 +1,86 @@
+"""Load the reviews and the source that they cite, and check the one against the other."""
+
+import functools
+from dataclasses import dataclass
+
+import anyio.to_thread
+
+from pidexd.core.redact import redact_all
+from pidexd.core.text import decode
+from pidexd.findings.assess import Sources, assess, cited_paths
+from pidexd.findings.policy import Opinion
+from pidexd.findings.reader import read_findings
+from pidexd.records.finding import PRIMARY_SOURCE, Finding
+from pidexd.records.run import Run
+from pidexd.review.gate import UnmergeableError
+from pidexd.review.material import Material
+from pidexd.store.dismissals import Dismissals
+from pidexd.store.runs import RunStore
+from pidexd.workspace.base import Workspace
+
+_LONGEST_SOURCE = 4 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Reviews:
+    opinions: list[Opinion]
+    # Each artifact's text, by path.
+    artifacts: dict[str, str]
+
+
+def redacted(findings: list[Finding]) -> list[Finding]:
+    """A reviewer who finds a key in the source tends to quote it."""
+    return [Finding.model_validate(redact_all(finding.model_dump())) for finding in findings]
+
+
+async def load_reviews(run: Run, workspace: Workspace, limit: int) -> Reviews:
+    authors = [(la.lane_id, la.verdict, la.artifact) for la in run.lanes if la.status == "success"]
+    if run.primary and (run.primary.artifact or run.primary.verdict):
+        authors.insert(0, (PRIMARY_SOURCE, run.primary.verdict, run.primary.artifact))
+    paths = [path for _, _, path in authors if path]
+    found = await workspace.read(paths, limit)
+    if missing := [path for path in paths if path not in found]:
+        raise UnmergeableError(f"{missing[0]} was removed before it could be merged")
+
+    def read() -> Reviews:
+        texts = {path: decode(found[path]) for path in paths}
+        opinions = [
+            Opinion(source, verdict, read_findings(texts.get(path or "", ""), source))
+            for source, verdict, path in authors
+        ]
+        return Reviews(opinions, texts)
+
+    return await anyio.to_thread.run_sync(read)
+
+
+async def check_findings(
+    run: Run,
+    reviews: Reviews,
+    material: Material,
+    workspace: Workspace,
+    store: RunStore,
+    dismissals: Dismissals,
+) -> None:
+    """Set the run's findings, and how they compare with the round before."""
+    readings = [opinion.reading for opinion in reviews.opinions]
+    for opinion in reviews.opinions:
+        if opinion.reading.omitted:
+            run.warn(f"{opinion.source}: {opinion.reading.omitted:,} lesser findings were left out")
+    previous = store.previous_round(run)
+    # With no pipeline to tie them, a review follows on from the last only if that one sent it back.
+    if previous and not run.pipeline_id and previous.gate != "needs-correction":
+        previous = None
+    run.previous_run_id = previous.run_id if previous else None
+    earlier = previous.findings if previous else []
+    if not earlier and not any(reading.findings for reading in readings):
+        return
+    cited = await workspace.read(
+        sorted(cited_paths(readings, workspace.root, material.diff)), _LONGEST_SOURCE
+    )
+    files = {path: decode(data) for path, data in cited.items()}
+    dismissed = {item.fingerprint: item.reason for item in dismissals.listed(run.project_key)}
+    sources = Sources(workspace.root, files, material.diff, material.documents)
+    assessment = await anyio.to_thread.run_sync(
+        functools.partial(assess, readings, sources, dismissed=dismissed, previous=earlier)
+    )
+    run.findings, run.gone_findings = redacted(assessment.findings), assessment.gone

@@ -1,0 +1,90 @@
+"""From what lanes, the primary and the merge came to, to a run's gate."""
+
+from pidexd.core.errors import PidexdError
+from pidexd.core.text import count
+from pidexd.records.request import ReviewRequest
+from pidexd.records.routing import APPROVING
+from pidexd.records.run import FENCE_ERRORS, Lane, Primary, Run, SkipReason
+from pidexd.runs.active import Ending
+
+NEEDS_CORRECTION = "parallel-review-needs-correction"
+ADJUDICATION_FAILED = "parallel-adjudication-failed"
+PRIMARY_REJECTED = "the primary has already rejected"
+
+FORWARD = {
+    "after-plan": ("pidex-implementer", "pidex-designer"),
+    "after-implementation": ("pidex-security", "pidex-qa"),
+}
+CORRECTION = {"after-plan": "pidex-planner", "after-implementation": "pidex-implementer"}
+ESCALATIONS = ("user", "pidex-analyst", "pidex-architect")
+
+
+class UnmergeableError(PidexdError):
+    code = ADJUDICATION_FAILED
+
+
+def forward_routes(request: ReviewRequest) -> tuple[str, ...]:
+    return (request.next_phase.lower(),) if request.next_phase else FORWARD[request.trigger]
+
+
+def route_on_approval(request: ReviewRequest, primary: Primary | None) -> str:
+    """The primary's own route. A request's `next_phase` says which way is forward."""
+    forward = forward_routes(request)
+    route = primary.route_to if primary else None
+    if route in (None, "orchestrator") or (
+        request.next_phase and route in FORWARD[request.trigger]
+    ):
+        return forward[0]
+    return route or forward[0]
+
+
+def route_on_rejection(request: ReviewRequest, primary: Primary | None) -> str:
+    if primary and primary.route_to in ESCALATIONS:
+        return primary.route_to or ""
+    return CORRECTION[request.trigger]
+
+
+def blocked_by_lanes(lanes: list[Lane]) -> Ending | None:
+    for error in (*FENCE_ERRORS, "interrupted"):
+        for lane in lanes:
+            if lane.error == error:
+                return Ending("blocked", f"{lane.lane_id}: {lane.message}", error)
+    return None
+
+
+def too_few_lanes(run: Run, request: ReviewRequest) -> Ending | None:
+    succeeded = sum(lane.status == "success" for lane in run.lanes)
+    if succeeded >= request.require_lanes:
+        return None
+    message = f"{count(succeeded, 'lane')} succeeded, of {request.require_lanes} required"
+    return Ending("blocked", message, "too-few-lanes")
+
+
+def unreviewed(run: Run, request: ReviewRequest, skipped: SkipReason | None, why: str) -> Ending:
+    """No second opinion was had, so the primary's stands."""
+    if short := too_few_lanes(run, request):
+        return Ending("blocked", f"{short.message}: {why}", short.error, skipped=skipped)
+    primary = run.primary
+    if primary and primary.rejected:
+        why = why if skipped == "primary-failed" else f"the primary rejected, and {why}"
+        route = route_on_rejection(request, primary)
+        return Ending("needs-correction", why, route_to=route, skipped=skipped)
+    return Ending("continue", why, route_to=primary.route_to if primary else None, skipped=skipped)
+
+
+def from_merge(adjudicator: Lane, request: ReviewRequest) -> Ending:
+    if blocked := blocked_by_lanes([adjudicator]):
+        return blocked
+    if adjudicator.status != "success":
+        message = f"the adjudicator failed: {adjudicator.message}"
+        return Ending("blocked", message, ADJUDICATION_FAILED)
+    route, verdict = adjudicator.route_to, adjudicator.verdict
+    reason = adjudicator.routing_reason or f"the merge says {verdict}"
+    goes_forward = route in forward_routes(request)
+    if verdict in APPROVING and goes_forward:
+        return Ending("continue", reason, route_to=route)
+    if verdict in APPROVING:
+        reason = f"the merge routes to {route}, which is not forward: {reason}"
+    # A caller that only follows route_to must not be sent forward by a rejection.
+    route = CORRECTION[request.trigger] if goes_forward else route
+    return Ending("needs-correction", reason, NEEDS_CORRECTION, route_to=route)

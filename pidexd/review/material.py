@@ -1,0 +1,95 @@
+"""Gather what is under review: the diff, the plan and any evidence."""
+
+import os
+from dataclasses import dataclass, field
+
+from pidexd.config.places import Places
+from pidexd.config.settings import Settings
+from pidexd.core.errors import UsageError
+from pidexd.core.text import display_path
+from pidexd.fence.policy import is_cache
+from pidexd.records.run import Run, SkipReason, Subject
+from pidexd.review.order import ReviewOrder
+from pidexd.review.skips import is_docs_only
+from pidexd.workspace.base import Workspace, is_within
+from pidexd.workspace.diff import MAX_DIFF_BYTES, DiffReader, Start
+from pidexd.workspace.git import NotARepositoryError
+from pidexd.workspace.patches import as_text, is_patch, split_patch
+
+_LISTED_FILES = 500
+
+
+@dataclass
+class Material:
+    subject: Subject
+    diff: str = ""
+    # The inputs that are text and no patch, by path.
+    documents: dict[str, str] = field(default_factory=dict)
+    skip: tuple[SkipReason, str] | None = None
+
+
+async def gather(
+    run: Run, order: ReviewOrder, workspace: Workspace, places: Places, settings: Settings
+) -> Material:
+    request = order.request
+    try:
+        read = await workspace.read_inputs(request.inputs, MAX_DIFF_BYTES)
+    except UsageError:
+        if run.subject is None:
+            raise
+        # Resumed: finished lanes are kept, and the others report the missing input themselves.
+        read = {}
+    texts = {
+        display_path(path): text
+        for path, data in read.items()
+        if (text := as_text(data)) is not None
+    }
+    inputs = list(map(display_path, read))
+    if request.trigger == "after-plan":
+        if not inputs:
+            run.warn("no plan was named, so the lanes were told to find it under agents.output/")
+        return Material(Subject(kind="plan", inputs=inputs), documents=texts)
+
+    patches = [texts.pop(path) for path in list(texts) if is_patch(path, texts[path])]
+    if any(patch.strip() for patch in patches):
+        truncated = any(len(data) >= MAX_DIFF_BYTES for data in read.values())
+        material = Material(Subject(kind="patch", inputs=inputs), "\n".join(patches), texts)
+        return _with_files(material, truncated)
+
+    reader = _diff_reader(workspace, places, settings)
+    try:
+        if run.subject and run.subject.base:
+            known = run.subject
+            diff = await reader.since(known.base or "", known.base_source or "", known.head)
+        else:
+            diff = await reader.read(
+                Start(request.base, order.pipeline_head, order.pipeline_started_at)
+            )
+    except NotARepositoryError:
+        run.warn("the project is not a git repository, so all of it is under review")
+        return Material(Subject(kind="workspace", inputs=inputs), documents=texts)
+    subject = Subject(
+        kind="diff", base=diff.base, base_source=diff.base_source, head=diff.head, inputs=inputs
+    )
+    return _with_files(Material(subject, diff.text, texts), diff.truncated)
+
+
+def _diff_reader(workspace: Workspace, places: Places, settings: Settings) -> DiffReader:
+    caches = (*settings.cache_paths, *settings.extra_cache_paths)
+    own = [path for path in places.written_by_pidexd() if is_within(path, workspace.root)]
+    return DiffReader(
+        workspace,
+        is_noise=lambda path: is_cache(path, caches),
+        left_out=[os.path.relpath(path, workspace.root) for path in own],
+    )
+
+
+def _with_files(material: Material, truncated: bool) -> Material:
+    files = split_patch(material.diff)
+    material.subject.files = sorted(files)[:_LISTED_FILES]
+    material.subject.file_count = len(files)
+    if not material.diff.strip():
+        material.skip = "no-diff", "there is no change to review"
+    elif files and not truncated and is_docs_only(files):
+        material.skip = "docs-only", "the change touches only docs, a changelog or a version"
+    return material

@@ -1,0 +1,66 @@
+"""Write the built-in merge artifact, and complete an adjudicator's."""
+
+from pidexd.findings.table import has_table, render_details, render_table
+from pidexd.records.routing import inert, read_routing, render_routing
+from pidexd.records.run import Lane, Run
+
+
+def list_lanes(run: Run) -> str:
+    """A list, because PIDEX's dashboard would read a second table's rows as findings."""
+    lines = [f"- `{inert(lane.lane_id)}`: {inert(_outcome(lane))}" for lane in run.lanes]
+    if primary := run.primary:
+        where = f" ({inert(primary.artifact)})" if primary.artifact else ""
+        lines.insert(0, f"- primary: {primary.verdict or 'no readable verdict'}{where}")
+    return "\n".join(lines)
+
+
+def _outcome(lane: Lane) -> str:
+    if lane.status == "success":
+        return f"success, {lane.verdict} ({lane.artifact})"
+    cause = ", ".join(filter(None, (lane.status, lane.error, lane.warning_type)))
+    return f"{cause}: {lane.message}"
+
+
+def _routing(adjudicator: Lane) -> str:
+    return render_routing(
+        adjudicator.verdict or "",
+        adjudicator.route_to or "",
+        adjudicator.routing_reason or "",
+        adjudicator.assigned_artifact,
+    )
+
+
+def built_in_merge(run: Run, adjudicator: Lane) -> str:
+    parts = [
+        f"# Parallel review, {run.trigger}",
+        f"**{adjudicator.verdict}**: {inert(adjudicator.routing_reason or '')}",
+        f"## Lanes\n\n{list_lanes(run)}",
+        f"## Findings\n\n{render_table(run.findings)}",
+        render_details(run.findings, run.gone_findings)
+        if run.findings or run.gone_findings
+        else "",
+        "" if run.findings else "NO_FINDINGS",
+        _routing(adjudicator),
+    ]
+    return "\n\n".join(part.strip("\n") for part in parts if part) + "\n"
+
+
+def completed_merge(text: str, run: Run, adjudicator: Lane) -> str:
+    """Add what the adjudicator left out, keeping the ROUTING block last. Safe to repeat."""
+    added = []
+    if not all(inert(lane.lane_id) in text for lane in run.lanes):
+        added.append(f"## Lanes (added by pidexd)\n\n{list_lanes(run)}")
+    if not has_table(text):
+        added.append(f"## Findings (added by pidexd)\n\n{render_table(run.findings).strip()}")
+    routing = read_routing(text)
+    decided = (adjudicator.verdict, adjudicator.route_to)
+    if routing is None or (routing.verdict, routing.route_to) != decided:
+        body, block = text, _routing(adjudicator)
+    elif not added:
+        return text
+    else:
+        body, block = text[: routing.offset], text[routing.offset :]
+    # An unclosed code fence, often the one around the block, would swallow what is added.
+    if sum(line.lstrip().startswith("```") for line in body.split("\n")) % 2:
+        body, block = f"{body.rstrip()}\n```", _routing(adjudicator)
+    return "\n\n".join([body.rstrip(), *added, block])

@@ -1,0 +1,84 @@
+"""Which lanes a request gets, and the skips that need no look at the workspace."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pidexd.config.lanes import AGENT_FOR_TRIGGER, LaneConfig, lane_id
+from pidexd.config.routes import Route
+from pidexd.records.request import ReviewRequest
+from pidexd.records.run import Lane, Run, SkipReason
+from pidexd.review.skips import asks_for_minimal_run
+from pidexd.runs.jobs import lane_artifact, merge_artifact, unique_keys
+
+BUILT_IN = Route(provider="pidexd", model="built-in", effort="none", timeout_seconds=0, tools=None)
+
+
+def plan_lanes(run: Run, request: ReviewRequest, config: LaneConfig) -> list[Lane]:
+    agents = config.config["agents"]
+    chosen: list[tuple[str, dict[str, Any]]] = []
+    if request.lanes:
+        agent = AGENT_FOR_TRIGGER[request.trigger]
+        known = {f"{m['provider']}/{m['model']}": m for m in agents[agent]["provider_models"]}
+        for name in request.lanes:
+            provider, _, model = name.partition("/")
+            chosen.append((agent, known.get(name) or {"provider": provider, "model": model}))
+    elif config.ok and config.config["enabled"]:
+        chosen = [
+            (agent, model)
+            for agent, entry in agents.items()
+            if entry["enabled"] and entry["trigger"] == request.trigger
+            for model in entry["provider_models"]
+            if model["enabled"]
+        ]
+    keys = unique_keys([(agent, model["provider"], model["model"]) for agent, model in chosen])
+    return [
+        Lane(
+            lane_id=lane_id(agent, model["provider"], model["model"]),
+            key=key,
+            agent=agent,
+            provider=model["provider"],
+            model=model["model"],
+            effort=model.get("effort", "medium"),
+            timeout_seconds=agents[agent]["timeout_seconds"],
+            assigned_artifact=lane_artifact(run, key),
+        )
+        for (agent, model), key in zip(chosen, keys, strict=True)
+    ]
+
+
+def plan_adjudicator(run: Run, route: Route) -> Lane:
+    agent = AGENT_FOR_TRIGGER[run.trigger]
+    return Lane(
+        lane_id=lane_id(agent, route.provider, route.model or "default"),
+        key="merge",
+        role="merge",
+        agent=agent,
+        provider=route.provider,
+        model=route.model,
+        effort=route.effort,
+        timeout_seconds=route.timeout_seconds,
+        assigned_artifact=merge_artifact(run),
+    )
+
+
+def triage(
+    run: Run, request: ReviewRequest, config: LaneConfig, cooldown: Callable[[Lane], str | None]
+) -> tuple[SkipReason, str] | None:
+    """Give the run its lanes, or say why it gets none."""
+    run.config_errors += config.errors
+    lanes = plan_lanes(run, request, config)
+    if not lanes and config.errors:
+        return "no-eligible-lanes", f"the lane config has errors: {config.errors[0]}"
+    if not lanes and not config.config["enabled"]:
+        return "disabled", "parallel lanes are switched off"
+    if not lanes:
+        return "no-eligible-lanes", f"no lane is enabled for {request.trigger}"
+    if request.task and asks_for_minimal_run(request.task):
+        return "minimal-run", "the user asked for a proportional run"
+    run.lanes = lanes
+    for lane in () if request.lanes else lanes:
+        if reason := cooldown(lane):
+            lane.end("skipped", reason)
+    if not any(lane.unfinished for lane in lanes):
+        return "no-eligible-lanes", "every lane is cooling down"
+    return None

@@ -1,0 +1,103 @@
+"""Build the prompts of lanes and of the adjudicator from templates that a user can override."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from pidexd.core.templates import Allowance, fill, load_template, quoted
+from pidexd.findings.table import render_details, render_table
+from pidexd.records.request import ReviewRequest
+from pidexd.records.run import Lane, Run
+from pidexd.review import gate
+from pidexd.review.material import Material
+from pidexd.review.merge_document import list_lanes
+
+PACKAGED = Path(__file__).with_name("prompts")
+_REVIEW_TEMPLATES = {"after-plan": "plan-review.md", "after-implementation": "code-review.md"}
+_REQUIRED = ("assignment", "material", "answer_form")
+
+
+class Prompts:
+    def __init__(
+        self, run: Run, request: ReviewRequest, material: Material, overrides: str, room: int
+    ) -> None:
+        self._run = run
+        self._request = request
+        self._material = material
+        self._overrides = overrides
+        self._room = room
+        self._described = self._describe_material(Allowance(room))
+
+    def for_lane(self, lane: Lane) -> str:
+        values = self._values(lane)
+        values["answer_form"] = self._fill("answer-form.md", values)
+        return self._fill(_REVIEW_TEMPLATES[self._run.trigger], values, _REQUIRED)
+
+    def for_adjudicator(self, lane: Lane, artifacts: Mapping[str, str]) -> str:
+        """`artifacts` holds the text of each review, by path."""
+        run, allowance = self._run, Allowance(self._room)
+        reviews = [
+            allowance.quote(f"Review: {path}", text, rest="Read the rest from that file.")
+            for path, text in artifacts.items()
+        ]
+        values = self._values(lane) | {
+            "material": self._describe_material(allowance),
+            "reviews": "\n\n".join([list_lanes(run), *reviews]),
+            "findings": f"{render_table(run.findings)}\n\n{render_details(run.findings)}",
+            "forward": gate.route_on_approval(self._request, run.primary),
+            "forward_routes": ", ".join(gate.forward_routes(self._request)),
+            "correction": gate.CORRECTION[run.trigger],
+        }
+        values["answer_form"] = self._fill("merge-form.md", values)
+        return self._fill("adjudication.md", values, (*_REQUIRED, "reviews", "findings"))
+
+    def _fill(self, name: str, values: Mapping[str, str], required: tuple[str, ...] = ()) -> str:
+        return fill(load_template(name, self._overrides, PACKAGED), values, required)
+
+    def _values(self, lane: Lane) -> dict[str, str]:
+        run = self._run
+        facts = {
+            "Lane": lane.lane_id,
+            "Role": lane.role,
+            "Provider": lane.provider,
+            "Model": lane.model,
+            "Effort": lane.effort,
+            "Trigger": run.trigger,
+            "Project mode": run.project_mode,
+            "Time limit": f"{lane.timeout_seconds:g} seconds",
+            "Artifact": lane.assigned_artifact,
+        }
+        return {
+            "assignment": "\n".join(f"- {name}: {value}" for name, value in facts.items()),
+            "material": self._described,
+            "artifact": lane.assigned_artifact,
+            "lane_id": lane.lane_id,
+            "trigger": run.trigger,
+        }
+
+    def _describe_material(self, allowance: Allowance) -> str:
+        material, subject = self._material, self._material.subject
+        parts = []
+        if self._request.task:
+            parts.append(quoted("What the user asked for", self._request.task))
+        if subject.kind == "diff":
+            rest = f"Get it all with `git diff {subject.base}` and `git status --short`."
+            title = f"The change since {subject.base}, new files included"
+            parts.append(allowance.quote(title, material.diff, language="diff", rest=rest))
+        elif subject.kind == "patch":
+            title = "The change, as a patch that is NOT applied to the files. Do not apply it"
+            rest = "Read the rest from the patch among the inputs."
+            parts.append(allowance.quote(title, material.diff, language="diff", rest=rest))
+        elif subject.kind == "workspace":
+            parts.append("There is no diff. Review the source in the working directory.")
+        elif not subject.inputs:
+            parts.append(
+                "No plan was named. Find the newest plan under `agents.output/`, outside "
+                "`parallel-agents/`. If there is none, say so, with the verdict BLOCKED."
+            )
+        parts += [
+            allowance.quote(f"Input: {path}", text, rest="Read the rest from that file.")
+            for path, text in material.documents.items()
+        ]
+        if others := [path for path in subject.inputs if path not in material.documents]:
+            parts.append(quoted("Other inputs, all read-only", "\n".join(others)))
+        return "\n\n".join(parts)

@@ -1,0 +1,240 @@
+"""The one way in for a review, from the socket, an event row, the CLI or MCP."""
+
+import os
+from collections.abc import Awaitable, Callable, Collection
+
+from pidexd.config.lanes import load_lane_config
+from pidexd.config.places import Places
+from pidexd.config.settings import SettingsFile
+from pidexd.core.errors import PidexdError, UsageError
+from pidexd.core.redact import redact
+from pidexd.records.request import ReviewRequest
+from pidexd.records.run import Primary, Run
+from pidexd.review import gate
+from pidexd.review.material import gather
+from pidexd.review.order import ReviewOrder
+from pidexd.review.planning import plan_lanes, triage
+from pidexd.review.primary import read_primary
+from pidexd.runs.active import ActiveRun
+from pidexd.runs.engine import Engine
+from pidexd.runs.recorders import HealthRecorder
+from pidexd.store.pipelines import Pipelines
+from pidexd.workspace.base import CONTAINER_ROOT, Workspace, artifact_path
+from pidexd.workspace.diff import require_commit
+from pidexd.workspace.git import Git, NotARepositoryError
+from pidexd.workspace.host import HostWorkspace, existing_project
+
+
+class TooLateError(PidexdError):
+    code = "primary-too-late"
+    status = 409
+
+
+class ReviewService:
+    def __init__(
+        self,
+        engine: Engine,
+        places: Places,
+        settings: SettingsFile,
+        health: HealthRecorder,
+        pipelines: Pipelines,
+        open_workspace: Callable[[Run], Awaitable[Workspace]],
+    ) -> None:
+        self._engine = engine
+        self._places = places
+        self._settings = settings
+        self._health = health
+        self._pipelines = pipelines
+        self._open_workspace = open_workspace
+
+    async def submit(
+        self,
+        request: ReviewRequest,
+        *,
+        primary: Primary | None = None,
+        warning: str | None = None,
+        apart_from: Collection[str] = (),
+    ) -> Run:
+        """The options are for event rows, which can tell more than a request can."""
+        engine, key = self._engine, request.idempotency_key
+        if key and (known := engine.journal.store.by_key(key)):
+            return engine.get(known.run_id)
+        run, order = await self._draft(request, primary)
+        if warning:
+            run.warn(warning)
+        async with engine.admission:
+            if key and (known := engine.journal.store.by_key(key)):
+                return engine.get(known.run_id)
+            for active in reversed(self.unfinished(run.project_key, run.pipeline_id, run.trigger)):
+                if active.run.run_id not in apart_from:
+                    return await self._join(active, run, order.request)
+            return await engine.accept(self._triaged(run, order), order.model_dump_json(), key)
+
+    async def preview(self, request: ReviewRequest) -> Run:
+        """The run as it would start. Nothing is stored and no lane runs."""
+        run, order = await self._draft(request, None)
+        run = self._triaged(run, order)
+        if run.state == "finished":
+            return run
+        workspace = await self._open_workspace(run)
+        material = await gather(run, order, workspace, self._places, self._settings.current())
+        run.subject = material.subject
+        if material.skip:
+            return gate.unreviewed(run, order.request, *material.skip).applied_to(run)
+        return run
+
+    async def hand_in(self, run_id: str, primary: Primary, warning: str | None = None) -> Run:
+        run = self._engine.get(run_id)
+        if primary.artifact:
+            primary.artifact = _primary_path(run, primary.artifact)
+        if (
+            run.primary
+            and run.primary.state == "ready"
+            and run.primary.artifact == primary.artifact
+        ):
+            return run
+        if self._takes_a_primary(run):
+            primary = await read_primary(await self._open_workspace(run), primary)
+        # Asked again, since reading the artifact gave the run time to move on.
+        run = self._engine.get(run_id)
+        if not self._takes_a_primary(run):
+            raise TooLateError(f"run {run_id} is {run.state} and can no longer take a primary")
+        run.primary = primary
+        if warning:
+            run.warn(warning)
+        self._engine.active[run_id].news.fire()
+        await self._engine.journal.commit("run.changed", run)
+        return run
+
+    def has_lanes(self) -> bool:
+        config = load_lane_config(self._places)
+        return bool(config.ok and config.config["enabled"])
+
+    async def cancel_pipeline(self, project: str, pipeline_id: str) -> None:
+        for active in list(self._engine.active.values()):
+            run = active.run
+            if run.pipeline_id == pipeline_id and project in (run.project, run.project_key):
+                await self._engine.cancel(run.run_id)
+
+    def unfinished(self, project: str, pipeline_id: str | None, trigger: str) -> list[ActiveRun]:
+        return [
+            active
+            for active in (self._engine.active.values() if pipeline_id else ())
+            if (active.run.project_key, active.run.pipeline_id) == (project, pipeline_id)
+            and active.run.trigger == trigger
+            and active.run.state != "finished"
+            and not active.cancelled
+        ]
+
+    def _takes_a_primary(self, run: Run) -> bool:
+        in_time = run.state in ("queued", "running", "waiting-for-primary")
+        return run.kind == "review" and in_time and run.run_id in self._engine.active
+
+    async def _join(self, active: ActiveRun, draft: Run, request: ReviewRequest) -> Run:
+        run = active.run
+        if self._takes_a_primary(run):
+            has_one = run.primary and run.primary.state == "ready"
+            if draft.primary and not has_one:
+                run.primary = draft.primary
+            order = ReviewOrder.model_validate_json(active.request)
+            order.request.next_phase = order.request.next_phase or request.next_phase
+            order.request.require_lanes = max(order.request.require_lanes, request.require_lanes)
+            active.request = order.model_dump_json()
+            active.news.fire()
+            await self._engine.journal.commit("run.changed", run, request=active.request)
+        if request.idempotency_key:
+            await self._engine.journal.store.add_key(request.idempotency_key, run.run_id)
+        return active.run
+
+    async def _draft(
+        self, request: ReviewRequest, primary: Primary | None
+    ) -> tuple[Run, ReviewOrder]:
+        order = self._with_pipeline(request)
+        request = order.request
+        run = Run(
+            project=request.project or CONTAINER_ROOT,
+            trigger=request.trigger,
+            project_mode=request.project_mode,
+            pipeline_id=request.pipeline_id,
+            plan_key=request.plan_key,
+            project_id=request.project_id,
+            project_run_id=request.project_run_id,
+            task_checked=bool(request.task),
+            primary=primary,
+        )
+        if primary is None and (request.await_primary or request.primary_artifact):
+            run.primary = Primary(
+                state="awaited" if request.await_primary else "ready",
+                artifact=request.primary_artifact,
+            )
+        if run.primary and run.primary.artifact:
+            run.primary.artifact = _primary_path(run, run.primary.artifact)
+        # What lies in a container is checked once the run has reached it.
+        if run.project_mode != "project-pipeline":
+            await self._check_on_host(run, request)
+        return run, order
+
+    def _with_pipeline(self, request: ReviewRequest) -> ReviewOrder:
+        """Fill in what the request leaves out and its pipeline's rows have told."""
+        request = request.model_copy()
+        order = ReviewOrder(request=request)
+        if request.project_mode != "project-pipeline":
+            request.project = existing_project(request.project or "")
+        known = None
+        if request.project and request.pipeline_id:
+            known = self._pipelines.get(request.project, request.pipeline_id)
+        if known:
+            request.task = request.task or known.task
+            request.plan_key = request.plan_key or known.plan_key
+            if known.mode == "hardened-pipeline" and "project_mode" not in request.model_fields_set:
+                request.project_mode = "hardened-pipeline"
+            remembered = known.inputs.get(request.trigger)
+            if (
+                remembered
+                and not request.inputs
+                and os.path.exists(f"{request.project}/{remembered}")
+            ):
+                request.inputs = [remembered]
+            order.pipeline_head, order.pipeline_started_at = known.head, known.started_at
+        request.task = redact(request.task) if request.task else None
+        order.request = request
+        return order
+
+    async def _check_on_host(self, run: Run, request: ReviewRequest) -> None:
+        workspace = HostWorkspace(run.project)
+        for path in request.inputs:
+            if not os.access(os.path.join(run.project, path), os.R_OK):
+                raise UsageError(
+                    f"inputs: {path} does not exist or cannot be read",
+                    code="expected-input-missing",
+                )
+        if run.primary and run.primary.state == "ready":
+            run.primary = await read_primary(workspace, run.primary)
+        # With nothing eligible no process may start, not even git.
+        if request.base and plan_lanes(run, request, load_lane_config(self._places)):
+            try:
+                await require_commit(Git(workspace), request.base)
+            except NotARepositoryError:
+                raise UsageError(f"base: {run.project} is not a git repository") from None
+
+    def _triaged(self, run: Run, order: ReviewOrder) -> Run:
+        """With its lanes, or finished at once if it gets none."""
+        self._settings.current()
+        if self._settings.error:
+            run.config_errors.append(self._settings.error)
+        config = load_lane_config(self._places)
+        skip = triage(
+            run, order.request, config, lambda lane: self._health.admit(lane, claim=False)
+        )
+        if not skip and run.primary and run.primary.rejected:
+            run.lanes, skip = [], ("primary-failed", gate.PRIMARY_REJECTED)
+        return gate.unreviewed(run, order.request, *skip).applied_to(run) if skip else run
+
+
+def _primary_path(run: Run, path: str) -> str:
+    if run.project_mode == "project-pipeline":
+        return artifact_path(CONTAINER_ROOT, path, "primary_artifact")
+    # The caller may know the project by a path that goes through a link.
+    if os.path.isabs(path):
+        path = os.path.realpath(path)
+    return artifact_path(run.project, path, "primary_artifact")

@@ -1,0 +1,91 @@
+"""The interface that every agent program is run through."""
+
+import contextlib
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from pidexd.core.capture import WholeLines
+from pidexd.fence.base import Login
+from pidexd.records.job import LaneJob
+
+_LONGEST_EVENT = 4 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the program said for itself."""
+
+    response: str = ""
+    failure: str | None = None
+    # Set where the runner knows better than the failure's words.
+    warning_type: str | None = None
+    # It failed before any model call, for a cause that passes.
+    worth_retrying: bool = False
+
+
+@dataclass(frozen=True)
+class Home:
+    """A private folder for the program, with the user's real login linked into it."""
+
+    environment: Mapping[str, str] = field(default_factory=dict)
+    login: Login | None = None
+    program_files: tuple[str, ...] = ()
+
+
+class OutputReader(Protocol):
+    # Set as soon as letting the program go on would only waste money.
+    fatal: str | None
+
+    def feed(self, chunk: bytes) -> bytes:
+        """Take a chunk of stdout; return what the transcript should show of it."""
+
+    def finish(self, exit_code: int, stderr: str) -> Answer: ...
+
+
+class Runner(Protocol):
+    housekeeping_moves: tuple[tuple[str, str], ...]
+
+    def argv(self, job: LaneJob, fence: str) -> list[str]:
+        """`fence` is the backend's name, or `container`."""
+
+    def make_home(self, folder: Path) -> Home:
+        """For a lane on the host. `folder` does not exist yet, and the lane may write to it."""
+
+    def login_digest(self, model: str) -> str:
+        """Changes when the user logs in again or swaps a key."""
+
+    def reader(self, job: LaneJob) -> OutputReader: ...
+
+
+class JsonEvents:
+    """Splits a stream into JSON objects, one to a line. Any other line is passed over."""
+
+    def __init__(self, *, wanted: tuple[bytes, ...] = (b"{",)) -> None:
+        self._lines = WholeLines(_LONGEST_EVENT)
+        self._wanted = wanted
+
+    def feed(self, chunk: bytes) -> list[dict[str, Any]]:
+        events = []
+        for line in self._lines.feed(chunk).split(b"\n"):
+            # Checked before parsing: some events repeat the whole conversation.
+            if line.startswith(b"{") and any(sign in line[:200] for sign in self._wanted):
+                with contextlib.suppress(ValueError, RecursionError):
+                    events.append(json.loads(line.decode("utf-8", "replace")))
+        return events
+
+
+def digest_of_login(*parts: object) -> str:
+    """Of the given parts and the environment's keys. Too short to give any of them away."""
+    keys = sorted(item for item in os.environ.items() if item[0].endswith(("_KEY", "_AUTH_TOKEN")))
+    return hashlib.sha256(repr((parts, keys)).encode()).hexdigest()[:10]
+
+
+def exit_failure(exit_code: int, stderr: str) -> Answer:
+    message = stderr.strip() or f"the program exited with status {exit_code}"
+    could_not_start = exit_code in (126, 127)
+    return Answer(failure=message, warning_type="tooling-error" if could_not_start else None)

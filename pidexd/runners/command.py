@@ -1,0 +1,42 @@
+"""Any program as a reviewer: prompt on stdin, final response on stdout."""
+
+from pathlib import Path
+
+from pidexd.core.capture import Tail
+from pidexd.core.text import decode
+from pidexd.records.job import LaneJob
+from pidexd.runners.base import Answer, Home, OutputReader, digest_of_login, exit_failure
+
+_RESPONSE_BYTES = 128 * 1024
+
+
+class CommandRunner:
+    housekeeping_moves: tuple[tuple[str, str], ...] = ()
+
+    def argv(self, job: LaneJob, fence: str) -> list[str]:
+        return list(job.command)
+
+    def make_home(self, folder: Path) -> Home:
+        return Home()
+
+    def login_digest(self, model: str) -> str:
+        return digest_of_login()
+
+    def reader(self, job: LaneJob) -> OutputReader:
+        return _Reader()
+
+
+class _Reader:
+    fatal: str | None = None
+
+    def __init__(self) -> None:
+        self._response = Tail(_RESPONSE_BYTES)
+
+    def feed(self, chunk: bytes) -> bytes:
+        self._response.add(chunk)
+        return chunk
+
+    def finish(self, exit_code: int, stderr: str) -> Answer:
+        if exit_code:
+            return exit_failure(exit_code, stderr)
+        return Answer(response=decode(self._response.value()))

@@ -1,0 +1,1 @@
+"""The engine under reviews, batches and lane tests: it keeps, resumes and ends runs."""

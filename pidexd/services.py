@@ -1,0 +1,37 @@
+"""The parts that an entry point may call. The daemon wires them."""
+
+from dataclasses import dataclass
+
+from pidexd.alerts.outbox import Alerts
+from pidexd.config.places import Places
+from pidexd.config.settings import SettingsFile
+from pidexd.fence.choice import FenceChooser
+from pidexd.health.status import LaneHealth
+from pidexd.lanes.scheduler import Scheduler
+from pidexd.metrics import Metrics
+from pidexd.review.service import ReviewService
+from pidexd.review.trial import LaneTrials
+from pidexd.runs.engine import Engine
+from pidexd.store.database import Database
+from pidexd.store.dismissals import Dismissals
+
+
+@dataclass
+class Services:
+    places: Places
+    settings: SettingsFile
+    database: Database
+    engine: Engine
+    scheduler: Scheduler
+    fences: FenceChooser
+    reviews: ReviewService
+    trials: LaneTrials
+    health: LaneHealth
+    alerts: Alerts
+    dismissals: Dismissals
+    metrics: Metrics
+
+    @property
+    def is_daemon(self) -> bool:
+        """False inside a one-off command that found no daemon."""
+        return self.engine.journal.owner is None

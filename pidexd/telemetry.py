@@ -1,0 +1,89 @@
+"""Metric rows in PIDEX's format: one for each lane, and one for each merge."""
+
+import fcntl
+import json
+import os
+import re
+from pathlib import Path
+
+from pidexd.config.places import Places
+from pidexd.core.clock import timestamp
+from pidexd.core.errors import StorageError
+from pidexd.records.run import Lane, Run
+
+
+def slug(text: str, otherwise: str) -> str:
+    cleaned = re.sub(r"[^A-Za-z0-9._-]+", "-", text).strip("-")[:80].rstrip("-")
+    return cleaned if cleaned.strip(".") else otherwise
+
+
+def metric_row(run: Run, lane: Lane) -> dict[str, object]:
+    return {
+        "timestamp": lane.finished_at or timestamp(),
+        "project": run.project,
+        "plan": run.plan_key or "unknown-plan",
+        "project_mode": run.project_mode,
+        "pipeline_id": run.pipeline_id,
+        "project_id": run.project_id,
+        "project_run_id": run.project_run_id,
+        "parallel_lane_id": lane.lane_id,
+        "parallel_trigger": run.trigger,
+        "parallel_role": "merge" if lane.role == "merge" else "secondary",
+        "agent": lane.agent,
+        "provider": lane.provider,
+        "model": lane.model,
+        "duration_ms": lane.duration_ms or 0,
+        # An agent program may exit 0 on a failure, and PIDEX's reports go by this field.
+        "exit_code": lane.exit_code or int(lane.status != "success"),
+        "context_file": lane.artifact,
+        "archive_context_file": lane.archive_context_file,
+        "archive_sync_status": lane.archive_sync_status,
+        "agent_verdict": lane.verdict,
+        "route_to": lane.route_to,
+        "routing_reason": lane.routing_reason,
+        "source": "parallel_agents_merge" if lane.role == "merge" else "parallel_agents",
+        "error": lane.error,
+        **_identity(run, lane),
+    }
+
+
+def _identity(run: Run, lane: Lane) -> dict[str, str]:
+    return {"run_id": run.run_id, "lane_key": lane.key}
+
+
+def _encode(row: object) -> bytes:
+    return json.dumps(row, separators=(",", ":")).encode()
+
+
+class Telemetry:
+    def __init__(self, places: Places) -> None:
+        self._folder = Path(places.state, "metrics")
+
+    def append(self, run: Run, lane: Lane) -> None:
+        if run.kind == "test":
+            return
+        path = self._file(run)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with open(path, "a+b", buffering=0) as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                size = os.fstat(file.fileno()).st_size
+                torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
+                line = b"\n" * torn + _encode(metric_row(run, lane)) + b"\n"
+                if file.write(line) < len(line):
+                    file.truncate(size)
+                    raise StorageError(f"cannot write {path}: No space left on device")
+        except OSError as error:
+            raise StorageError(f"cannot write {path}: {error.strerror}") from None
+
+    def has_row(self, run: Run, lane: Lane) -> bool:
+        ending = _encode(_identity(run, lane))[1:] + b"\n"
+        try:
+            with open(self._file(run), "rb") as file:
+                return any(line.endswith(ending) for line in file)
+        except FileNotFoundError:
+            return False
+
+    def _file(self, run: Run) -> Path:
+        plan = slug(run.plan_key or "", "unknown-plan")
+        return self._folder / slug(run.project, "unknown-project") / f"{plan}.jsonl"

@@ -1,0 +1,81 @@
+"""One row of a pipeline's event file. A model wrote it, so the reading is tolerant."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from pidexd.core.clock import parse_timestamp
+from pidexd.core.documents import parse_json
+from pidexd.core.errors import ConfigError, UsageError
+
+STARTED = "pipeline_started"
+STAGE_STARTED = "pipeline_stage_started"
+STAGE_COMPLETED = "pipeline_stage_completed"
+TRIGGER = "parallel_trigger"
+ENDINGS = ("pipeline_completed", "pipeline_failed", "pipeline_aborted", "pipeline_cancelled")
+# Whose artifact is the input of which review.
+AUTHORS = {"pidex-planner": "after-plan", "pidex-implementer": "after-implementation"}
+_ACTED_ON = frozenset({STARTED, STAGE_STARTED, STAGE_COMPLETED, TRIGGER, *ENDINGS})
+
+
+@dataclass(frozen=True)
+class Row:
+    type: str
+    project: str
+    pipeline_id: str
+    actor: str
+    time: float | None
+    plan_key: str | None
+    mode: str | None
+    message: str | None
+    metadata: dict[str, Any]
+    digest: str
+
+    @property
+    def pipeline(self) -> tuple[str, str]:
+        return self.project, self.pipeline_id
+
+    def said(self, name: str) -> str | None:
+        """A text from the metadata."""
+        return _text(self.metadata, name)
+
+
+def _lowered(value: object) -> dict[str, Any]:
+    return {k.strip().lower(): v for k, v in value.items()} if isinstance(value, dict) else {}
+
+
+def _text(fields: dict[str, Any], name: str) -> str | None:
+    value = fields.get(name)
+    is_text = isinstance(value, str | int) and not isinstance(value, bool)
+    return (str(value).strip() or None) if is_text else None
+
+
+def read_row(text: str, path: str) -> Row | None:
+    """None for a row that means nothing to pidexd. A bad one raises UsageError."""
+    try:
+        document = parse_json(text, "the row")
+    except ConfigError as error:
+        raise UsageError(error.message.replace("line 1, ", "")) from None
+    fields = _lowered(document)
+    kind = (_text(fields, "event_type") or "").lower()
+    if not kind:
+        raise UsageError("the row is not a JSON object with an event_type")
+    if kind not in _ACTED_ON:
+        return None
+    metadata = _lowered(fields.get("metadata"))
+    project = _text(fields, "project_path") or ""
+    if (kind != TRIGGER and not os.path.isabs(project)) or "\0" in project:
+        raise UsageError("project_path: it must be an absolute path")
+    return Row(
+        type=kind,
+        project=os.path.realpath(project) if os.path.isabs(project) else project,
+        pipeline_id=_text(fields, "pipeline_id") or os.path.basename(path).rpartition(".")[0],
+        actor=(_text(fields, "actor") or "").lower(),
+        time=parse_timestamp(fields.get("timestamp")),
+        plan_key=_text(fields, "plan_key"),
+        mode=(_text(fields, "project_mode") or "").lower() or None,
+        message=_text(fields, "message"),
+        metadata=metadata,
+        digest=hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:32],
+    )

@@ -1,0 +1,40 @@
+"""Programs and kernel features that some tests need. Missing ones skip, but fail in CI."""
+
+import functools
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import anyio
+import pytest
+
+from pidexd.fence.choice import probe
+from pidexd.workspace.base import WorkspaceError
+
+
+def unavailable(reason):
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def need_program(*names):
+    for name in names:
+        if not shutil.which(name):
+            unavailable(f"{name} is not on PATH")
+
+
+@functools.cache
+def _why_not(fence):
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            anyio.run(probe, fence, Path(scratch))
+        except WorkspaceError as error:
+            return error.message
+    return None
+
+
+def need_fence(fence):
+    if reason := _why_not(fence):
+        unavailable(f"the {fence} fence does not work here: {reason}")

@@ -1,0 +1,70 @@
+"""Start the scripted model provider, and point an installation's real Pi at it."""
+
+import json
+import os
+import subprocess
+import sys
+
+from tests.support import model_server
+from tests.support.needs import need_program, unavailable
+from tests.support.project import routing
+
+BASE_URL = f"http://127.0.0.1:{model_server.PORT}/v1"
+API_KEY = "mock-provider-key-0123456789"
+
+
+def pi_review(body="NO_FINDINGS", verdict="APPROVED", route_to="orchestrator", before=()):
+    """Steps in which Pi writes its artifact and signs off."""
+    block = routing(verdict, route_to)
+    write = {"tool": "write", "args": {"path": "{artifact}", "content": f"{body}\n\n{block}"}}
+    return [*before, write, {"text": f"Done.\n\n{block}"}]
+
+
+def bash(command):
+    return {"tool": "bash", "args": {"command": command}}
+
+
+class Provider:
+    def __init__(self, folder):
+        need_program("nsenter")
+        self.folder = folder
+        folder.mkdir()
+        self._script = {}
+        self.process = subprocess.Popen(
+            [sys.executable, model_server.__file__, folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        if (line := self.process.stdout.readline()) != "ready\n":
+            unavailable(line)
+        as_user = ["--user", "--preserve-credentials"] if os.getuid() else []
+        # Put before a command, so that it can reach this provider and nothing else.
+        self.prefix = ["nsenter", "--target", str(self.process.pid), "--net", *as_user]
+
+    def script(self, **steps_by_model):
+        self._script |= steps_by_model
+        (self.folder / "script.json").write_text(json.dumps(self._script))
+
+    def requests(self, model=None):
+        path = self.folder / "requests.jsonl"
+        found = map(json.loads, path.read_text().splitlines() if path.exists() else [])
+        return [request for request in found if model in (None, request["body"].get("model"))]
+
+    def serve_pi(self, installation, models=("m1", "m2", "judge")):
+        """Returns Pi's folder. The provider is called `mock`."""
+        need_program("pi", "node")
+        installation.prefix = self.prefix
+        installation.environment["MOCK_KEY"] = API_KEY
+        folder = installation.home / ".pi/agent"
+        folder.mkdir(parents=True, exist_ok=True)
+        mock = {"baseUrl": BASE_URL, "api": "openai-completions", "apiKey": "$MOCK_KEY"}
+        mock["models"] = [{"id": model, "reasoning": True} for model in models]
+        (folder / "models.json").write_text(json.dumps({"providers": {"mock": mock}}))
+        (folder / "settings.json").write_text(json.dumps({"retry": {"enabled": False}}))
+        (folder / "auth.json").write_text("{}")
+        return folder
+
+    def close(self):
+        self.process.communicate("", timeout=30)
