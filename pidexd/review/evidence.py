@@ -66,6 +66,9 @@ async def check_findings(
     for opinion in reviews.opinions:
         if opinion.reading.omitted:
             run.warn(f"{opinion.source}: {opinion.reading.omitted:,} lesser findings were left out")
+        is_silent = not opinion.reading.findings and not opinion.reading.declared_none
+        if is_silent and opinion.verdict == "COMPLETE":
+            run.warn(f"{opinion.source}: its review has neither NO_FINDINGS nor a readable finding")
     previous = store.previous_round(run)
     # With no pipeline to tie them, a review follows on from the last only if that one sent it back.
     if previous and not run.pipeline_id and previous.gate != "needs-correction":
@@ -83,4 +86,7 @@ async def check_findings(
     assessment = await anyio.to_thread.run_sync(
         functools.partial(assess, readings, sources, dismissed=dismissed, previous=earlier)
     )
-    run.findings, run.gone_findings = redacted(assessment.findings), assessment.gone
+    run.findings = redacted(assessment.findings)
+    # A finding has not gone merely because whoever found it did not review this time.
+    heard = {opinion.source for opinion in reviews.opinions}
+    run.gone_findings = [item for item in assessment.gone if heard.intersection(item.sources)]

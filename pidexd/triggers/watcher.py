@@ -55,14 +55,18 @@ class Watcher:
         """Has started once the rows written while the daemon was down have been acted on."""
         while True:
             layout = self._layout()
+            # awatch waits in a thread, which a cancellation does not reach.
+            stop = anyio.Event()
             async with anyio.create_task_group() as watching:
-                await watching.start(self._listen, [path for path, inode in layout if inode])
-                pause = await self._scan()
-                if self._catching_up:
-                    self._catching_up = False
-                    task_status.started()
-                await self._scan_while_unchanged(layout, pause)
-                watching.cancel_scope.cancel()
+                try:
+                    await watching.start(self._listen, [p for p, inode in layout if inode], stop)
+                    pause = await self._scan()
+                    if self._catching_up:
+                        self._catching_up = False
+                        task_status.started()
+                    await self._scan_while_unchanged(layout, pause)
+                finally:
+                    stop.set()
 
     async def _scan_while_unchanged(self, layout: list[tuple[str, int]], pause: float) -> None:
         due = anyio.current_time() + pause
@@ -82,7 +86,9 @@ class Watcher:
                 layout.append((folder, 0))
         return layout
 
-    async def _listen(self, folders: list[str], *, task_status: TaskStatus[None]) -> None:
+    async def _listen(
+        self, folders: list[str], stop: anyio.Event, *, task_status: TaskStatus[None]
+    ) -> None:
         # awatch sets up its watch before it first yields, and so before the starter goes on.
         task_status.started()
         self._notified = True
@@ -92,6 +98,7 @@ class Watcher:
             async for changes in awatch(
                 *folders,
                 watch_filter=None,
+                stop_event=stop,
                 step=_NOTIFY_STEP_MS,
                 debounce=5 * _NOTIFY_STEP_MS,
                 rust_timeout=60_000,

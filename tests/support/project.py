@@ -11,8 +11,10 @@ GIT_ENVIRONMENT = {
     "GIT_COMMITTER_NAME": "Test",
     "GIT_COMMITTER_EMAIL": "test@example.invalid",
 }
-SAFE_QUERY = 'def find(cur, name):\n    cur.execute("SELECT * FROM users WHERE name = ?", (name,))\n'
-BUGGY_LINE = "cur.execute(\"SELECT * FROM users WHERE name = '\" + name + \"'\")"
+SAFE_QUERY = (
+    'def find(cur, name):\n    cur.execute("SELECT * FROM users WHERE name = ?", (name,))\n'
+)
+BUGGY_LINE = 'cur.execute("SELECT * FROM users WHERE name = \'" + name + "\'")'
 BUGGY_QUERY = f"def find(cur, name):\n    {BUGGY_LINE}\n"
 FINDING = f"""\
 ### [high] The query is built from user input
