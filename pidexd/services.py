@@ -30,6 +30,8 @@ class Services:
     alerts: Alerts
     dismissals: Dismissals
     metrics: Metrics
+    # With its access token. It is kept in memory alone, where no lane can read it.
+    dashboard_url: str | None = None
 
     @property
     def is_daemon(self) -> bool:

@@ -7,13 +7,17 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from pydantic import BaseModel
 
-from pidexd.api import findings, runs, status, streams
+from pidexd.api import batches, dashboard, findings, operator, runs, status, streams
 from pidexd.api.table import Call, Route, model_response
 from pidexd.core.errors import PidexdError
 from pidexd.core.redact import redact
 from pidexd.services import Services
 
-SOCKET_ROUTES = [*status.routes, *runs.routes, *streams.routes, *findings.routes]
+SOCKET_ROUTES = [
+    route
+    for table in (status, runs, batches, streams, findings, operator, dashboard)
+    for route in table.routes
+]
 
 log = structlog.get_logger()
 

@@ -17,6 +17,7 @@ from pidexd.config.places import Places
 from pidexd.config.settings import SettingsFile
 from pidexd.core.errors import PidexdError
 from pidexd.daemon import systemd
+from pidexd.daemon.dashboard import serving_dashboard
 from pidexd.daemon.lifetime import running_services, serving
 from pidexd.daemon.listener import activated_or_own_socket, sole_daemon
 from pidexd.daemon.retention import prune_forever
@@ -51,6 +52,7 @@ async def _serve(places: Places, settings: SettingsFile) -> None:
             # Rows come before runs resume, so that a pipeline that has ended is not reviewed.
             await services.engine.load_unfinished()
             await side.start(wire_watcher(services).run, name="event files")
+            await stack.enter_async_context(serving_dashboard(services))
             listener = stack.enter_context(activated_or_own_socket(places))
             app = make_app(services, SOCKET_ROUTES, owner_only)
             await stack.enter_async_context(serving(app, listener))

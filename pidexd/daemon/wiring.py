@@ -20,6 +20,7 @@ from pidexd.runs.dispatcher import Dispatcher
 from pidexd.runs.engine import Engine
 from pidexd.runs.journal import Journal
 from pidexd.runs.recorders import HealthRecorder
+from pidexd.sandbox.site import open_sandbox
 from pidexd.services import Services
 from pidexd.store.database import Database
 from pidexd.store.dismissals import Dismissals
@@ -51,6 +52,8 @@ def wire(
 
     async def open_site(run: Run) -> Site:
         scheduler.resize(current().max_concurrency)
+        if run.project_mode == "project-pipeline":
+            return await open_sandbox(run, places, current(), turns)
         return HostSite(run.project, places, current(), fences, turns)
 
     async def open_workspace(run: Run) -> Workspace:

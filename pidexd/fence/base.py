@@ -41,6 +41,11 @@ class Cell:
     def tmp(self) -> Path:
         return self.scratch / "tmp"
 
+    @property
+    def patch(self) -> Path:
+        """Where a fence with a private view leaves a changing task's patch."""
+        return self.scratch / "patch"
+
 
 class Fence(Protocol):
     name: str

@@ -13,6 +13,7 @@ import anyio.to_thread
 from pidexd.core.processes import LANE_MARKER
 from pidexd.fence import keeper, kernel
 from pidexd.fence.base import Cell, Login, ask_git
+from pidexd.fence.patch import write_patch
 from pidexd.fence.policy import judge
 from pidexd.fence.upper import preview, read_changes
 from pidexd.records.run import FenceReport
@@ -93,6 +94,8 @@ class OverlayFence:
         shown = [change for change in judgement.violations if change.path in facts.tracked]
         if shown:
             report.preview = await anyio.to_thread.run_sync(preview, upper, cell.workspace, shown)
+        if judgement.wanted and not judgement.violations:
+            await write_patch(upper, cell, judgement.wanted)
         return report
 
 

@@ -39,6 +39,8 @@ class Rules:
     discards: bool
     # Folders that the agent program renames by itself, as (old, new).
     housekeeping_moves: tuple[tuple[str, str], ...] = ()
+    # Where a changing task may write, relative to the workspace; "." is all of it.
+    targets: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class GitFacts:
 class Judgement:
     violations: list[Change] = field(default_factory=list)
     discarded: list[Change] = field(default_factory=list)
+    # What a changing task was asked to do.
+    wanted: list[Change] = field(default_factory=list)
 
     def report(self, backend: str, warnings: Iterable[str] = ()) -> FenceReport:
         report = FenceReport(
@@ -136,6 +140,14 @@ def judge(changes: Iterable[Change], rules: Rules, facts: GitFacts) -> Judgement
         )
         if is_litter and rules.discards:
             judgement.discarded.append(change)
+        elif _is_a_target(change.path, rules.targets):
+            judgement.wanted.append(change)
         else:
             judgement.violations.append(change)
     return judgement
+
+
+def _is_a_target(path: str, targets: tuple[str, ...]) -> bool:
+    if is_within(path, OUTPUT_FOLDER) or ".git" in path.lower().split("/"):
+        return False
+    return any(target == "." or is_within(path, target) for target in targets)

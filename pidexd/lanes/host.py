@@ -102,8 +102,14 @@ class HostSite:
         if backend == "overlay":
             # Published only after a clean run, so its being there proves that one ended.
             written = _read_artifact(job.workspace, job)
-            report = FenceReport(backend=backend)
-            return conclude(job, Ended(0, Answer()), written, report) if written.data else None
+            if not written.data:
+                if job.patch:
+                    files.withdraw(job.workspace, job.patch)
+                return None
+            outcome = conclude(job, Ended(0, Answer()), written, FenceReport(backend=backend))
+            if job.patch and os.path.exists(os.path.join(job.workspace, job.patch)):
+                outcome.patch = job.patch
+            return outcome
         if backend in BACKENDS and (cell.scratch / "before").exists():
             try:
                 report = await BACKENDS[backend]().after(cell, interrupted=True)
@@ -144,11 +150,16 @@ class HostSite:
                 report.violation_count += 1
             written = _read_artifact(fence.written_root(cell), job)
             outcome = conclude(job, ended, written, report)
-            return self._publish(job, outcome, written)
-        raise AssertionError("a shielded scope is not cancelled")
+        return self._publish(job, cell, outcome, written)
 
-    def _publish(self, job: LaneJob, outcome: LaneOutcome, written: Written) -> LaneOutcome:
+    def _publish(
+        self, job: LaneJob, cell: Cell, outcome: LaneOutcome, written: Written
+    ) -> LaneOutcome:
         if self._fence.private_view and outcome.artifact:
+            # The patch comes first: after a crash, the artifact is the sign that all is there.
+            if job.patch and cell.patch.exists():
+                files.publish(job.workspace, job.patch, cell.patch.read_bytes(), replace=True)
+                outcome.patch = job.patch
             try:
                 files.publish(job.workspace, job.artifact, written.data)
             except FileExistsError:
@@ -182,6 +193,7 @@ class HostSite:
                 cache_paths=tuple(job.cache_paths),
                 discards=self._fence.private_view,
                 housekeeping_moves=RUNNERS[job.runner].housekeeping_moves,
+                targets=tuple(job.target_paths) if self._fence.private_view else (),
             ),
             scratch=self._scratch / job.name,
             hidden=self._hidden,

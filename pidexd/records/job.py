@@ -25,6 +25,9 @@ class LaneJob(BaseModel):
     model: str
     effort: str
     tools: list[str] | None = None
+    # For a changing task: where it may write, and where its changes are published as a patch.
+    target_paths: list[str] = []
+    patch: str | None = None
 
     timeout_seconds: float
     grace_seconds: float

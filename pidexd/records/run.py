@@ -48,6 +48,7 @@ class LaneOutcome(BaseModel):
     warning_type: str | None = None
     message: str | None = None
     artifact: str | None = Field(None, description="Null until it is published.")
+    patch: str | None = Field(None, description="A changing task's patch, if it changed anything.")
     verdict: str | None = None
     route_to: str | None = None
     routing_reason: str | None = None

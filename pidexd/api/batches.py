@@ -1,0 +1,5 @@
+"""Routes that validate and run parallel batches."""
+
+from pidexd.api.table import RouteTable
+
+routes = RouteTable()

@@ -1,0 +1,1 @@
+"""Running in a Project Sandbox container, and archive sync."""
