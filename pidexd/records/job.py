@@ -15,6 +15,8 @@ class LaneJob(BaseModel):
     artifact: str
     # False for a trial call, which needs no artifact and leaves none.
     publish: bool = True
+    # For a task with no tool that writes: if it leaves no artifact, its final response is one.
+    response_is_artifact: bool = False
     prompt: str
     inputs: list[str] = []
     environment: dict[str, str]

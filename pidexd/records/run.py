@@ -58,6 +58,23 @@ class LaneOutcome(BaseModel):
     fence: FenceReport = FenceReport()
 
 
+class TaskFacts(BaseModel):
+    """What a batch asked of one lane."""
+
+    category: str
+    risk_tier: str
+    scope: str
+    workspace: str = Field(description="The lane's `artifact` and `patch` are relative to it.")
+    target_paths: list[str] = []
+    changing: bool = Field(False, description="Whether it may change its target paths.")
+    approved: bool | None = Field(None, description="Null if it requires no preflight.")
+    allowed_tools: list[str] = []
+    tools_unenforced: str | None = Field(
+        None, description="Why its runner cannot hold it to `allowed_tools`; null if it does."
+    )
+    apply_command: str | None = Field(None, description="The shell command that applies `patch`.")
+
+
 class Lane(LaneOutcome):
     lane_id: str
     key: str = Field(description="Names the lane's log within its run.")
@@ -73,6 +90,7 @@ class Lane(LaneOutcome):
     finished_at: str | None = None
     archive_context_file: str | None = None
     archive_sync_status: str | None = None
+    task: TaskFacts | None = Field(None, description="Only in a batch.")
 
     @property
     def unfinished(self) -> bool:
@@ -114,6 +132,14 @@ class Primary(BaseModel):
         return self.verdict in ("REJECTED", "BLOCKED")
 
 
+class BatchFacts(BaseModel):
+    """A batch's bound, and once it has ended, the heart of its synthesis."""
+
+    max_concurrency: int
+    conflicts: list[str] = []
+    next_actions: list[str] = []
+
+
 def new_run_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
 
@@ -142,6 +168,7 @@ class Run(BaseModel):
     task_checked: bool = Field(False, description="Whether the user's own words were at hand.")
     subject: Subject | None = None
     primary: Primary | None = None
+    batch: BatchFacts | None = None
     lanes: list[Lane] = []
     adjudicator: Lane | None = None
     findings: list[Finding] = []
@@ -160,6 +187,10 @@ class Run(BaseModel):
     @property
     def all_lanes(self) -> list[Lane]:
         return [*self.lanes, self.adjudicator] if self.adjudicator else self.lanes
+
+    def root_of(self, lane: Lane) -> str:
+        """The folder that the lane's paths are relative to."""
+        return lane.task.workspace if lane.task else self.project
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
