@@ -1,5 +1,24 @@
 """Routes that look at the daemon's own environment: its models and its set-up."""
 
-from pidexd.api.table import RouteTable
+import anyio
+from pydantic import BaseModel, Field
+
+from pidexd.api.table import Call, Reply, RouteTable
+from pidexd.operator.models import models_answer
 
 routes = RouteTable()
+
+# Callers that arrive together start one Pi, and the others find its answer in the cache.
+_asking = anyio.Lock()
+
+
+class ModelsQuery(BaseModel):
+    refresh: bool = Field(False, description="Ask the agent programs again, whatever is cached.")
+
+
+@routes.add("GET", "/v1/models", query=ModelsQuery)
+async def read_models(call: Call) -> Reply:
+    """What `pidexd models` prints."""
+    services, refresh = call.services, call.query(ModelsQuery).refresh
+    async with _asking:
+        return await models_answer(services.places, services.settings.current(), refresh=refresh)

@@ -1,0 +1,1 @@
+"""What an operator asks of pidexd: its models, a check of its set-up, and its systemd units."""

@@ -1,0 +1,71 @@
+"""What one agent program says of its providers, and a cache that spares asking it again."""
+
+import contextlib
+import hashlib
+import os
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from pidexd import __version__
+from pidexd.core.environment import child_environment
+from pidexd.core.errors import StorageError
+from pidexd.core.files import write_atomically
+
+# For what no stamp shows, such as an upgrade behind a version manager's shim.
+_LONGEST_KEPT_SECONDS = 3600
+_CHANGED_BY_ANY_SHELL = ("_", "PWD", "OLDPWD", "SHLVL")
+
+
+class Provider(BaseModel):
+    authenticated: bool
+    reason: str
+    # Those that would authenticate it.
+    variables: list[str] = []
+    models: list[str] = []
+
+
+class Listing(BaseModel):
+    providers: dict[str, Provider] = {}
+    warnings: list[str] = []
+
+
+class _Kept(BaseModel):
+    fingerprint: str
+    made_at: float
+    listing: Listing
+
+
+def fingerprint(command: list[str], files: Iterable[str | Path]) -> str:
+    """Of the command, the environment and the files. One digest of it all gives no key away."""
+    environment = child_environment()
+    variables = sorted(item for item in environment.items() if item[0] not in _CHANGED_BY_ANY_SHELL)
+    stamps = [_stamp(path) for path in (*command, *files)]
+    return hashlib.sha256(repr((__version__, command, variables, stamps)).encode()).hexdigest()
+
+
+def _stamp(path: str | Path) -> tuple[int, int, int] | None:
+    try:
+        info = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return info.st_ino, info.st_size, info.st_ctime_ns
+
+
+async def cached(
+    path: Path, current: str, ask: Callable[[], Awaitable[Listing]], *, refresh: bool
+) -> Listing:
+    """`current` is the fingerprint, taken before asking so that a change meanwhile is not lost."""
+    with contextlib.suppress(OSError, ValidationError):
+        kept = _Kept.model_validate_json(path.read_bytes())
+        is_recent = 0 <= time.time() - kept.made_at < _LONGEST_KEPT_SECONDS
+        if kept.fingerprint == current and is_recent and not refresh:
+            return kept.listing
+    kept = _Kept(fingerprint=current, made_at=time.time(), listing=await ask())
+    # A full or read-only disk only makes the next answer slower.
+    with contextlib.suppress(OSError, StorageError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(path, kept.model_dump_json().encode())
+    return kept.listing
