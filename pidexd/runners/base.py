@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -52,6 +52,9 @@ class Runner(Protocol):
 
     def argv(self, job: LaneJob, fence: str) -> list[str]:
         """`fence` is the backend's name, or `container`."""
+
+    def unenforced_tools_reason(self, tools: Sequence[str]) -> str | None:
+        """None if a job with these `tools` gets them and no others. Else a warning for the user."""
 
     def make_home(self, folder: Path) -> Home:
         """For a lane on the host. `folder` does not exist yet, and the lane may write to it."""

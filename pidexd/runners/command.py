@@ -1,5 +1,6 @@
 """Any program as a reviewer: prompt on stdin, final response on stdout."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from pidexd.core.capture import Tail
@@ -15,6 +16,9 @@ class CommandRunner:
 
     def argv(self, job: LaneJob, fence: str) -> list[str]:
         return list(job.command)
+
+    def unenforced_tools_reason(self, tools: Sequence[str]) -> str | None:
+        return "pidexd cannot limit the tools of a command; only its fence holds it"
 
     def make_home(self, folder: Path) -> Home:
         return Home()

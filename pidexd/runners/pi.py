@@ -3,7 +3,9 @@
 import contextlib
 import json
 import os
+import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ from pidexd.runners.base import (
     digest_of_login,
     exit_failure,
 )
+from pidexd.runners.tools import read_tools
 
 # No code, context or prompts from the workspace or from the user's folder.
 ISOLATION = ("--offline", "--no-session", "-na", "-nc", "-ne", "-ns", "-np")
@@ -63,14 +66,28 @@ def _remember_credentials() -> None:
                 remember_secret(value)
 
 
+def _tool_flags(tools: Sequence[str]) -> list[str]:
+    known, others = read_tools(tools)
+    # A plain name may be an extension's tool. To Pi, `+name`, `-name` and `*` mean more tools.
+    names = [*known, *(name for name in others if re.fullmatch(r"\w[\w.-]*", name))]
+    return ["--tools", ",".join(names)] if names else ["--no-tools"]
+
+
 class PiRunner:
     housekeeping_moves: tuple[tuple[str, str], ...] = ((".pi/commands", ".pi/prompts"),)
 
     def argv(self, job: LaneJob, fence: str) -> list[str]:
         program, *extra = job.command
         model = ["--model", job.model] if job.model else []
-        tools = ["--tools", ",".join(job.tools)] if job.tools else []
+        tools = [] if job.tools is None else _tool_flags(job.tools)
         return [program, *_PRINT_MODE, *model, "--thinking", job.effort, *tools, *extra]
+
+    def unenforced_tools_reason(self, tools: Sequence[str]) -> str | None:
+        if others := read_tools(tools).others:
+            return (
+                f"pi has no built-in tool for {', '.join(others)}; it gets only the others listed"
+            )
+        return None
 
     def make_home(self, folder: Path) -> Home:
         real = agent_folder()
