@@ -32,6 +32,8 @@ class Services:
     metrics: Metrics
     # With its access token. It is kept in memory alone, where no lane can read it.
     dashboard_url: str | None = None
+    # Why there is no dashboard, though it is switched on.
+    dashboard_error: str | None = None
 
     @property
     def is_daemon(self) -> bool:
