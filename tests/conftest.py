@@ -21,6 +21,20 @@ def pidexd(tmp_path):
     installation.close()
 
 
+@pytest.fixture(scope="module")
+def _shared_daemon(tmp_path_factory):
+    installation = Installation(tmp_path_factory.mktemp("shared")).start()
+    yield installation
+    installation.close()
+
+
+@pytest.fixture
+def daemon(_shared_daemon):
+    """A running daemon that a module's tests share. Each gets fresh config, but old runs stay."""
+    _shared_daemon.reset()
+    return _shared_daemon
+
+
 @pytest.fixture
 def overlay(pidexd):
     need_fence("overlay")

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -54,7 +55,6 @@ class Installation:
         # Put before every command, to run it in a network namespace.
         self.prefix = []
         self._mark = uuid.uuid4().hex
-        self._settings = {}
         self.environment = {
             "PATH": os.environ["PATH"],
             "HOME": str(self.home),
@@ -63,9 +63,17 @@ class Installation:
             "INSTALLATION_MARK": self._mark,
             **GIT_ENVIRONMENT,
         }
-        for path in (self.home, self.config, folder / "scripts", folder / "latches"):
+        self.home.mkdir(parents=True)
+        self.reset()
+
+    def reset(self):
+        """Start again with no config, scripts, latches or lane status."""
+        for path in (self.config, self.folder / "scripts", self.folder / "latches"):
+            shutil.rmtree(path, ignore_errors=True)
             path.mkdir(parents=True)
-        script = ["sh", "-c", f'. "{folder}/scripts/$PIDEX_LANE_MODEL.sh"']
+        (self.state / "parallel-agents/status.json").unlink(missing_ok=True)
+        self._settings = {}
+        script = ["sh", "-c", f'. "{self.folder}/scripts/$PIDEX_LANE_MODEL.sh"']
         self.set(drain_seconds=0, **{"runners.script.command": script})
 
     def set(self, **settings):
