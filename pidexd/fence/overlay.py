@@ -95,7 +95,7 @@ class OverlayFence:
         if shown:
             report.preview = await anyio.to_thread.run_sync(preview, upper, cell.workspace, shown)
         if judgement.wanted and not judgement.violations:
-            await write_patch(upper, cell, judgement.wanted)
+            report.warnings += await write_patch(upper, cell, judgement.wanted)
         return report
 
 

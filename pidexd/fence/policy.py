@@ -57,6 +57,8 @@ class Judgement:
     discarded: list[Change] = field(default_factory=list)
     # What a changing task was asked to do.
     wanted: list[Change] = field(default_factory=list)
+    # New files among its targets that look like build output, but might be its work.
+    left_out: list[Change] = field(default_factory=list)
 
     def report(self, backend: str, warnings: Iterable[str] = ()) -> FenceReport:
         report = FenceReport(
@@ -71,6 +73,10 @@ class Judgement:
         if self.discarded:
             what = count(len(self.discarded), "new ignored file")
             report.warnings.append(f"the fence discarded {what}: {list_paths(self.discarded)}")
+        if self.left_out:
+            report.warnings.append(
+                f"left out of the patch, as matching cache_paths: {list_paths(self.left_out)}"
+            )
         return report
 
 
@@ -129,22 +135,36 @@ def _below(change: Change, folder: str) -> tuple[str, int | None] | None:
 def judge(changes: Iterable[Change], rules: Rules, facts: GitFacts) -> Judgement:
     judgement = Judgement()
     for change in sorted(in_question(changes, rules), key=lambda change: change.path):
-        untracked = change.path not in facts.tracked
-        if untracked and is_cache(change.path, rules.cache_paths):
-            continue
-        is_litter = (
-            untracked
-            and change.kind == "created"
-            and change.path in facts.ignored
-            and not is_protected(change.path)
-        )
-        if is_litter and rules.discards:
+        path = change.path
+        untracked = path not in facts.tracked
+        is_new = untracked and change.kind == "created"
+        is_a_target = _is_a_target(path, rules.targets)
+        if is_a_target and _is_asked_for(path, rules):
+            judgement.wanted.append(change)
+        elif untracked and is_cache(path, rules.cache_paths):
+            if is_a_target and is_new and path not in facts.ignored and not _in_a_tool_cache(path):
+                judgement.left_out.append(change)
+        elif is_new and rules.discards and path in facts.ignored and not is_protected(path):
             judgement.discarded.append(change)
-        elif _is_a_target(change.path, rules.targets):
+        elif is_a_target:
             judgement.wanted.append(change)
         else:
             judgement.violations.append(change)
     return judgement
+
+
+def _in_a_tool_cache(path: str) -> bool:
+    return any(map(_ALWAYS_A_CACHE.match, path.split("/")))
+
+
+def _is_asked_for(path: str, rules: Rules) -> bool:
+    """A task that is aimed at `build/` or an ignored file does not litter by writing there."""
+    return path in rules.targets or any(
+        is_within(path, target)
+        and is_cache(f"{target}/file", rules.cache_paths)
+        and not _in_a_tool_cache(path[len(target) :])
+        for target in rules.targets
+    )
 
 
 def _is_a_target(path: str, targets: tuple[str, ...]) -> bool:

@@ -95,7 +95,8 @@ class HostSite:
         except (WorkspaceError, OSError) as error:
             if not self._fence.private_view:
                 _withdraw_if_empty(job)
-            return self._unstarted(FENCE_FAILED, str(error))
+            code = error.code if isinstance(error, WorkspaceError) else FENCE_FAILED
+            return self._unstarted(code, str(error))
 
     async def salvage(self, job: LaneJob, backend: str | None) -> LaneOutcome | None:
         cell = self._cell(job)
@@ -148,9 +149,17 @@ class HostSite:
             if home.login and _commands_in(home.login) - commands_before:
                 report.violations.append(Violation(path=home.login.file, change="modified"))
                 report.violation_count += 1
-            written = _read_artifact(fence.written_root(cell), job)
+            written = self._written(job, cell, ended.answer)
             outcome = conclude(job, ended, written, report)
         return self._publish(job, cell, outcome, written)
+
+    def _written(self, job: LaneJob, cell: Cell, answer: Answer) -> Written:
+        written = _read_artifact(self._fence.written_root(cell), job)
+        if job.response_is_artifact and written == Written.of(b"", 0):
+            written = Written.of(answer.response.encode("utf-8", "replace"), job.max_artifact_bytes)
+            if written.data and not self._fence.private_view:
+                files.publish(job.workspace, job.artifact, written.data, replace=True)
+        return written
 
     def _publish(
         self, job: LaneJob, cell: Cell, outcome: LaneOutcome, written: Written
