@@ -20,7 +20,7 @@ def slug(text: str, otherwise: str) -> str:
 def metric_row(run: Run, lane: Lane) -> dict[str, object]:
     return {
         "timestamp": lane.finished_at or timestamp(),
-        "project": run.project,
+        "project": run.root_of(lane),
         "plan": run.plan_key or "unknown-plan",
         "project_mode": run.project_mode,
         "pipeline_id": run.pipeline_id,
@@ -62,7 +62,7 @@ class Telemetry:
     def append(self, run: Run, lane: Lane) -> None:
         if run.kind == "test":
             return
-        path = self._file(run)
+        path = self._file(run, lane)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with open(path, "a+b", buffering=0) as file:
@@ -79,11 +79,11 @@ class Telemetry:
     def has_row(self, run: Run, lane: Lane) -> bool:
         ending = _encode(_identity(run, lane))[1:] + b"\n"
         try:
-            with open(self._file(run), "rb") as file:
+            with open(self._file(run, lane), "rb") as file:
                 return any(line.endswith(ending) for line in file)
         except FileNotFoundError:
             return False
 
-    def _file(self, run: Run) -> Path:
+    def _file(self, run: Run, lane: Lane) -> Path:
         plan = slug(run.plan_key or "", "unknown-plan")
-        return self._folder / slug(run.project, "unknown-project") / f"{plan}.jsonl"
+        return self._folder / slug(run.root_of(lane), "unknown-project") / f"{plan}.jsonl"

@@ -28,6 +28,14 @@ def make_console() -> Console:
     return Console(highlight=False, markup=False, width=None if sys.stdout.isatty() else 400)
 
 
+def print_all(*parts: RenderableType) -> None:
+    """Without the spaces that rich pads lines with, which would end up in logs and pastes."""
+    console = make_console()
+    with console.capture() as capture:
+        console.print(Group(*parts))
+    print("\n".join(line.rstrip(" ") for line in capture.get().splitlines()), flush=True)
+
+
 def _plain(value: object, style: str = "") -> Text:
     return Text(one_line(str(value), 2000), style)
 
@@ -119,24 +127,31 @@ def _finding(finding: Item, has_rounds: bool) -> RenderableType:
 
 
 def print_run(run: Item) -> None:
-    console = make_console()
     fence = f" · {run['fence']} fence" if run["fence"] else ""
     where = run["project_id"] or run["project"]
-    console.print(_plain(f"{run['run_id']} · {run['trigger']} · {where}{fence}", "dim"))
+    parts: list[RenderableType] = [
+        _plain(f"{run['run_id']} · {run['trigger']} · {where}{fence}", "dim")
+    ]
     if run["subject"] and (subject := _subject(run["subject"])):
-        console.print(_plain(subject, "dim"))
+        parts.append(_plain(subject, "dim"))
     if run["lanes"]:
-        console.print(Padding(_lanes(run), (1, 0), expand=False))
+        parts.append(Padding(_lanes(run), (1, 0), expand=False))
     for finding in run["findings"]:
-        console.print(_finding(finding, has_rounds=bool(run["previous_run_id"])))
+        parts.append(_finding(finding, has_rounds=bool(run["previous_run_id"])))
     for finding in run["gone_findings"]:
-        console.print(_plain(f"Gone since the last round: {finding['title']}", "green"))
+        parts.append(_plain(f"Gone since the last round: {finding['title']}", "green"))
     for warning in run["warnings"]:
-        console.print(_plain(f"Warning: {warning}", "yellow"))
+        parts.append(_plain(f"Warning: {warning}", "yellow"))
     if run["merge_artifact"]:
         label = "Synthesis" if run["kind"] == "batch" else "Merge"
-        console.print(_plain(f"{label}: {run['merge_artifact']}", "dim"))
-    console.print(_gate(run))
+        parts.append(_plain(f"{label}: {run['merge_artifact']}", "dim"))
+    batch = run["batch"] or {}
+    parts += [_plain(f"Conflict: {conflict}", "yellow") for conflict in batch.get("conflicts", ())]
+    print_all(*parts)
+    for action in batch.get("next_actions", ()):
+        # Not folded, since it may hold a command to copy.
+        print(f"Next: {printable(action)}")
+    print_all(_gate(run))
 
 
 def _gate(run: Item) -> Text:
@@ -180,7 +195,7 @@ def print_runs(runs: list[Item]) -> None:
             str(len(run["findings"])),
             _plain(run["project_id"] or run["project"]),
         )
-    make_console().print(table)
+    print_all(table)
 
 
 def print_lane_records(records: list[Item]) -> None:
@@ -197,4 +212,4 @@ def print_lane_records(records: list[Item]) -> None:
             str(record["found_alone"]),
             "–" if record["median_ms"] is None else _seconds(record["median_ms"]),
         )
-    make_console().print(table)
+    print_all(table)

@@ -1,6 +1,6 @@
 """From what lanes, the primary and the merge came to, to a run's gate."""
 
-from pidexd.core.errors import PidexdError
+from pidexd.core.errors import PidexdError, StorageError
 from pidexd.core.text import count
 from pidexd.records.request import ReviewRequest
 from pidexd.records.routing import APPROVING
@@ -45,7 +45,7 @@ def route_on_rejection(request: ReviewRequest, primary: Primary | None) -> str:
 
 
 def blocked_by_lanes(lanes: list[Lane]) -> Ending | None:
-    for error in (*FENCE_ERRORS, "interrupted"):
+    for error in (*FENCE_ERRORS, "interrupted", StorageError.code):
         for lane in lanes:
             if lane.error == error:
                 return Ending("blocked", f"{lane.lane_id}: {lane.message}", error)

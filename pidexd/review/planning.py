@@ -14,35 +14,47 @@ BUILT_IN = Route(provider="pidexd", model="built-in", effort="none", timeout_sec
 
 
 def plan_lanes(run: Run, request: ReviewRequest, config: LaneConfig) -> list[Lane]:
-    agents = config.config["agents"]
     chosen: list[tuple[str, dict[str, Any]]] = []
     if request.lanes:
         agent = AGENT_FOR_TRIGGER[request.trigger]
-        known = {f"{m['provider']}/{m['model']}": m for m in agents[agent]["provider_models"]}
-        for name in request.lanes:
-            provider, _, model = name.partition("/")
-            chosen.append((agent, known.get(name) or {"provider": provider, "model": model}))
+        chosen = [(agent, lane_entry(config, agent, *name.split("/", 1))) for name in request.lanes]
     elif config.ok and config.config["enabled"]:
         chosen = [
-            (agent, model)
-            for agent, entry in agents.items()
+            (agent, lane_entry(config, agent, model["provider"], model["model"]))
+            for agent, entry in config.config["agents"].items()
             if entry["enabled"] and entry["trigger"] == request.trigger
             for model in entry["provider_models"]
             if model["enabled"]
         ]
-    keys = unique_keys([(agent, model["provider"], model["model"]) for agent, model in chosen])
+    return name_lanes(run, chosen)
+
+
+def lane_entry(config: LaneConfig, agent: str, provider: str, model: str) -> dict[str, Any]:
+    """A lane's settings, whether or not the config lists it."""
+    entry = config.config["agents"][agent]
+    efforts = {
+        (item["provider"], item["model"]): item["effort"] for item in entry["provider_models"]
+    }
+    return {
+        "provider": provider,
+        "model": model,
+        "effort": efforts.get((provider, model), "medium"),
+        "timeout_seconds": entry["timeout_seconds"],
+    }
+
+
+def name_lanes(run: Run, chosen: list[tuple[str, dict[str, Any]]]) -> list[Lane]:
+    """`chosen` holds each lane's agent and its `lane_entry`."""
+    keys = unique_keys([(agent, entry["provider"], entry["model"]) for agent, entry in chosen])
     return [
         Lane(
-            lane_id=lane_id(agent, model["provider"], model["model"]),
+            lane_id=lane_id(agent, entry["provider"], entry["model"] or "default"),
             key=key,
             agent=agent,
-            provider=model["provider"],
-            model=model["model"],
-            effort=model.get("effort", "medium"),
-            timeout_seconds=agents[agent]["timeout_seconds"],
             assigned_artifact=lane_artifact(run, key),
+            **entry,
         )
-        for (agent, model), key in zip(chosen, keys, strict=True)
+        for (agent, entry), key in zip(chosen, keys, strict=True)
     ]
 
 

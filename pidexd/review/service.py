@@ -223,9 +223,7 @@ class ReviewService:
         if self._settings.error:
             run.config_errors.append(self._settings.error)
         config = load_lane_config(self._places)
-        skip = triage(
-            run, order.request, config, lambda lane: self._health.admit(lane, claim=False)
-        )
+        skip = triage(run, order.request, config, self._health.cooldown)
         if not skip and run.primary and run.primary.rejected:
             run.lanes, skip = [], ("primary-failed", gate.PRIMARY_REJECTED)
         return gate.unreviewed(run, order.request, *skip).applied_to(run) if skip else run

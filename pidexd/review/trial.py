@@ -3,16 +3,18 @@
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Any
 
 from pidexd.config.lanes import AGENT_FOR_TRIGGER, load_lane_config, split_lane_id
 from pidexd.config.places import Places
+from pidexd.config.routes import known_agents, load_route
 from pidexd.config.settings import Settings
 from pidexd.core.errors import UsageError
 from pidexd.lanes.site import Site
-from pidexd.records.request import LaneTestRequest, ReviewRequest
+from pidexd.records.request import LaneTestRequest
 from pidexd.records.run import Run
 from pidexd.review import gate
-from pidexd.review.planning import plan_lanes
+from pidexd.review.planning import lane_entry, name_lanes
 from pidexd.runs.active import ActiveRun, Ending
 from pidexd.runs.dispatcher import Dispatcher
 from pidexd.runs.engine import Engine
@@ -21,6 +23,7 @@ from pidexd.workspace.host import existing_project
 
 _PROMPT = "This is a connection test. Use no tools, and answer with the one word OK."
 _LONGEST_TRIAL_SECONDS = 120
+_TRIGGERS = {agent: trigger for trigger, agent in AGENT_FOR_TRIGGER.items()}
 
 
 @dataclass(frozen=True)
@@ -32,17 +35,12 @@ class LaneTrials:
     open_site: Callable[[Run], Awaitable[Site]]
 
     async def submit(self, request: LaneTestRequest) -> Run:
-        triggers = {agent: trigger for trigger, agent in AGENT_FOR_TRIGGER.items()}
         agent, provider, model = split_lane_id(request.lane)
-        if agent not in triggers:
-            raise UsageError(f"lane: the agent must be one of {', '.join(sorted(triggers))}")
         project = existing_project(request.project) if request.project else self._empty_project()
-        run = Run(kind="test", project=project, trigger=triggers[agent])
-        as_review = ReviewRequest.model_validate(
-            {"project": project, "trigger": run.trigger, "lanes": [f"{provider}/{model}"]}
-        )
-        run.lanes = plan_lanes(run, as_review, load_lane_config(self.places))
-        run.lanes[0].timeout_seconds = min(run.lanes[0].timeout_seconds, _LONGEST_TRIAL_SECONDS)
+        run = Run(kind="test", project=project, trigger=_TRIGGERS.get(agent, "batch"))
+        entry = self._entry(agent, provider, model)
+        entry["timeout_seconds"] = min(entry["timeout_seconds"], _LONGEST_TRIAL_SECONDS)
+        run.lanes = name_lanes(run, [(agent, entry)])
         return await self.engine.accept(run, request.model_dump_json())
 
     async def conduct(self, active: ActiveRun) -> Ending:
@@ -58,6 +56,17 @@ class LaneTrials:
         if lane.status == "success":
             return Ending("continue", "the lane answered")
         return gate.blocked_by_lanes([lane]) or Ending("blocked", lane.message or "", lane.error)
+
+    def _entry(self, agent: str, provider: str, model: str) -> dict[str, Any]:
+        if agent in _TRIGGERS:
+            return lane_entry(load_lane_config(self.places), agent, provider, model)
+        # The agent of a batch's task.
+        known = sorted({*_TRIGGERS, *known_agents(self.places)})
+        route = load_route(self.places, agent) if agent in known else None
+        if route is None:
+            raise UsageError(f"lane: the agent must be one of {', '.join(known)}")
+        is_unnamed = model == "default" and not route.model
+        return route._replace(provider=provider, model="" if is_unnamed else model)._asdict()
 
     def _empty_project(self) -> str:
         folder = f"{self.places.state}/parallel-agents/lane-test"

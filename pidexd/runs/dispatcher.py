@@ -8,16 +8,20 @@ import structlog
 
 from pidexd.config.settings import Settings
 from pidexd.core.clock import timestamp
+from pidexd.core.errors import StorageError
 from pidexd.core.text import count
 from pidexd.lanes.outcome import failed
 from pidexd.lanes.scheduler import Scheduler
 from pidexd.lanes.site import Site
 from pidexd.records.job import LaneJob
-from pidexd.records.run import FENCE_ERRORS, FenceReport, Lane, LaneOutcome, Run
+from pidexd.records.run import FENCE_ERRORS, OUTPUT_FOLDER, FenceReport, Lane, LaneOutcome, Run
 from pidexd.runs.active import ActiveRun
 from pidexd.runs.journal import Journal
 from pidexd.runs.recorders import HealthRecorder
 from pidexd.telemetry import Telemetry
+from pidexd.workspace.host import is_disk_full
+
+_ADVISORY_ERRORS = ("child-pi-failed", "expected-output-missing", "routing-invalid")
 
 
 class Dispatcher:
@@ -74,7 +78,7 @@ class Dispatcher:
             outcome.duration_ms = 0
             await self._finish(run, lane, outcome)
         else:
-            self._health.release_trial(lane)
+            await self._health.release(run, lane)
             lane.status = "queued"
             await self._journal.commit("run.changed", run, lane)
 
@@ -82,11 +86,11 @@ class Dispatcher:
         self, active: ActiveRun, site: Site, lane: Lane, job: LaneJob, heed_cooldown: bool
     ) -> None:
         run = active.run
-        barred = None
+        barred: str | None
         if site.stops_at_fence_failure and any(item.error in FENCE_ERRORS for item in run.lanes):
             barred = "an earlier lane's fence failed"
-        elif heed_cooldown:
-            barred = self._health.admit(lane, claim=True)
+        else:
+            barred = await self._health.claim(run, lane, heed_cooldown=heed_cooldown)
         if barred:
             await self._finish(run, lane, LaneOutcome(status="skipped", message=barred))
             return
@@ -105,13 +109,15 @@ class Dispatcher:
                 await self._settle_stopped(active, site, lane, job)
             raise
         outcome.duration_ms = round((time.monotonic() - began) * 1000)
+        if run.project_mode != "project-pipeline":
+            _blame_a_full_disk(outcome, f"{job.workspace}/{OUTPUT_FOLDER}")
         await self._finish(run, lane, outcome)
 
     async def _settle_stopped(
         self, active: ActiveRun, site: Site, lane: Lane, job: LaneJob
     ) -> None:
         """What a stopped lane did to the workspace still counts."""
-        self._health.release_trial(lane)
+        await self._health.release(active.run, lane)
         if outcome := await site.salvage(job, lane.fence.backend):
             await self._finish(active.run, lane, outcome)
         else:
@@ -127,3 +133,10 @@ class Dispatcher:
             run.warn(f"{lane.lane_id}: {warning}")
         with anyio.CancelScope(shield=True):
             await self._journal.commit("lane.finished", run, lane)
+
+
+def _blame_a_full_disk(outcome: LaneOutcome, folder: str) -> None:
+    """A lane that had nowhere to write must not pass for a provider's failure."""
+    if outcome.error in _ADVISORY_ERRORS and is_disk_full(folder):
+        outcome.error, outcome.warning_type = StorageError.code, None
+        outcome.message = f"cannot write to {folder}: No space left on device"

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import anyio.to_thread
@@ -14,6 +15,7 @@ from pidexd.workspace.command import run_helper
 
 MAX_FILES_IN_AN_INPUT_FOLDER = 200
 MAX_BYTES_IN_ONE_READ = 64 * 1024 * 1024
+_LEAST_ROOM_BYTES = 256 * 1024
 
 
 def existing_project(path: str) -> str:
@@ -22,6 +24,13 @@ def existing_project(path: str) -> str:
         cause = "is not a folder" if os.path.exists(path) else "does not exist"
         raise UsageError(f"project: {path} {cause}", code="project-not-found")
     return os.path.realpath(path)
+
+
+def is_disk_full(folder: str) -> bool:
+    try:
+        return shutil.disk_usage(folder).free < _LEAST_ROOM_BYTES
+    except OSError:
+        return False
 
 
 class HostWorkspace:

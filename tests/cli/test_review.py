@@ -1,0 +1,163 @@
+"""`review`, `runs`, `wait` and `cancel`, with a daemon and without."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.installation import APPROVE, writes
+from tests.support.project import BUGGY_LINE, FINDING, routing
+from tests.support.waiting import until
+
+REJECT = writes(FINDING + routing("REJECTED"))
+
+
+def until_a_lane_holds(pidexd):
+    def holding():
+        logs = pidexd.private.glob("transcripts/*/*.log")
+        return next((log.parent.name for log in logs if "holding" in log.read_text()), None)
+
+    return until(holding, "a lane")
+
+
+def test_it_works_alone_from_any_folder_of_a_repository(pidexd, project):
+    done = pidexd.cli("review", "--lane", pidexd.script("a", REJECT), cwd=project.path / "app")
+
+    assert (done.returncode, done.stderr) == (3, "")
+    for shown in ("HIGH The query is built", "app/db.py:2", BUGGY_LINE, "Gate: needs-correction"):
+        assert shown in done.stdout
+    assert not [line for line in done.stdout.splitlines() if line.endswith(" ")]
+    [run] = json.loads(pidexd.cli("runs", "--json").stdout)["runs"]
+    assert (run["project"], len(pidexd.metric_rows())) == (str(project), 2)
+
+
+def test_with_nothing_configured_it_says_how_to_choose_a_lane(pidexd, project):
+    del pidexd.environment["PIDEXD_ROOT"]
+    done = pidexd.cli("review", cwd=project.path)
+
+    assert done.returncode == 0
+    assert "NOT reviewed" in done.stdout
+    assert "--lane PROVIDER/MODEL" in done.stderr
+    assert f"{pidexd.home}/.config/pidexd/parallel-agents.local.json" in done.stderr
+    assert not (project.path / "agents.output").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "options", "code", "gate"),
+    [
+        (APPROVE, [], 0, "continue"),
+        (REJECT, [], 3, "needs-correction"),
+        (APPROVE, ["--require-lanes", 2], 4, "blocked"),
+    ],
+)
+def test_review_and_wait_exit_by_the_gate(daemon, project, script, options, code, gate):
+    daemon.lanes(a=script)
+    done = daemon.cli("review", project, "--json", *options)
+    run = json.loads(done.stdout)
+    waited = daemon.cli("wait", run["run_id"], "--json")
+
+    assert (done.returncode, run["gate"]) == (code, gate)
+    assert (waited.returncode, json.loads(waited.stdout)) == (code, daemon.get(run))
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "named"),
+    [
+        (["review", "--lane", "deepseek", "."], 2, "is not PROVIDER/MODEL"),
+        (["review", "--trigger", "soon"], 2, "--trigger"),
+        (["review"], 2, "no git repository"),
+        (["review", "absent"], 1, "absent does not exist"),
+        (["wait", "absent"], 1, "there is no run absent"),
+        (["cancel", "absent"], 1, "there is no run absent"),
+    ],
+)
+def test_mistakes_are_named(daemon, words, code, named):
+    done = daemon.cli(*words)
+
+    assert (done.returncode, done.stdout) == (code, "")
+    assert named in done.stderr
+
+
+def test_broken_config_is_an_error_and_no_pass(pidexd, project):
+    (pidexd.config / "parallel-agents.local.json").write_text("{'enabled': true}")
+    done = pidexd.cli("review", project)
+
+    assert done.returncode == 1
+    assert "parallel-agents.local.json: line 1" in done.stderr
+
+
+def test_a_dry_run_shows_the_plan_and_leaves_no_trace(daemon, project):
+    daemon.lanes(a=APPROVE)
+    before = daemon.runs()
+    done = daemon.cli("review", project, "--dry-run")
+
+    assert done.returncode == 0
+    assert "script/a" in done.stdout
+    assert "app/db.py" in done.stdout
+    assert (daemon.runs(), project.artifacts()) == (before, [])
+
+
+def test_a_run_left_to_the_daemon_can_be_listed_and_cancelled(daemon, project):
+    daemon.lanes(a=daemon.held_until("never"))
+    run = json.loads(daemon.cli("review", project, "--no-wait", "--json").stdout)
+    daemon.until_holding(run)
+
+    assert f"{run['run_id']}  after-implementation  running" in daemon.cli("runs").stdout
+    assert daemon.cli("cancel", run["run_id"]).returncode == 0
+    assert daemon.cli("wait", run["run_id"]).returncode == 4
+
+
+def test_no_wait_needs_a_daemon(pidexd, project):
+    done = pidexd.cli("review", project, "--no-wait")
+
+    assert done.returncode == 1
+    assert "pidexd serve" in done.stderr
+
+
+@pytest.mark.parametrize("how", ["interrupt", "cancel"])
+def test_a_review_without_a_daemon_can_be_stopped(pidexd, project, how):
+    pidexd.lanes(a=pidexd.held_until("never"))
+    command = pidexd.spawn("review", project, "--json", stdout=subprocess.PIPE)
+    run_id = until_a_lane_holds(pidexd)
+    if how == "interrupt":
+        command.send_signal(signal.SIGTERM)
+    else:
+        assert pidexd.cli("cancel", run_id).returncode == 0
+
+    assert json.loads(command.communicate(timeout=60)[0])["gate"] == "cancelled"
+    assert command.returncode == 4
+
+
+def test_a_killed_review_takes_its_lane_along_and_never_reads_as_a_pass(pidexd, project):
+    pidexd.lanes(a=pidexd.held_until("never"))
+    command = pidexd.spawn("review", project)
+    run_id = until_a_lane_holds(pidexd)
+    command.kill()
+    command.wait()
+    until(lambda: not pidexd.processes(), "the lane to end")
+    waited = pidexd.cli("wait", run_id, "--json")
+
+    assert (waited.returncode, json.loads(waited.stdout)["error"]) == (4, "interrupted")
+
+
+def test_a_terminal_shows_live_progress_and_none_of_a_lanes_escape_codes(daemon, project):
+    hostile = FINDING.replace("The query", "\x1b]0;owned\x07[blink]The query")
+    daemon.lanes(slow=daemon.held_until("go") + writes(hostile + routing("REJECTED")))
+    screen, terminal = pty.openpty()
+    environment = {**daemon.environment, "TERM": "xterm-256color", "COLUMNS": "100"}
+    command = daemon.spawn("review", project, stdout=terminal, stderr=terminal, env=environment)
+    os.close(terminal)
+    shown = b""
+    while b"script/slow" not in shown or b"running" not in shown:
+        shown += os.read(screen, 4096)
+    daemon.release("go")
+    while b"Gate: needs-correction" not in shown:
+        shown += os.read(screen, 4096)
+
+    assert command.wait(60) == 3
+    os.close(screen)
+    assert b"[blink]The query" in shown
+    assert b"\x1b]0;" not in shown
