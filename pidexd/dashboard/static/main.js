@@ -1,0 +1,100 @@
+// The frame around the three views.
+
+import { h, patch } from "./dom.js";
+import { sentence } from "./format.js";
+import { icon } from "./icons.js";
+import { lanesView } from "./lanes.js";
+import { callout, loading } from "./parts.js";
+import { runsView } from "./runs.js";
+import { action, currentRoute, drawWith, link, notices, redraw } from "./screen.js";
+import { settingsView } from "./settings.js";
+import { stayCurrent, store } from "./store.js";
+
+const TICK_MS = 500;
+const VIEWS = new Map([
+  ["runs", { title: "Runs", icon: "runs", view: runsView }],
+  ["lanes", { title: "Lanes", icon: "chart", view: lanesView }],
+  ["settings", { title: "Settings", icon: "sliders", view: settingsView }],
+]);
+const CONNECTIONS = {
+  connecting: ["quiet", "Connecting"],
+  live: ["good", "Live"],
+  offline: ["bad", "Offline"],
+  expired: ["bad", "Expired"],
+};
+const root = document.documentElement;
+
+function isDark() {
+  return root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+}
+
+function switchTheme() {
+  localStorage.theme = root.dataset.theme = isDark() ? "light" : "dark";
+}
+
+function topBar(shown) {
+  const [tone, connection] = CONNECTIONS[store.connection];
+  const warnings = new Set(store.status?.warnings.map((warning) => warning.lane)).size;
+  return h(
+    "header.top",
+    h(
+      "span.brand",
+      { title: store.overview && `pidexd ${store.overview.version}` },
+      h("img", { src: new URL("icon.svg", import.meta.url).href, alt: "" }),
+      h("span", "pidexd"),
+    ),
+    h(
+      "nav",
+      { "aria-label": "Views" },
+      [...VIEWS].map(([name, view]) =>
+        h(
+          "a",
+          { href: link(name), "aria-current": view === shown ? "page" : null },
+          icon(view.icon),
+          view.title,
+          name === "lanes" && warnings > 0 && h("span.count.bad", warnings, h("span.unseen", " with a warning")),
+        ),
+      ),
+    ),
+    h("span.connection", { class: tone, role: "status" }, h("span", connection)),
+    h(
+      "button.bare",
+      { onclick: action(switchTheme), "aria-label": `Switch to the ${isDark() ? "light" : "dark"} theme` },
+      icon(isDark() ? "sun" : "moon"),
+    ),
+  );
+}
+
+function lostConnection() {
+  const advice = h("p", "Each start gives a new address, which ", h("code", "pidexd dashboard"), " prints.");
+  if (store.connection === "expired") return callout("bad", "The daemon has been restarted", advice);
+  return store.connection === "offline" && callout("bad", "The daemon does not answer, so this page may be out of date", advice);
+}
+
+function draw() {
+  const [name, ...rest] = currentRoute();
+  const shown = VIEWS.get(name) ?? VIEWS.get("runs");
+  const ready = store.overview && store.cursor !== undefined;
+  document.title = `${shown.title} · pidexd`;
+  patch(
+    document.getElementById("app"),
+    h("button.skip", { onclick: () => document.querySelector("main").focus() }, "Skip to content"),
+    topBar(shown),
+    lostConnection(),
+    h("main", { key: shown.title, tabindex: -1 }, ready ? shown.view(...rest) : loading()),
+    h(
+      ".notices",
+      { role: "status" },
+      [...notices].map(({ text, tone }) =>
+        h("p", { class: tone }, icon(tone === "bad" ? "alert" : "check"), sentence(text)),
+      ),
+    ),
+  );
+}
+
+if (localStorage.theme) root.dataset.theme = localStorage.theme;
+addEventListener("hashchange", redraw);
+// Clocks and running bars move without any event.
+setInterval(redraw, TICK_MS);
+drawWith(draw);
+stayCurrent();

@@ -1,0 +1,175 @@
+// One run: its gate first, then how it got there.
+
+import { artifactsOf, artifactsPanel } from "./artifacts.js";
+import { diffBlock } from "./code.js";
+import { h } from "./dom.js";
+import { findingsPanel } from "./findings.js";
+import { allLanes, clock, count, duration, laneName, projectName, runKind, words } from "./format.js";
+import { icon } from "./icons.js";
+import { logsPanel } from "./logs.js";
+import { gateCause, runOutcome } from "./outcomes.js";
+import { button, callout, disc, empty, facts, loading, pill, timeAgo } from "./parts.js";
+import { link } from "./screen.js";
+import { cancelRun, now, requestRun, store } from "./store.js";
+import { timeline } from "./timeline.js";
+
+const PANELS = new Map([
+  ["findings", findingsPanel],
+  ["artifacts", artifactsPanel],
+  ["logs", logsPanel],
+  ["details", detailsPanel],
+]);
+const PROGRESS = {
+  queued: "It starts when a slot is free.",
+  running: "Each lane works inside its own write fence.",
+  "waiting-for-primary": "The merge needs the pipeline’s own review, which has not been handed in yet.",
+  adjudicating: "The lanes’ findings are being checked and merged.",
+};
+
+let requested = null;
+let confirming = null;
+const cancelling = new Set();
+
+export function runDetail(id, panel, item) {
+  const run = store.runs.get(id);
+  const back = h("a.back", { href: link("runs") }, icon("left"), "All runs");
+  if (!run) {
+    if (requested !== id) requestRun((requested = id));
+    const error = store.runErrors.get(id);
+    return h("article.run", { key: id }, back, error ? empty("search", "This run cannot be shown", h("p", error)) : loading());
+  }
+  const shown = PANELS.has(panel) ? panel : run.kind === "test" ? "logs" : "findings";
+  return h(
+    "article.run",
+    { key: id },
+    back,
+    heading(run),
+    gate(run),
+    notes("bad", "The config has errors", run.config_errors),
+    notes("warn", count(run.warnings.length, "warning"), run.warnings),
+    notes("warn", "Conflicts", run.batch?.conflicts),
+    notes("busy", "Next steps", run.batch?.next_actions),
+    run.lanes.length > 0 && timeline(run),
+    allLanes(run).filter((lane) => lane.fence.violations.length).map(violations),
+    tabs(run, shown),
+    h("section.panel", { key: shown, "aria-label": words(shown) }, PANELS.get(shown)(run, item)),
+  );
+}
+
+function heading(run) {
+  const end = run.finished_at ? Date.parse(run.finished_at) : now();
+  return h(
+    "header.run-heading",
+    h(
+      "div",
+      h("h1", projectName(run), " ", h("span", runKind(run))),
+      h(
+        "p.meta",
+        h("span.mono", run.run_id),
+        h("span", timeAgo(run.created_at)),
+        h("span", icon("clock"), duration(end - Date.parse(run.created_at))),
+        run.subject?.file_count > 0 && h("span", icon("file"), `${count(run.subject.file_count, "file")} changed`),
+        run.fence && h("span", icon("shield"), `${run.fence} fence`),
+      ),
+    ),
+    run.state !== "finished" && cancelControl(run.run_id),
+  );
+}
+
+/** Asks twice, since lanes that have been paid for are lost. */
+function cancelControl(id) {
+  async function cancel() {
+    confirming = null;
+    cancelling.add(id);
+    await cancelRun(id).finally(() => cancelling.delete(id));
+  }
+  const asked = confirming === id;
+  return h(
+    ".actions",
+    asked
+      ? button("Stop its lanes", cancel, { key: "cancel", class: "danger" })
+      : button("Cancel run", () => (confirming = id), { key: "cancel", icon: "cross", busy: cancelling.has(id) }),
+    asked && button("Keep running", () => (confirming = null)),
+  );
+}
+
+function gate(run) {
+  const outcome = runOutcome(run);
+  const unreviewed = run.kind === "review" && run.gate === "continue" && !run.reviewed;
+  const cause = gateCause(run);
+  return h(
+    "section.gate",
+    { class: outcome.tone, "aria-label": "Gate", "aria-live": "polite" },
+    disc(outcome),
+    h(
+      "div",
+      h("h2", outcome.label, cause && h("code", cause)),
+      h("p.message", run.message ?? PROGRESS[run.state]),
+      unreviewed && h("p", "The gate says continue, but no lane gave a second opinion."),
+    ),
+    run.route_to && h("p.route", h("span", "Route to"), h("strong", icon("arrow"), run.route_to)),
+  );
+}
+
+function notes(tone, title, lines) {
+  return lines?.length > 0 && callout(tone, title, h("ul", lines.map((line) => h("li", line))));
+}
+
+function violations(lane) {
+  const { violations: listed, violation_count: total, preview, backend } = lane.fence;
+  const prevented = backend === "overlay";
+  return h(
+    "section.card.violations",
+    { key: `violations ${lane.key}` },
+    h(
+      "header",
+      h("h2", icon("shield"), `${laneName(lane)} ${prevented ? "tried to change" : "changed"} ${count(total || listed.length, "file")}`),
+      h("p", prevented ? "Your files are untouched." : "Check these files: pidexd reverts nothing."),
+    ),
+    h(
+      "ul",
+      { tabindex: 0 },
+      listed.map(({ path, change }) => h("li", pill({ tone: "bad", label: words(change) }), h("code", path))),
+      total > listed.length && h("li", `and ${total - listed.length} more`),
+    ),
+    preview && diffBlock(preview),
+  );
+}
+
+function tabs(run, shown) {
+  const counts = { findings: run.findings.length, artifacts: artifactsOf(run).length };
+  return h(
+    "nav.tabs",
+    { "aria-label": "Parts of the run" },
+    [...PANELS.keys()].map((name) =>
+      h(
+        "a",
+        { href: link("runs", run.run_id, name), "aria-current": name === shown || null },
+        words(name),
+        counts[name] > 0 && h("span.count", counts[name]),
+      ),
+    ),
+  );
+}
+
+function detailsPanel(run) {
+  const { subject, primary } = run;
+  const paths = (list) => list?.length > 0 && list.map((path) => h("span.path", path));
+  const unlisted = subject ? subject.file_count - subject.files.length : 0;
+  return facts("card details", {
+    Project: paths([run.project_id ?? run.project]),
+    Mode: run.project_mode,
+    Trigger: run.trigger,
+    Pipeline: run.pipeline_id,
+    Plan: run.plan_key,
+    Started: clock(run.created_at),
+    Finished: run.finished_at && clock(run.finished_at),
+    Gate: run.gate && [run.gate, run.error && ` (${run.error})`],
+    "Primary review": primary && (primary.verdict ?? primary.state),
+    "Previous round": run.previous_run_id && h("a", { href: link("runs", run.previous_run_id) }, run.previous_run_id),
+    Resumed: run.resumes > 0 && count(run.resumes, "time"),
+    Base: subject?.base && `${subject.base.slice(0, 10)} (${subject.base_source})`,
+    Inputs: paths(subject?.inputs),
+    "Changed files": subject?.file_count > 0 && [paths(subject.files), unlisted > 0 && `and ${unlisted} more`],
+  });
+}

@@ -1,0 +1,155 @@
+// What the page knows of the daemon, kept up to date.
+
+import { call, get, readEvents } from "./api.js";
+import { redraw } from "./screen.js";
+
+const POLL_MS = 3000;
+const RETRY_MS = 2000;
+const BURST_MS = 100;
+
+export const store = {
+  connection: "connecting", // or live, offline, expired
+  overview: null,
+  status: null,
+  config: null,
+  runs: new Map(),
+  runErrors: new Map(),
+  // Undefined until the first page has come; null after the last.
+  cursor: undefined,
+  // Counts finished runs and reconnections, after which lane records are out of date.
+  epoch: 0,
+};
+
+let clockSkew = 0;
+
+/** The daemon's time, which may be another machine's at the end of a tunnel. */
+export function now() {
+  return Date.now() + clockSkew;
+}
+
+function keep(run) {
+  // Answers can overtake one another, and a finished run never changes.
+  if (store.runs.get(run.run_id)?.state !== "finished") store.runs.set(run.run_id, run);
+  store.runErrors.delete(run.run_id);
+  redraw();
+  return run;
+}
+
+/** Runs one at a time, and once more if it was asked for meanwhile. */
+function coalesced(work) {
+  let running = null;
+  let again = false;
+  return () => {
+    again = true;
+    running ??= (async () => {
+      while (again) {
+        again = false;
+        // The event stream is what reports a daemon that has gone.
+        await work().catch(() => {});
+        redraw();
+      }
+      running = null;
+    })();
+    return running;
+  };
+}
+
+const staleRuns = new Set();
+const refreshRuns = coalesced(async () => {
+  for (const id of staleRuns) {
+    staleRuns.delete(id);
+    await get(`/v1/runs/${encodeURIComponent(id)}`).then(keep, (error) =>
+      store.runErrors.set(id, error.message),
+    );
+    redraw();
+  }
+});
+
+export function requestRun(id) {
+  staleRuns.add(id);
+  refreshRuns();
+}
+
+export const refreshStatus = coalesced(async () => {
+  const paths = ["/page/overview", "/v1/status", "/v1/config"];
+  [store.overview, store.status, store.config] = await Promise.all(paths.map((path) => get(path)));
+  clockSkew = Date.parse(store.overview.now) - Date.now();
+  store.overview.unfinished.filter((id) => !store.runs.has(id)).forEach(requestRun);
+});
+
+export async function loadRuns(cursor) {
+  const page = await get("/v1/runs", cursor && { cursor });
+  page.runs.forEach(keep);
+  store.cursor = page.next_cursor;
+}
+
+export async function cancelRun(id) {
+  keep(await call("POST", `/v1/runs/${encodeURIComponent(id)}/cancel`));
+}
+
+export async function testLane(lane) {
+  const run = await call("POST", "/v1/lanes/test", { lane });
+  requestRun(run.run_id);
+  return store.runs.get(run.run_id) ?? keep(run);
+}
+
+export async function clearLane(lane) {
+  await call("POST", "/v1/lanes/clear", { lane });
+  await refreshStatus();
+}
+
+let burst = null;
+
+function onEvent(event) {
+  staleRuns.add(event.run_id);
+  if (event.type === "run.finished") store.epoch++;
+  burst ??= setTimeout(() => {
+    burst = null;
+    refreshRuns();
+    refreshStatus();
+  }, BURST_MS);
+}
+
+function onOpen() {
+  store.connection = "live";
+  store.epoch++;
+  for (const run of store.runs.values()) if (run.state !== "finished") requestRun(run.run_id);
+  refreshStatus();
+  catchUp();
+}
+
+const catchUp = coalesced(() => loadRuns());
+
+export async function stayCurrent() {
+  // Warnings and config also change without an event: by the command line, or an editor.
+  setInterval(() => store.connection === "live" && !document.hidden && refreshStatus(), POLL_MS);
+  while (store.connection !== "expired") {
+    // A browser allows six connections to a host, so a hidden tab gives its stream up.
+    while (document.hidden) {
+      await new Promise((shown) => document.addEventListener("visibilitychange", shown, { once: true }));
+    }
+    const stream = new AbortController();
+    const { signal } = stream;
+    document.addEventListener("visibilitychange", () => stream.abort(), { signal });
+    const error = await readEvents({ signal, onOpen, onEvent }).catch((error) => error);
+    if (signal.aborted) continue;
+    stream.abort();
+    store.connection = error?.code === "token-required" ? "expired" : "offline";
+    redraw();
+    await new Promise((later) => setTimeout(later, RETRY_MS));
+  }
+}
+
+/** A value that is fetched when first read, and again whenever it is read with another key. */
+export function fetched(load) {
+  let slot = {};
+  return (...key) => {
+    if (slot.key !== JSON.stringify(key)) {
+      const started = (slot = { key: JSON.stringify(key) });
+      load(...key)
+        .then((value) => (started.value = value), (error) => (started.error = error))
+        .then(redraw);
+    }
+    return slot;
+  };
+}
