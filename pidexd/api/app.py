@@ -8,18 +8,25 @@ from aiohttp.typedefs import Handler, Middleware
 from pydantic import BaseModel
 
 from pidexd.api import batches, dashboard, findings, operator, runs, status, streams
-from pidexd.api.table import Call, Route, model_response
+from pidexd.api.openapi import openapi_document
+from pidexd.api.table import Call, Error, ErrorAnswer, Reply, Route, RouteTable, model_response
 from pidexd.core.errors import PidexdError
 from pidexd.core.redact import redact
 from pidexd.services import Services
 
-SOCKET_ROUTES = [
+SOCKET_ROUTES = RouteTable(
     route
     for table in (status, runs, batches, streams, findings, operator, dashboard)
     for route in table.routes
-]
+)
 
 log = structlog.get_logger()
+
+
+@SOCKET_ROUTES.add("GET", "/v1/openapi.json")
+async def read_openapi(call: Call) -> Reply:
+    """This document."""
+    return openapi_document(SOCKET_ROUTES)
 
 
 def make_app(services: Services, routes: Iterable[Route], guard: Middleware) -> web.Application:
@@ -42,8 +49,8 @@ def _adapt(route: Route, services: Services) -> Handler:
 
 def _error(status: int, code: str, message: str) -> web.Response:
     headers = {"Retry-After": "1"} if status in (429, 503) else None
-    body = {"error": {"code": code, "message": redact(message)}}
-    return web.json_response(body, status=status, headers=headers)
+    body = ErrorAnswer(error=Error(code=code, message=redact(message)))
+    return web.json_response(body.model_dump(), status=status, headers=headers)
 
 
 @web.middleware

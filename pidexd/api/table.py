@@ -15,6 +15,15 @@ from pidexd.services import Services
 Model = TypeVar("Model", bound=BaseModel)
 
 
+class Error(BaseModel):
+    code: str
+    message: str
+
+
+class ErrorAnswer(BaseModel):
+    error: Error
+
+
 @dataclass(frozen=True)
 class Call:
     request: web.Request

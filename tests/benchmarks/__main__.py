@@ -1,0 +1,50 @@
+"""Run the benchmarks: python -m tests.benchmarks [NAME ...]
+
+Each figure is a ratio against a baseline that is measured in the same run.
+"""
+
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from pidexd.core.files import remove_tree
+from tests.benchmarks import fence_cost, latency, load, pi_capacity, run_cost
+from tests.benchmarks.bench import Bench
+
+BENCHMARKS = {
+    "overlay": fence_cost.overlay,
+    "manifest": fence_cost.manifest,
+    "run": run_cost.whole_run,
+    "disabled": run_cost.disabled_trigger,
+    "eligible": run_cost.eligible,
+    "start": latency.lane_start,
+    "wide": load.many_lanes,
+    "idle": load.idle,
+    "runs": load.many_runs,
+    "history": load.old_rows,
+    "pi": pi_capacity.real_lanes,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--trees", type=Path, help="keep the generated trees here for next time")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark called {unknown.pop()}")
+    print(f"{os.cpu_count()} cores, Linux {platform.release()}, Python {platform.python_version()}")
+    folder = Path(tempfile.mkdtemp(prefix="pidexd-bench-"))
+    bench = Bench(folder, options.trees or folder)
+    try:
+        for name in options.names or BENCHMARKS:
+            print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
+            BENCHMARKS[name](bench)
+    finally:
+        remove_tree(folder)
+    print(f"\n{bench.misses} targets missed")
+
+
+main()

@@ -1,0 +1,94 @@
+"""What a fence costs, against hashing the tree and against other sandboxes."""
+
+import functools
+import hashlib
+import json
+import os
+import subprocess
+
+from anyio.from_thread import start_blocking_portal
+
+from pidexd.config.places import Places
+from pidexd.config.settings import Settings
+from pidexd.fence.choice import FenceChooser
+from pidexd.lanes.host import HostSite
+from pidexd.lanes.turns import Turns
+from pidexd.records.run import Lane, Run
+from pidexd.runs.jobs import lane_artifact, make_job
+from tests.benchmarks.bench import NO_OP, medians
+
+
+def hash_twice(root):
+    for _ in ("before", "after"):
+        digests = {}
+        for folder, folders, names in os.walk(root):
+            folders[:] = [name for name in folders if name != ".git"]
+            for name in names:
+                with open(f"{folder}/{name}", "rb") as file:
+                    digests[folder, name] = hashlib.sha256(file.read()).digest()
+
+
+def one_lane(bench, project, fence):
+    """Everything from an empty scratch folder to a published artifact and a removed one."""
+    places, fences = Places(str(bench.folder())), FenceChooser()
+    settings = Settings(fence=fence, runners={"no-op": {"command": ["sh", "-c", NO_OP]}})
+
+    async def run_lane():
+        run = Run(project=str(project), trigger="after-plan")
+        names = {"lane_id": "a", "key": "a", "agent": "a", "provider": "no-op", "model": "a"}
+        run.lanes = [Lane(**names, assigned_artifact=lane_artifact(run, "a"))]
+        site = HostSite(run.project, places, settings, fences, Turns())
+        await site.prepare(run)
+        job = make_job(run, run.lanes[0], places, settings, workspace=run.project, prompt="Go.")
+        outcome = await site.run(job)
+        await site.release(job)
+        assert outcome.status == "success", outcome
+
+    return run_lane
+
+
+def bare_bwrap(bench, project):
+    layers = [bench.folder(), bench.folder()]
+    mounts = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+    mounts += ["--overlay-src", project.path, "--overlay", *layers, project.path]
+    isolation = ["--unshare-pid", "--die-with-parent", "--cap-drop", "ALL"]
+    return _no_op_under(["bwrap", *mounts, *isolation, "--chdir", project.path], project)
+
+
+def srt(bench, project):
+    settings = bench.folder() / "srt.json"
+    network = {"allowedDomains": [], "deniedDomains": []}
+    files = {"denyRead": [], "allowWrite": ["agents.output"], "denyWrite": []}
+    settings.write_text(json.dumps({"network": network, "filesystem": files}))
+    return _no_op_under(["srt", "--settings", settings, "--"], project)
+
+
+def _no_op_under(wrapper, project):
+    environment = {**os.environ, "PIDEX_LANE_ARTIFACT": "agents.output/baseline.md"}
+    command = [*wrapper, "sh", "-c", NO_OP]
+    return functools.partial(subprocess.run, command, cwd=project.path, env=environment, check=True)
+
+
+def overlay(bench):
+    """one no-op lane's fence and supervision, 45,000 files"""
+    project = bench.tree(45_000)
+    with start_blocking_portal() as portal:
+        lane = functools.partial(portal.call, one_lane(bench, project, "overlay"))
+        ours, bwrap = medians(200, lane, bare_bwrap(bench, project))
+    hashing, other = medians(5, lambda: hash_twice(project.path), srt(bench, project))
+    bench.compare("overlay", ours, hashing, "hashing before and after", faster=100)
+    bench.compare("overlay", ours, bwrap, "bare bwrap", at_most=3)
+    bench.compare("overlay", ours, other, "srt")
+
+
+def manifest(bench):
+    """one no-op lane between two snapshots, 45,000 files"""
+    project = bench.tree(45_000)
+    with start_blocking_portal() as portal:
+        lanes = [
+            functools.partial(portal.call, one_lane(bench, project, fence))
+            for fence in ("manifest", "landlock")
+        ]
+        ours, landlock, hashing = medians(9, *lanes, lambda: hash_twice(project.path))
+    bench.compare("manifest", ours, hashing, "hashing before and after", faster=4)
+    bench.compare("landlock", landlock, hashing, "hashing before and after")

@@ -1,0 +1,58 @@
+"""What an orchestrator pays at each gate."""
+
+import functools
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.benchmarks.bench import NO_OP, ask, medians, review_plan
+
+
+def whole_run(bench):
+    """a two-lane after-plan run of no-op lanes, over the socket"""
+    trees = {files: bench.tree(files) for files in (10, 45_000, 450_000)}
+    with bench.installation(fence="overlay") as pidexd:
+        pidexd.lanes(a=NO_OP, b=NO_OP)
+        pidexd.start()
+
+        def review(project):
+            assert review_plan(pidexd, project)["reviewed"]
+
+        tiny, large, huge = medians(100, *(functools.partial(review, t) for t in trees.values()))
+    [status] = medians(15, lambda: trees[45_000].git("status", "--porcelain"))
+    bench.compare("45,000 files", large, status, "git status", at_most=1)
+    bench.compare("45,000 files", large, tiny, "10 files", at_most=1.5)
+    bench.compare("450,000 files", huge, tiny, "10 files", at_most=1.5)
+
+
+def disabled_trigger(bench):
+    """a trigger with lanes disabled"""
+    request = {"project": str(bench.tree(45_000)), "trigger": "after-implementation"}
+    with bench.installation() as pidexd:
+        pidexd.start()
+        trigger, health = medians(
+            2000,
+            lambda: ask(pidexd, "POST", "/v1/runs?wait=true", request),
+            lambda: ask(pidexd, "GET", "/v1/health"),
+        )
+        # Any child, however short its life, adds to its parent's count of children's faults.
+        fields = Path(f"/proc/{pidexd.process.pid}/stat").read_text().rpartition(")")[2].split()
+    bench.compare("trigger", trigger, health, "GET /v1/health", at_most=5)
+    bench.bound("page faults of child processes", int(fields[8]), 0, "faults")
+
+
+def eligible(bench):
+    """`pidexd eligible` with the daemon up"""
+    with bench.installation() as pidexd:
+        pidexd.lanes(a=NO_OP, b=NO_OP)
+        pidexd.start()
+        run = functools.partial(
+            subprocess.run, env=pidexd.environment, stdout=subprocess.DEVNULL, check=True
+        )
+        command = [Path(sys.executable).with_name("pidexd"), "eligible", "--trigger", "after-plan"]
+        ours, imports = medians(
+            100,
+            lambda: run(command),
+            lambda: run([sys.executable, "-c", "import json, socket, argparse"]),
+        )
+    bench.compare("eligible", ours, imports, "importing json, socket and argparse", at_most=1.3)
