@@ -1,0 +1,74 @@
+import itertools
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from pidexd import __version__
+from pidexd.cli.main import main
+from pidexd.cli.parser import COMMANDS, build_parser
+from tests.support.installation import PIDEXD
+from tests.support.needs import need_program
+
+
+def printed_by(capsys, *words):
+    with pytest.raises(SystemExit) as stopped:
+        main(list(words))
+    assert stopped.value.code == 0
+    return capsys.readouterr().out
+
+
+def test_version(capsys):
+    assert printed_by(capsys, "--version") == f"pidexd {__version__}\n"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_examples_that_parse(capsys, command):
+    examples = re.findall(r"^  pidexd (.*)$", printed_by(capsys, command, "--help"), re.MULTILINE)
+
+    assert examples
+    for example in examples:
+        words = shlex.split(example.partition("  ")[0], comments=True)
+        words = list(itertools.takewhile(lambda word: not re.match(r"\||\d?>|&&", word), words))
+        assert build_parser(words).parse_args(words).command == command
+
+
+@pytest.mark.parametrize("words", [["--root", "/r", "runs"], ["runs", "--root", "/r"]])
+def test_the_root_may_come_before_or_after(words):
+    assert build_parser(words).parse_args(words).root == "/r"
+
+
+def test_bash_completes_commands_and_flags(pidexd):
+    script = pidexd.cli("completion", "bash").stdout
+
+    def complete(*words):
+        ask = f"COMP_WORDS=(pidexd {' '.join(words)}); COMP_CWORD={len(words)}; _shtab_pidexd"
+        program = f'{script}\n{ask}; echo "${{COMPREPLY[@]}}"'
+        return subprocess.check_output(["bash"], input=program, text=True).split()
+
+    assert complete("rev") == ["review"]
+    assert complete("review", "--sa") == ["--sarif"]
+
+
+def test_zsh_accepts_its_script(pidexd):
+    need_program("zsh")
+    script = pidexd.cli("completion", "zsh").stdout
+
+    assert "--require-lanes" in script
+    subprocess.run(["zsh", "-n"], input=script, text=True, check=True)
+
+
+def test_eligible_loads_none_of_the_daemons_libraries(daemon):
+    python, *command = PIDEXD
+    done = subprocess.run(
+        [python, "-X", "importtime", *command, "eligible", "--trigger", "after-plan"],
+        env=daemon.environment,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    imported = {line.rpartition("| ")[2].strip() for line in done.stderr.splitlines()}
+
+    assert "pidexd.cli.client" in imported
+    assert not imported & {"aiohttp", "anyio", "argparse", "pydantic", "rich", "structlog"}
