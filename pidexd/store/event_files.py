@@ -5,6 +5,8 @@ import sqlite3
 import time
 from collections.abc import Mapping
 
+import anyio.to_thread
+
 from pidexd.store.database import Database
 from pidexd.store.pipelines import Pipeline, Pipelines
 
@@ -19,19 +21,17 @@ class EventFiles:
         rows = self._database.query("SELECT path, cursor FROM event_files")
         return {os.fsdecode(path): cursor for path, cursor in rows}
 
-    def first_seen(self, folder: str) -> float | None:
-        since = self._database.fact(f"watching:{folder}")
-        return float(since) if since else None
+    def watched_since(self) -> dict[str, float]:
+        rows = self._database.query("SELECT key, value FROM facts WHERE key GLOB 'watching:*'")
+        return {key.partition(":")[2]: float(since) for key, since in rows}
 
-    async def begin_watching(self, folder: str, cursors: Mapping[str, str]) -> None:
+    async def begin_watching(self, folder: str, now: float, cursors: Mapping[str, str]) -> None:
         def change(connection: sqlite3.Connection) -> None:
             connection.executemany(
                 "INSERT OR IGNORE INTO event_files VALUES (?, ?)",
                 [(os.fsencode(path), cursor) for path, cursor in cursors.items()],
             )
-            connection.execute(
-                "INSERT INTO facts VALUES (?, ?)", (f"watching:{folder}", str(time.time()))
-            )
+            connection.execute("INSERT INTO facts VALUES (?, ?)", (f"watching:{folder}", str(now)))
 
         await self._database.write(change)
 
@@ -83,9 +83,20 @@ class EventFiles:
         await self._database.write(change)
 
     async def prune(self, before: float) -> None:
-        await self._database.execute("DELETE FROM event_rows WHERE updated_at < ?", (before,))
-        for path in self.cursors():
-            if not os.path.exists(path):
-                await self._database.execute(
-                    "DELETE FROM event_files WHERE path = ?", (os.fsencode(path),)
-                )
+        """A row is remembered while its file exists, since a rewrite would bring it back."""
+        paths = [row[0] for row in self._database.query("SELECT path FROM event_files")]
+        gone = await anyio.to_thread.run_sync(_gone, paths)
+
+        def change(connection: sqlite3.Connection) -> None:
+            connection.executemany("DELETE FROM event_files WHERE path = ?", gone)
+            connection.execute(
+                "DELETE FROM event_rows WHERE updated_at < ?"
+                " AND path NOT IN (SELECT path FROM event_files)",
+                (before,),
+            )
+
+        await self._database.write(change)
+
+
+def _gone(paths: list[bytes]) -> list[tuple[bytes]]:
+    return [(path,) for path in paths if not os.path.exists(path)]

@@ -30,6 +30,8 @@ class Pipeline(BaseModel):
     stages: dict[str, Stage] = {}
     # Runs whose stage has completed. A later start is a new round, and must not join them.
     closed_runs: list[str] = []
+    # Whose stage the latest stage row was about.
+    last_actor: str | None = None
 
 
 class Pipelines:
@@ -42,6 +44,16 @@ class Pipelines:
             (project, pipeline_id),
         )
         return Pipeline.model_validate_json(rows[0][0]) if rows else None
+
+    def under_way(self, project: str, since: float) -> str | None:
+        """The id of the project's pipeline that wrote a row last, since then, and has not ended."""
+        rows = self._database.query(
+            "SELECT pipeline FROM pipelines WHERE project = ? AND updated_at >= ?"
+            " ORDER BY updated_at DESC",
+            (project, since),
+        )
+        pipelines = (Pipeline.model_validate_json(row[0]) for row in rows)
+        return next((p.pipeline_id for p in pipelines if p.started_at or p.last_actor), None)
 
     @staticmethod
     def put(connection: sqlite3.Connection, pipeline: Pipeline) -> None:

@@ -1,6 +1,7 @@
 """Do what a row means: remember something, start a run, hand in a primary, or cancel."""
 
 import functools
+import math
 import re
 import time
 from collections.abc import Callable
@@ -27,6 +28,10 @@ _REVIEWERS = {agent: trigger for trigger, agent in AGENT_FOR_TRIGGER.items()}
 _FIXED_MESSAGE = re.compile(r"(?:started .{0,40}pipeline|.{0,40}pipeline started)\.?", re.I)
 _REJECTION_IN_PROSE = re.compile(r"(?<!not )\b(REJECTED|BLOCKED)\b")
 _NO_PRIMARY_ARTIFACT = "the primary's stage completed, but its artifact could not be found"
+# For a stage whose start has no row, lest last week's review pass for its artifact.
+_LONGEST_STAGE_SECONDS = 6 * 3600
+# A row's time may be cut to whole seconds.
+_ROUNDING_SECONDS = 1
 
 log = structlog.get_logger()
 
@@ -39,10 +44,13 @@ class Interpreter:
         self._pipelines = pipelines
         self._stage_events = stage_events
 
-    async def act(self, row: Row, *, key: str, late: bool, may_start: bool) -> Pipeline | None:
-        """Returns what to remember. Repeating it with the same `key` starts no second run."""
+    async def act(self, row: Row, *, key: str, late: bool, alive: bool) -> Pipeline | None:
+        """Returns what to remember. Repeating it with the same `key` starts no second run.
+
+        A `late` row was written a while ago. Only a pipeline that is `alive` gets new runs.
+        """
         if row.type == rows.TRIGGER:
-            if may_start:
+            if alive:
                 await self._reviews.submit(_trigger_request(row, key))
             return None
         blank = Pipeline(project=row.project, pipeline_id=row.pipeline_id)
@@ -52,28 +60,32 @@ class Interpreter:
         pipeline = self._pipelines.get(*row.pipeline) or blank
         pipeline.mode = row.mode or pipeline.mode
         pipeline.plan_key = row.plan_key or pipeline.plan_key
-        may_start = may_start and self._stage_events()
+        may_start = alive and self._stage_events()
         moment = min(row.time or time.time() - 1, time.time())
         if row.type == rows.STARTED:
             _remember_start(pipeline, row, moment, late)
-        elif row.type == rows.STAGE_STARTED:
+            return pipeline
+        if row.type == rows.STAGE_STARTED:
             stage = pipeline.stages.setdefault(row.actor, Stage(began_at=moment))
             if row.actor in _REVIEWERS and stage.run_id is None and may_start:
                 stage.run_id = (await self._start(pipeline, row, key, None)).run_id
         else:
-            await self._complete(pipeline, row, key, may_start)
+            span = _span(pipeline, row, moment, late) if alive else None
+            if row.actor in AUTHORS:
+                pipeline.inputs.pop(AUTHORS[row.actor], None)
+                if artifact := await self._artifact(pipeline, row, span):
+                    pipeline.inputs[AUTHORS[row.actor]] = artifact
+            elif row.actor in _REVIEWERS:
+                primary = _primary(row, await self._artifact(pipeline, row, span))
+                await self._hand_in(pipeline, row, key, primary, may_start)
             pipeline.stages.pop(row.actor, None)
             pipeline.quiet_since = moment
+        pipeline.last_actor = row.actor
         return pipeline
 
-    async def _complete(self, pipeline: Pipeline, row: Row, key: str, may_start: bool) -> None:
-        if row.actor in AUTHORS:
-            pipeline.inputs.pop(AUTHORS[row.actor], None)
-            if artifact := await self._artifact(pipeline, row):
-                pipeline.inputs[AUTHORS[row.actor]] = artifact
-        if row.actor not in _REVIEWERS:
-            return
-        primary = _primary(row, await self._artifact(pipeline, row))
+    async def _hand_in(
+        self, pipeline: Pipeline, row: Row, key: str, primary: Primary, may_start: bool
+    ) -> None:
         stage = pipeline.stages.get(row.actor)
         awaiting = [
             active.run.run_id
@@ -101,24 +113,34 @@ class Interpreter:
             "await_primary": primary is None,
             "idempotency_key": key,
         }
+        # A completion that is merely repeated joins its run. Any other is a new round.
+        repeated = primary and pipeline.last_actor == row.actor
         return await self._reviews.submit(
             parse_request(ReviewRequest, fields),
             primary=primary,
             warning=_warning(primary) if primary else None,
-            apart_from=() if primary else pipeline.closed_runs,
+            apart_from=() if repeated else pipeline.closed_runs,
         )
 
-    async def _artifact(self, pipeline: Pipeline, row: Row) -> str | None:
+    async def _artifact(
+        self, pipeline: Pipeline, row: Row, span: tuple[float, float] | None
+    ) -> str | None:
         others = [p for trigger, p in pipeline.inputs.items() if trigger != AUTHORS.get(row.actor)]
         if named := named_artifact(row, apart_from=others):
             return named
         # With nothing eligible, nothing in the workspace is scanned.
-        if not self._reviews.has_lanes():
+        if span is None or not self._reviews.has_lanes():
             return None
-        stage = pipeline.stages.get(row.actor)
-        since = stage.began_at if stage else pipeline.quiet_since
-        search = functools.partial(newest_artifact, row.project, since, apart_from=others)
+        search = functools.partial(newest_artifact, row.project, *span, apart_from=others)
         return await anyio.to_thread.run_sync(search)
+
+
+def _span(pipeline: Pipeline, row: Row, moment: float, late: bool) -> tuple[float, float]:
+    """When a completed stage can have written its artifact."""
+    stage = pipeline.stages.get(row.actor)
+    since = stage.began_at if stage else max(pipeline.quiet_since, moment - _LONGEST_STAGE_SECONDS)
+    # By the time that a late row is read, later stages have written theirs.
+    return since, moment + _ROUNDING_SECONDS if late and row.time else math.inf
 
 
 def _remember_start(pipeline: Pipeline, row: Row, moment: float, late: bool) -> None:

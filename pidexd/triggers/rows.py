@@ -1,6 +1,8 @@
 """One row of a pipeline's event file. A model wrote it, so the reading is tolerant."""
 
+import contextlib
 import hashlib
+import json
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 from pidexd.core.clock import parse_timestamp
 from pidexd.core.documents import parse_json
 from pidexd.core.errors import ConfigError, UsageError
+from pidexd.core.text import display_path
 
 STARTED = "pipeline_started"
 STAGE_STARTED = "pipeline_stage_started"
@@ -51,31 +54,48 @@ def _text(fields: dict[str, Any], name: str) -> str | None:
     return (str(value).strip() or None) if is_text else None
 
 
+def _metadata(value: object) -> dict[str, Any]:
+    """A model may hand its script the JSON as a string."""
+    if isinstance(value, str):
+        with contextlib.suppress(ConfigError):
+            value = parse_json(value, "metadata")
+    return _lowered(value)
+
+
+def _stem(path: str) -> str:
+    return display_path(os.path.basename(path).rpartition(".")[0])
+
+
 def read_row(text: str, path: str) -> Row | None:
     """None for a row that means nothing to pidexd. A bad one raises UsageError."""
     try:
         document = parse_json(text, "the row")
     except ConfigError as error:
-        raise UsageError(error.message.replace("line 1, ", "")) from None
+        is_braced = text.startswith("{") and text.endswith("}")
+        hint = "" if is_braced else "; a row is one whole JSON object on one line"
+        raise UsageError(error.message.replace("line 1, ", "") + hint) from None
     fields = _lowered(document)
     kind = (_text(fields, "event_type") or "").lower()
     if not kind:
         raise UsageError("the row is not a JSON object with an event_type")
     if kind not in _ACTED_ON:
         return None
-    metadata = _lowered(fields.get("metadata"))
+    metadata = _metadata(fields.get("metadata"))
     project = _text(fields, "project_path") or ""
     if (kind != TRIGGER and not os.path.isabs(project)) or "\0" in project:
         raise UsageError("project_path: it must be an absolute path")
+    pipeline_id = _text(fields, "pipeline_id") or _stem(path)
+    # By value, so that a file that was reformatted holds the same rows.
+    identity = json.dumps([pipeline_id, document], sort_keys=True)
     return Row(
         type=kind,
         project=os.path.realpath(project) if os.path.isabs(project) else project,
-        pipeline_id=_text(fields, "pipeline_id") or os.path.basename(path).rpartition(".")[0],
+        pipeline_id=pipeline_id,
         actor=(_text(fields, "actor") or "").lower(),
         time=parse_timestamp(fields.get("timestamp")),
         plan_key=_text(fields, "plan_key"),
         mode=(_text(fields, "project_mode") or "").lower() or None,
         message=_text(fields, "message"),
         metadata=metadata,
-        digest=hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:32],
+        digest=hashlib.sha256(identity.encode()).hexdigest()[:32],
     )

@@ -5,12 +5,11 @@ import os
 import re
 from collections.abc import Collection, Iterator
 
-from pidexd.core.errors import UsageError
 from pidexd.core.text import decode
 from pidexd.records.routing import read_routing
 from pidexd.records.run import ARTIFACT_FOLDER, OUTPUT_FOLDER
-from pidexd.triggers.rows import Row
-from pidexd.workspace.base import artifact_path, is_within
+from pidexd.triggers.rows import AUTHORS, Row
+from pidexd.workspace.base import is_within
 from pidexd.workspace.files import read_inside
 
 _PATH_IN_PROSE = re.compile(
@@ -23,24 +22,36 @@ _CLOCK_TICK_SECONDS = 0.011
 
 
 def named_artifact(row: Row, *, apart_from: Collection[str]) -> str | None:
-    in_prose = [
-        path for path in _PATH_IN_PROSE.findall(row.message or "") if path not in apart_from
-    ]
-    for written in filter(None, [row.said("context_file"), *in_prose]):
-        with contextlib.suppress(UsageError, ValueError):
-            real = os.path.realpath(os.path.join(row.project, written))
-            path = artifact_path(row.project, real, "context_file")
-            if os.path.isfile(real):
-                return path
+    """A plan may lie anywhere in the project; a review lies under agents.output/."""
+    named = _existing(row.project, row.said("context_file") or "")
+    if named and (row.actor in AUTHORS or is_within(named[1], OUTPUT_FOLDER)):
+        return named[1]
+    # Prose may also name what the stage read, which is older than what it wrote.
+    in_prose = (_existing(row.project, path) for path in _PATH_IN_PROSE.findall(row.message or ""))
+    for _, path in sorted(filter(None, in_prose), reverse=True):
+        is_ours = is_within(path, ARTIFACT_FOLDER)
+        if is_within(path, OUTPUT_FOLDER) and not is_ours and path not in apart_from:
+            return path
     return None
 
 
-def newest_artifact(project: str, since: float, *, apart_from: Collection[str]) -> str | None:
-    """The newest file written since then that ends in a verdict."""
+def _existing(project: str, written: str) -> tuple[float, str] | None:
+    """The time and the relative path of a file in the project."""
+    with contextlib.suppress(OSError, ValueError):
+        real = os.path.realpath(os.path.join(project, written))
+        if is_within(real, project) and os.path.isfile(real):
+            return os.path.getmtime(real), os.path.relpath(real, project)
+    return None
+
+
+def newest_artifact(
+    project: str, since: float, until: float, *, apart_from: Collection[str]
+) -> str | None:
+    """The newest file written in that time that ends in a verdict."""
     recent = (
         (modified, path)
         for modified, path in _output_files(project)
-        if modified >= since - _CLOCK_TICK_SECONDS and path not in apart_from
+        if since - _CLOCK_TICK_SECONDS <= modified <= until and path not in apart_from
     )
     for _, path in sorted(recent, reverse=True)[:_MOST_OPENED]:
         routing = read_routing(decode(read_inside(project, path, _LONGEST_ARTIFACT) or b""))

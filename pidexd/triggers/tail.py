@@ -3,18 +3,22 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass, replace
-from typing import BinaryIO
+from dataclasses import dataclass
+from typing import BinaryIO, NamedTuple
 
 from pidexd.core.text import sniff_encoding
 
 _BATCH_BYTES = 8 * 1024 * 1024
 _SIGNED_BYTES = 4096
+_TELLING_BYTES = 4
 _HISTORY_BYTES = 128 * 1024
+# The `history` of a file that had some and was rewritten, so only a row's time can tell.
+SOMEWHERE = -1
 
 
-@dataclass(frozen=True)
-class Cursor:
+class Cursor(NamedTuple):
+    """Stored as a list, so a new field goes last."""
+
     offset: int = 0
     # Of the bytes just before the offset: it shows whether the file still starts as it did.
     signature: str = ""
@@ -51,19 +55,26 @@ def _read(file: BinaryIO, start: int, end: int) -> bytes:
     return os.pread(file.fileno(), max(0, end - start), start)
 
 
+def _encoding(file: BinaryIO) -> str:
+    """From the first bytes alone, so that it cannot change as the file grows."""
+    return sniff_encoding(_read(file, 0, _TELLING_BYTES))
+
+
 def _signature(file: BinaryIO, offset: int) -> str:
     before = _read(file, max(0, offset - _SIGNED_BYTES), offset)
     return hashlib.sha256(before).hexdigest()[:16] if offset else ""
 
 
 def _line_ends(data: bytes, encoding: str) -> list[int]:
-    newline = "\n".encode(encoding)
-    ends, found = [], data.find(newline)
-    while found >= 0:
-        if found % len(newline) == 0:
-            ends.append(found + len(newline))
-        found = data.find(newline, found + 1)
-    return ends
+    """CRLF counts as two, with a blank line between them."""
+    ends = []
+    for ending in ("\n".encode(encoding), "\r".encode(encoding)):
+        found = data.find(ending)
+        while found >= 0:
+            if found % len(ending) == 0:
+                ends.append(found + len(ending))
+            found = data.find(ending, found + 1)
+    return sorted(ends)
 
 
 def _text(data: bytes, encoding: str) -> str:
@@ -80,9 +91,18 @@ def _is_whole_row(data: bytes, encoding: str) -> bool:
 
 def skip_history(path: str) -> Cursor:
     """A cursor after the file's last whole row. Only the file's end is read."""
-    with open(path, "rb") as file:
+    try:
+        return _after_last_row(path)
+    except FileNotFoundError:
+        raise
+    except OSError:
+        return Cursor(history=SOMEWHERE)
+
+
+def _after_last_row(path: str) -> Cursor:
+    with open(path, "rb", buffering=0) as file:
         info = os.fstat(file.fileno())
-        encoding = sniff_encoding(_read(file, 0, 64))
+        encoding = _encoding(file)
         offset = info.st_size
         if not _read(file, max(0, offset - 4), offset).endswith("\n".encode(encoding)):
             start = max(0, offset - _HISTORY_BYTES) // 4 * 4
@@ -95,29 +115,43 @@ def skip_history(path: str) -> Cursor:
 def read_history(path: str, length: int) -> list[str]:
     """The first and the last lines of what was skipped."""
     with open(path, "rb") as file:
+        encoding = _encoding(file)
         head = _read(file, 0, min(length, _HISTORY_BYTES))
         end = _read(file, max(len(head), length - _HISTORY_BYTES), length)
-    return _text(head + end, sniff_encoding(head)).split("\n")
+    return _text(head + end, encoding).replace("\r", "\n").split("\n")
+
+
+def still_fits(path: str, cursor: Cursor) -> bool:
+    with open(path, "rb") as file:
+        return _signature(file, cursor.offset) == cursor.signature
+
+
+def back_to(path: str, cursor: Cursor, line: Line) -> Cursor:
+    """The cursor from which this line is read next."""
+    with open(path, "rb") as file:
+        signature = _signature(file, line.start)
+    return Cursor(line.start, signature, cursor.inode, cursor.history)
 
 
 def read_batch(path: str, cursor: Cursor, longest_line: int) -> Batch:
     with open(path, "rb") as file:
         info = os.fstat(file.fileno())
-        replaced = info.st_ino != cursor.inode and not cursor.history
+        replaced = info.st_ino != cursor.inode and cursor.history <= 0
         rewound = cursor.offset > 0 and (
             replaced or _signature(file, cursor.offset) != cursor.signature
         )
         if rewound:
-            cursor = Cursor()
-        encoding = sniff_encoding(_read(file, 0, 64))
+            cursor = Cursor(history=SOMEWHERE if cursor.history else 0)
+        encoding = _encoding(file)
         end = min(info.st_size, cursor.offset + max(_BATCH_BYTES, 2 * longest_line))
-        data = _read(file, cursor.offset, end)
+        data = _read(file, cursor.offset, end) if end >= _TELLING_BYTES else b""
 
         lines, used, skipping = [], 0, cursor.inside_long_line
         ends = _line_ends(data, encoding)
         rest = data[max(ends, default=0) :]
         unended = len(rest) > longest_line
-        if unended or (rest and _is_whole_row(rest, encoding)):
+        starts_a_line = bool(ends) or not skipping
+        if unended or (rest and starts_a_line and _is_whole_row(rest, encoding)):
             ends.append(len(data) - (len(data) % len("\n".encode(encoding))))
         for line_end in ends:
             if line_end - used > longest_line and not skipping:
@@ -126,8 +160,7 @@ def read_batch(path: str, cursor: Cursor, longest_line: int) -> Batch:
                 lines.append(Line(cursor.offset + used, text))
             used, skipping = line_end, False
         offset, more = cursor.offset + used, end < info.st_size
-        cursor = replace(
-            cursor,
+        cursor = cursor._replace(
             offset=offset,
             signature=_signature(file, offset),
             inode=info.st_ino,
@@ -143,13 +176,15 @@ class LineNumbers:
     def __init__(self, path: str) -> None:
         self._path = path
         self._offset = 0
-        self._number = 1
+        self._feeds = self._returns = 0
 
     def at(self, offset: int) -> int:
         with open(self._path, "rb") as file:
-            encoding = sniff_encoding(_read(file, 0, 64))
+            encoding = _encoding(file)
             for start in range(self._offset, offset, _BATCH_BYTES):
                 chunk = _read(file, start, min(offset, start + _BATCH_BYTES))
-                self._number += chunk.decode(encoding, "replace").count("\n")
+                text = chunk.decode(encoding, "replace")
+                self._feeds += text.count("\n")
+                self._returns += text.count("\r")
         self._offset = offset
-        return self._number
+        return 1 + max(self._feeds, self._returns)

@@ -4,7 +4,8 @@ import contextlib
 import logging
 import os
 import stat
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable
 
 import anyio
 import anyio.to_thread
@@ -12,35 +13,23 @@ import structlog
 from anyio.abc import TaskStatus
 from watchfiles import awatch
 
-from pidexd.core.errors import StorageError
+from pidexd.triggers.doorbell import Doorbell
 from pidexd.triggers.follower import Follower
+from pidexd.workspace.base import is_within
 
-# A row waits one or two of these. Each is also a wake-up of an idle daemon.
-_NOTIFY_STEP_MS = 10
+# Each step is a wake-up of an idle daemon. The doorbell spares rows the wait.
+_NOTIFY_STEP_MS = 100
+_TICK_SECONDS = 1.0
+_TICK_SECONDS_UNWATCHED = 0.25
 _SCAN_SECONDS = 2.0
-_SCAN_SECONDS_UNWATCHED = 0.25
-# However many old files there are, scanning takes at most this share of the time.
+# However many old files there are, scanning takes at most this share of a core.
 _SCAN_SHARE = 0.001
+_SCAN_SHARE_UNWATCHED = 0.003
+
+Layout = list[tuple[str, int]]
 
 log = structlog.get_logger()
 logging.getLogger("watchfiles").setLevel(logging.WARNING)
-
-
-def event_files(folder: str) -> Iterator[tuple[str, os.stat_result]]:
-    for parent, _, names in os.walk(folder):
-        for name in sorted(names):
-            if info := _event_file(f"{parent}/{name}"):
-                yield f"{parent}/{name}", info
-
-
-def _event_file(path: str) -> os.stat_result | None:
-    name = os.path.basename(path)
-    # A hidden one is somebody's draft, about to be renamed.
-    if name.lower().endswith(".jsonl") and not name.startswith("."):
-        with contextlib.suppress(OSError):
-            info = os.stat(path)
-            return info if stat.S_ISREG(info.st_mode) else None
-    return None
 
 
 class Watcher:
@@ -48,35 +37,50 @@ class Watcher:
         self._follower = follower
         self._folders = folders
         self._reading = anyio.Lock(fast_acquire=True)
+        self._doorbell = Doorbell()
         self._notified = False
         self._catching_up = True
 
     async def run(self, *, task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED) -> None:
         """Has started once the rows written while the daemon was down have been acted on."""
-        while True:
-            layout = self._layout()
-            # awatch waits in a thread, which a cancellation does not reach.
-            stop = anyio.Event()
-            async with anyio.create_task_group() as watching:
-                try:
-                    await watching.start(self._listen, [p for p, inode in layout if inode], stop)
-                    pause = await self._scan()
-                    if self._catching_up:
-                        self._catching_up = False
-                        task_status.started()
-                    await self._scan_while_unchanged(layout, pause)
-                finally:
-                    stop.set()
+        with contextlib.closing(self._doorbell):
+            while True:
+                await self._watch(self._layout(), task_status)
 
-    async def _scan_while_unchanged(self, layout: list[tuple[str, int]], pause: float) -> None:
+    async def _watch(self, layout: Layout, task_status: TaskStatus[None]) -> None:
+        """Until the folders are no longer these."""
+        present = [folder for folder, inode in layout if inode]
+        # awatch waits in a thread, which a cancellation does not reach.
+        stop = anyio.Event()
+        async with anyio.create_task_group() as watching:
+            try:
+                await watching.start(self._listen, present, stop)
+                pause = await self._scan()
+                if self._catching_up:
+                    self._catching_up = False
+                    task_status.started()
+                watching.start_soon(self._answer_doorbell, present)
+                await self._scan_while_unchanged(layout, pause)
+                # Never in the middle of a row.
+                async with self._reading:
+                    watching.cancel_scope.cancel()
+            finally:
+                stop.set()
+
+    async def _scan_while_unchanged(self, layout: Layout, pause: float) -> None:
         due = anyio.current_time() + pause
         complete = all(inode for _, inode in layout)
         while self._layout() == layout:
             if anyio.current_time() >= due:
-                due = anyio.current_time() + await self._scan()
-            await anyio.sleep(1 if complete and self._notified else _SCAN_SECONDS_UNWATCHED)
+                pause = await self._scan()
+                due = anyio.current_time() + pause
+            if self._follower.has_postponed():
+                async with self._reading:
+                    await self._follower.retry()
+            watched = complete and self._notified
+            await anyio.sleep(_TICK_SECONDS if watched else _TICK_SECONDS_UNWATCHED)
 
-    def _layout(self) -> list[tuple[str, int]]:
+    def _layout(self) -> Layout:
         """Each folder and its inode, or 0. A folder that is made anew needs a new watch."""
         layout = []
         for folder in self._folders():
@@ -100,42 +104,80 @@ class Watcher:
                 watch_filter=None,
                 stop_event=stop,
                 step=_NOTIFY_STEP_MS,
-                debounce=5 * _NOTIFY_STEP_MS,
+                debounce=_NOTIFY_STEP_MS,
                 rust_timeout=60_000,
                 ignore_permission_denied=True,
             ):
-                for path in sorted({path for _, path in changes}):
-                    await self._look_at(path, folders)
+                await self._look_at({path for _, path in changes}, folders)
         except (OSError, RuntimeError) as error:
             self._notified = False
             log.warning("events.polling", message=f"no notifications, so scanning often: {error}")
 
-    async def _look_at(self, path: str, folders: list[str]) -> None:
-        folder = next((top for top in folders if path.startswith(top)), folders[0])
-        # Files written into a new folder at once may come before its watch does.
-        found = event_files(path) if os.path.isdir(path) else [(path, _event_file(path))]
-        for file, info in found:
-            if info and self._follower.has_news(file, info):
-                await self._follow(file, folder)
+    async def _answer_doorbell(self, folders: list[str]) -> None:
+        while True:
+            await self._look_at(await self._doorbell.rung(), folders)
+
+    async def _look_at(self, paths: Iterable[str], folders: list[str]) -> None:
+        for path in sorted(paths):
+            folder = next((top for top in folders if is_within(path, top)), None)
+            if folder is None:
+                continue
+            # Files written into a new folder at once may come before its watch does.
+            if os.path.isdir(path) and not os.path.islink(path):
+                await self._follow(await anyio.to_thread.run_sync(self._news_under, path), folder)
+            elif self._has_news(path):
+                await self._follow([path], folder)
 
     async def _scan(self) -> float:
         """Returns how long to pause before the next one."""
         spent = 0.0
-        for folder in self._folders():
-            began = anyio.current_time()
-            files = await anyio.to_thread.run_sync(dict, event_files(folder))
-            spent += anyio.current_time() - began
-            try:
-                await self._follower.skip_history(folder, files)
-            except StorageError as error:
-                log.error("events.postponed", folder=folder, message=error.message)
-            for path, info in files.items():
-                if self._follower.has_news(path, info):
-                    await self._follow(path, folder)
-        shortest = _SCAN_SECONDS if self._notified else _SCAN_SECONDS_UNWATCHED
-        return min(60, max(shortest, spent / _SCAN_SHARE))
 
-    async def _follow(self, path: str, folder: str) -> None:
-        async with self._reading:
-            if self._follower.knows(folder):
-                await self._follower.follow(path, folder, late=self._catching_up)
+        def timed_news(folder: str) -> list[str]:
+            nonlocal spent
+            began = time.thread_time()
+            news = self._news_under(folder)
+            spent += time.thread_time() - began
+            return news
+
+        for folder in self._folders():
+            news = await anyio.to_thread.run_sync(timed_news, folder)
+            if not self._follower.knows(folder):
+                async with self._reading:
+                    await self._follower.skip_history(folder, news)
+                # What was written meanwhile may have been announced before the folder was known.
+                news = await anyio.to_thread.run_sync(self._news_under, folder)
+            await self._follow(news, folder)
+        if self._notified:
+            return max(_SCAN_SECONDS, spent / _SCAN_SHARE)
+        return spent / _SCAN_SHARE_UNWATCHED
+
+    def _news_under(self, top: str) -> list[str]:
+        news, folders = [], [top]
+        for folder in folders:
+            # Before the listing, so that no file falls between the two.
+            self._doorbell.fit(folder)
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                    elif self._has_news(entry.path):
+                        news.append(entry.path)
+        return sorted(news)
+
+    def _has_news(self, path: str) -> bool:
+        name = path.rpartition("/")[2]
+        # A hidden one is somebody's draft, about to be renamed.
+        if not name.lower().endswith(".jsonl") or name.startswith("."):
+            return False
+        try:
+            info = os.stat(path)
+        except OSError:
+            return False
+        return stat.S_ISREG(info.st_mode) and self._follower.has_news(path, info)
+
+    async def _follow(self, paths: list[str], folder: str) -> None:
+        late = self._catching_up
+        for path in paths:
+            async with self._reading:
+                if self._follower.knows(folder):
+                    await self._follower.follow(path, folder, late=late)
