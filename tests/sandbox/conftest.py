@@ -1,0 +1,1 @@
+from tests.support.container import sandbox  # noqa: F401
