@@ -14,7 +14,7 @@ def _absolute(path: str) -> str:
 
 def xdg_folder(variable: str, default: str) -> str:
     folder = os.environ.get(variable, "")
-    return folder if os.path.isabs(folder) else os.path.expanduser(default)
+    return os.path.normpath(folder) if os.path.isabs(folder) else os.path.expanduser(default)
 
 
 class Places:
@@ -34,13 +34,14 @@ class Places:
 
         if environ.get("PIDEXD_SOCKET"):
             self.socket = _absolute(environ["PIDEXD_SOCKET"])
-        elif not self.root and environ.get("XDG_RUNTIME_DIR"):
-            self.socket = f"{environ['XDG_RUNTIME_DIR']}/pidexd/pidexd.sock"
+        elif not self.root and (runtime := xdg_folder("XDG_RUNTIME_DIR", "")):
+            self.socket = f"{runtime}/pidexd/pidexd.sock"
         else:
             self.socket = f"{self.state}/parallel-agents/pidexd.sock"
 
         self.settings_file = f"{self.config}/pidexd.toml"
         self.environment_file = f"{self.config}/pidexd.env"
+        self.telegram_token_file = f"{self.config}/telegram-bot-token"
         self.routes_file = f"{self.config}/agents.json"
         self.prompts = f"{self.config}/prompts"
         self.status_file = f"{self.state}/parallel-agents/status.json"

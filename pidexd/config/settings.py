@@ -1,25 +1,64 @@
 """The daemon's own settings: pidexd.toml, overridden by PIDEXD_* variables."""
 
+import difflib
 import os
+import re
 import tomllib
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
-from pydantic_settings import (
-    BaseSettings,
-    NoDecode,
-    PydanticBaseSettingsSource,
-    SettingsConfigDict,
-    SettingsError,
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
 )
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from pidexd.config.places import Places
-from pidexd.core.documents import parse_json, read_document
+from pidexd.config.variables import VariableSource, fields_of, variables_set
+from pidexd.core.documents import read_document
 from pidexd.core.errors import ConfigError
-from pidexd.core.validation import describe_errors
+
+
+def _plain_number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    # One and a half to some, and fifteen hundred to others.
+    if isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,2}[.,]\d{3}\s*", value):
+        raise ValueError("is ambiguous: leave out a thousands separator, or a trailing zero")
+    return value
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("may not hold a NUL character")
+    return text
+
+
+def _names_a_program(command: list[str]) -> list[str]:
+    if not command or not command[0].strip():
+        raise ValueError("must start with a program")
+    return [os.path.expanduser(command[0]), *command[1:]]
+
 
 FenceChoice = Literal["auto", "overlay", "landlock", "manifest"]
-Command = Annotated[list[str], Field(min_length=1)]
+Whole = Annotated[int, BeforeValidator(_plain_number), Field(lt=10**9)]
+Number = Annotated[float, BeforeValidator(_plain_number), Field(lt=10**9)]
+Word = Annotated[str, AfterValidator(_without_nul)]
+Name = Annotated[str, Field(min_length=1), AfterValidator(_without_nul)]
+Command = Annotated[list[Word], AfterValidator(_names_a_program)]
+
+_MOST_FAULTS_SHOWN = 10
+_WORDING = {
+    "missing": "is required",
+    "list_type": 'must be a list, such as ["one", "two"]',
+    "model_type": "must be a table",
+    "dict_type": "must be a table",
+}
 
 DEFAULT_CACHE_PATHS = (
     "__pycache__",
@@ -56,32 +95,24 @@ DEFAULT_CACHE_PATHS = (
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _accept_double_underscore(cls, values: Any) -> Any:
-        # PIDEXD_TELEGRAM__API_BASE means the same as PIDEXD_TELEGRAM_API_BASE.
-        if isinstance(values, dict):
-            return {key.lstrip("_").lower(): value for key, value in values.items()}
-        return values
-
 
 class CommandSettings(Section):
     command: Command
 
 
 class AgentProgramSettings(Section):
-    program: str | None = None
-    args: list[str] = []
+    program: Name | None = None
+    args: list[Word] = []
 
 
 class TelegramSettings(Section):
     api_base: str = Field("https://api.telegram.org", pattern=r"^https?://\S+$")
-    message_thread_id: int | None = None
+    message_thread_id: Whole | None = None
 
 
 class DashboardSettings(Section):
     enabled: bool = True
-    port: int = Field(0, ge=0, le=65535)
+    port: Whole = Field(0, ge=0, le=65535)
 
 
 class ContainerSettings(Section):
@@ -89,39 +120,32 @@ class ContainerSettings(Section):
 
 
 class Limits(Section):
-    request_kb: int = Field(2048, ge=1)
-    row_kb: int = Field(1024, ge=1)
-    queue: int = Field(1000, ge=1)
-    artifact_kb: int = Field(2048, ge=1)
-    manifest_files: int = Field(2_000_000, ge=1)
-    scratch_mb: int = Field(2048, ge=1)
-    transcript_kb: int = Field(1024, ge=4)
-    inline_kb: int = Field(400, ge=1)
+    request_kb: Whole = Field(2048, ge=1)
+    row_kb: Whole = Field(1024, ge=1)
+    queue: Whole = Field(1000, ge=1)
+    artifact_kb: Whole = Field(2048, ge=1)
+    manifest_files: Whole = Field(2_000_000, ge=1)
+    scratch_mb: Whole = Field(2048, ge=1)
+    transcript_kb: Whole = Field(1024, ge=4)
+    inline_kb: Whole = Field(400, ge=1)
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="PIDEXD_",
-        env_nested_delimiter="_",
-        env_nested_max_split=1,
-        env_ignore_empty=True,
-        extra="forbid",
-        frozen=True,
-    )
+    model_config = SettingsConfigDict(extra="forbid", frozen=True)
 
-    max_concurrency: int = Field(3, ge=1, le=256)
+    max_concurrency: Whole = Field(3, ge=1, le=256)
     fence: FenceChoice = "auto"
-    watch: Annotated[list[str], NoDecode] = []
+    watch: list[Name] = []
     stage_events: bool | None = None
-    primary_wait_seconds: float = Field(1800, gt=0)
-    kill_grace_seconds: float = Field(2, ge=0, le=60)
-    drain_seconds: float = Field(10, ge=0, le=3600)
-    max_attempts: int = Field(3, ge=1, le=100)
-    stale_after_hours: float = Field(6, gt=0)
-    retention_days: float = Field(30, gt=0)
+    primary_wait_seconds: Number = Field(1800, gt=0)
+    kill_grace_seconds: Number = Field(2, ge=0, le=60)
+    drain_seconds: Number = Field(10, ge=0, le=3600)
+    max_attempts: Whole = Field(3, ge=1, le=100)
+    stale_after_hours: Number = Field(6, gt=0)
+    retention_days: Number = Field(30, gt=0)
     cache_paths: list[str] = list(DEFAULT_CACHE_PATHS)
     extra_cache_paths: list[str] = []
-    scratch_dir: str | None = None
+    scratch_dir: Name | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     runners: dict[str, CommandSettings] = {}
     pi: AgentProgramSettings = AgentProgramSettings()
@@ -140,7 +164,7 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings
+        return VariableSource(settings_cls), init_settings
 
     @field_validator("fence", "log_level", mode="before")
     @classmethod
@@ -149,38 +173,82 @@ class Settings(BaseSettings):
 
     @field_validator("watch", mode="before")
     @classmethod
-    def _split_folders(cls, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        return parse_json(value, "watch") if value.startswith("[") else value.split(os.pathsep)
+    def _accept_one_folder(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("runners")
+    @classmethod
+    def _usable_as_providers(cls, runners: dict[str, Any]) -> dict[str, Any]:
+        for name in runners:
+            if not re.fullmatch(r"[^\s:/]+", name):
+                raise ValueError(f"{name!r} cannot be a provider: leave out spaces, : and /")
+        return runners
 
     def watched_folders(self, places: Places) -> list[str]:
-        base = places.root or places.config
-        folders = [os.path.join(base, os.path.expanduser(folder)) for folder in self.watch]
-        return list(map(os.path.normpath, folders)) or [f"{places.state}/pipeline-events"]
+        folders = [_anchored(folder, places) for folder in self.watch]
+        return folders or [f"{places.state}/pipeline-events"]
 
     def follows_stage_events(self, places: Places) -> bool:
         return not places.is_pidex_checkout() if self.stage_events is None else self.stage_events
 
 
+def _anchored(path: str, places: Places) -> str:
+    """A relative path means the same wherever the daemon or a lane was started."""
+    return os.path.normpath(os.path.join(places.root or places.config, os.path.expanduser(path)))
+
+
 def load_settings(places: Places) -> Settings:
     path = places.settings_file
-    try:
-        values = tomllib.loads(read_document(path))
-    except FileNotFoundError:
-        values = {}
-    except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{path}: invalid TOML: {error}") from None
     # A leading underscore would reach pydantic-settings as one of its own options.
-    values = {key.lower().lstrip("_"): value for key, value in values.items()}
+    values = {key.lstrip("_"): value for key, value in _read_toml(path).items()}
     try:
-        return Settings(**values)
-    except SettingsError as error:
-        raise ConfigError(f"a PIDEXD_* variable must hold JSON here: {error}") from None
+        settings = Settings(**values)
     except ValidationError as error:
-        prefixes = tuple(f"PIDEXD_{str(fault['loc'][0]).upper()}" for fault in error.errors())
-        variables = sorted(name for name in os.environ if name.startswith(prefixes))
-        raise ConfigError(f"{', '.join(variables) or path}: {describe_errors(error)}") from None
+        raise ConfigError(_describe(error, path)) from None
+    anchored: dict[str, Any] = {}
+    if settings.scratch_dir:
+        anchored["scratch_dir"] = _anchored(settings.scratch_dir, places)
+    for name, agent in (("pi", settings.pi), ("codex", settings.codex)):
+        if agent.program and "/" in agent.program:
+            anchored[name] = agent.model_copy(update={"program": _anchored(agent.program, places)})
+    return settings.model_copy(update=anchored)
+
+
+def _read_toml(path: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_document(path))
+    except FileNotFoundError:
+        # Falling back on the defaults would change the fence in silence.
+        if os.path.islink(path):
+            raise ConfigError(f"{path}: a link to a file that does not exist") from None
+        return {}
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path}: invalid TOML: {error}") from None
+
+
+def _describe(error: ValidationError, path: str) -> str:
+    """Each fault under the file or the variable that it came from. No value is echoed."""
+    variables = variables_set(Settings)
+    by_origin: dict[str, list[str]] = {}
+    for fault in error.errors()[:_MOST_FAULTS_SHOWN]:
+        place = fault["loc"]
+        origins = [n for n, key in variables.items() if key[: len(place)] == place[: len(key)]]
+        said = f"{'.'.join(map(str, place))}: {_cause(fault)}"
+        by_origin.setdefault(origins[-1] if origins else path, []).append(said)
+    return "; ".join(f"{origin}: {'; '.join(faults)}" for origin, faults in by_origin.items())
+
+
+def _cause(fault: ErrorDetails) -> str:
+    if fault["type"] != "extra_forbidden":
+        return _WORDING.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+    known = {key[-1]: key for key in fields_of(Settings)}
+    close = difflib.get_close_matches(str(fault["loc"][-1]).lower(), known, 1, cutoff=0.75)
+    if not close:
+        return "unknown field"
+    meant = known[close[0]]
+    # In TOML, a key that follows a table's heading belongs to that table.
+    where = ", above the first [table]" if len(meant) == 1 < len(fault["loc"]) else ""
+    return f"unknown field (did you mean {'.'.join(meant)}{where}?)"
 
 
 class SettingsFile:
