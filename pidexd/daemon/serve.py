@@ -4,6 +4,7 @@ import contextlib
 import gc
 import resource
 import signal
+import socket
 from collections.abc import AsyncIterator
 
 import anyio
@@ -20,6 +21,7 @@ from pidexd.daemon import systemd
 from pidexd.daemon.dashboard import serving_dashboard
 from pidexd.daemon.lifetime import running_services, serving
 from pidexd.daemon.listener import activated_or_own_socket, sole_daemon
+from pidexd.daemon.logs import configure_logging
 from pidexd.daemon.retention import prune_forever
 from pidexd.daemon.wiring import wire_watcher
 from pidexd.lanes.scratch import scratch_for
@@ -27,6 +29,8 @@ from pidexd.runs.engine import first_cause
 from pidexd.services import Services
 
 _OPEN_FILES = 8192
+# For what follows the drain: storing the runs, and closing the sockets.
+_CLOSING_SECONDS = 15
 
 log = structlog.get_logger()
 
@@ -34,14 +38,15 @@ log = structlog.get_logger()
 def serve(places: Places) -> None:
     settings = SettingsFile(places)
     _allow_enough_open_files()
-    with sole_daemon(places):
+    # Both come first: a daemon that is refused must have read no event and touched no run.
+    with sole_daemon(places), activated_or_own_socket(places) as listener:
         try:
-            anyio.run(_serve, places, settings)
+            anyio.run(_serve, places, settings, listener)
         except BaseExceptionGroup as group:
             raise first_cause(group) from None
 
 
-async def _serve(places: Places, settings: SettingsFile) -> None:
+async def _serve(places: Places, settings: SettingsFile, listener: socket.socket) -> None:
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with contextlib.AsyncExitStack() as stack:
             services = await stack.enter_async_context(running_services(places, settings, None))
@@ -53,7 +58,6 @@ async def _serve(places: Places, settings: SettingsFile) -> None:
             await services.engine.load_unfinished()
             await side.start(wire_watcher(services).run, name="event files")
             await stack.enter_async_context(serving_dashboard(services))
-            listener = stack.enter_context(activated_or_own_socket(places))
             app = make_app(services, SOCKET_ROUTES, owner_only)
             await stack.enter_async_context(serving(app, listener))
             services.engine.start()
@@ -75,7 +79,9 @@ async def _until_told_to_stop(signals: AsyncIterator[signal.Signals], services: 
         if number != signal.SIGHUP:
             return
         systemd.notify_reloading()
-        services.scheduler.resize(services.settings.current().max_concurrency)
+        settings = services.settings.current()
+        services.scheduler.resize(settings.max_concurrency)
+        configure_logging(services.places.log_file, settings.log_level, to_stderr=True)
         services.fences.forget()
         await _report_set_up(services)
         log.info("daemon.reloaded")
@@ -83,16 +89,19 @@ async def _until_told_to_stop(signals: AsyncIterator[signal.Signals], services: 
 
 
 async def _drain(signals: AsyncIterator[signal.Signals], services: Services) -> None:
-    """Running lanes get a bounded time to finish. A second signal ends the wait."""
-    systemd.notify("STOPPING=1")
-    seconds = services.settings.current().drain_seconds
+    """Running lanes get a bounded time to finish. A second stop ends the wait."""
+    settings = services.settings.current()
+    seconds = settings.drain_seconds
+    systemd.notify_stopping(seconds + settings.kill_grace_seconds + _CLOSING_SECONDS)
     log.info("daemon.stopping", running_lanes=services.scheduler.running, drain_seconds=seconds)
     services.engine.stopping = True
     with anyio.move_on_after(seconds):
         async with anyio.create_task_group() as waits:
 
             async def until_told_again() -> None:
-                await anext(signals)
+                # A reload, or a terminal that closes, is no reason to give up paid work.
+                while await anext(signals) == signal.SIGHUP:
+                    continue
                 waits.cancel_scope.cancel()
 
             waits.start_soon(until_told_again)

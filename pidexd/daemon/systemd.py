@@ -7,6 +7,8 @@ import time
 
 import anyio
 
+from pidexd.core.errors import PidexdError
+
 _FIRST_PASSED_DESCRIPTOR = 3
 
 
@@ -24,6 +26,11 @@ def notify_reloading() -> None:
     notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
 
 
+def notify_stopping(longest_seconds: float) -> None:
+    """The unit's own timeout was written before the drain's length was known."""
+    notify("STOPPING=1", f"EXTEND_TIMEOUT_USEC={int(longest_seconds * 1e6)}")
+
+
 async def feed_watchdog() -> None:
     """From the event loop, so that a loop that hangs gets the daemon restarted."""
     interval = os.environ.get("WATCHDOG_USEC", "")
@@ -35,11 +42,28 @@ async def feed_watchdog() -> None:
 
 
 def passed_socket() -> socket.socket | None:
-    if os.environ.get("LISTEN_FDS", "0") == "0" or not _is_for_us("LISTEN_PID", default=False):
+    count = os.environ.get("LISTEN_FDS") or "0"
+    if count == "0" or not _is_for_us("LISTEN_PID", default=False):
         return None
-    passed = socket.socket(fileno=_FIRST_PASSED_DESCRIPTOR)
-    passed.set_inheritable(False)
-    return passed
+    with contextlib.suppress(OSError):
+        passed = socket.socket(fileno=_FIRST_PASSED_DESCRIPTOR)
+        passed.set_inheritable(False)
+        if count == "1" and _listens_at_a_path(passed):
+            return passed
+        passed.close()
+    raise PidexdError(
+        "systemd must pass exactly one listening Unix socket that has a path: "
+        "give pidexd.socket one ListenStream=/PATH, and no Accept=yes"
+    )
+
+
+def _listens_at_a_path(passed: socket.socket) -> bool:
+    """Only a file can be kept from other users, and hidden from lanes."""
+    return (
+        (passed.family, passed.type) == (socket.AF_UNIX, socket.SOCK_STREAM)
+        and isinstance(passed.getsockname(), str)
+        and passed.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN) == 1
+    )
 
 
 def _is_for_us(variable: str, *, default: bool) -> bool:
