@@ -4,6 +4,8 @@ import anyio
 from pydantic import BaseModel, Field
 
 from pidexd.api.table import Call, Reply, RouteTable
+from pidexd.operator.doctor.check import Report
+from pidexd.operator.doctor.examine import examine
 from pidexd.operator.models import models_answer
 
 routes = RouteTable()
@@ -22,3 +24,12 @@ async def read_models(call: Call) -> Reply:
     services, refresh = call.services, call.query(ModelsQuery).refresh
     async with _asking:
         return await models_answer(services.places, services.settings.current(), refresh=refresh)
+
+
+@routes.add("GET", "/v1/doctor", answer=Report)
+async def read_doctor(call: Call) -> Reply:
+    """The checks of `pidexd doctor` that are made in the daemon's environment."""
+    settings = call.services.settings
+    # So that the next run takes the fence that is reported here, and not one found long ago.
+    call.services.fences.forget()
+    return await examine(call.services.places, settings.current(), settings.error)

@@ -33,7 +33,7 @@ _REASONS = {
 
 async def list_pi_models(command: list[str], cache: Path, *, refresh: bool) -> Listing:
     command = [locate(command[0]), *command[1:]]
-    files = [
+    files: list[str | Path] = [
         *(agent_folder() / name for name in ("auth.json", *_CATALOGUES)),
         os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")
         or os.path.expanduser("~/.config/gcloud/application_default_credentials.json"),

@@ -1,0 +1,1 @@
+"""The checks behind `pidexd doctor`. None of them calls a model or sends a message."""

@@ -1,0 +1,47 @@
+"""The result of one check, and of them all."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from pidexd.core.redact import redact
+
+Status = Literal["ok", "warning", "failed"]
+
+
+class Check(BaseModel):
+    name: str
+    status: Status
+    message: str
+    fix: str | None = None
+    missing_variables: list[str] = Field([], description="Setting these would mend it.")
+    missing_program: str | None = Field(None, description="Having this on PATH would mend it.")
+
+
+class Report(BaseModel):
+    checks: list[Check]
+    unset_keys: list[str] = Field(description="Variables for keys that this environment lacks.")
+
+
+def passed(name: str, message: str) -> Check:
+    return Check(name=name, status="ok", message=redact(message))
+
+
+def problem(
+    name: str,
+    message: str,
+    fix: str,
+    *,
+    fatal: bool = True,
+    variables: list[str] | None = None,
+    program: str | None = None,
+) -> Check:
+    """A failure if it keeps something that is switched on from working; else a warning."""
+    return Check(
+        name=name,
+        status="failed" if fatal else "warning",
+        message=redact(message),
+        fix=redact(fix),
+        missing_variables=variables or [],
+        missing_program=program,
+    )
