@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from pidexd.alerts.outbox import Alerts
+from pidexd.batch.service import BatchService
 from pidexd.config.places import Places
 from pidexd.config.settings import SettingsFile
 from pidexd.fence.choice import FenceChooser
@@ -25,6 +26,7 @@ class Services:
     scheduler: Scheduler
     fences: FenceChooser
     reviews: ReviewService
+    batches: BatchService
     trials: LaneTrials
     health: LaneHealth
     alerts: Alerts

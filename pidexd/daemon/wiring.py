@@ -3,6 +3,8 @@
 from anyio.abc import TaskGroup
 
 from pidexd.alerts.outbox import Alerts
+from pidexd.batch.conductor import BatchConductor
+from pidexd.batch.service import BatchService
 from pidexd.config.places import Places
 from pidexd.config.settings import SettingsFile
 from pidexd.fence.choice import FenceChooser
@@ -19,7 +21,7 @@ from pidexd.review.trial import LaneTrials
 from pidexd.runs.dispatcher import Dispatcher
 from pidexd.runs.engine import Engine
 from pidexd.runs.journal import Journal
-from pidexd.runs.recorders import HealthRecorder
+from pidexd.runs.recorders import HealthRecorder, log_broken_state
 from pidexd.sandbox.site import open_sandbox
 from pidexd.services import Services
 from pidexd.store.database import Database
@@ -42,7 +44,7 @@ def wire(
     metrics = Metrics()
     journal = Journal(RunStore(database), owner)
     journal.observers.append(metrics.observe)
-    health = LaneHealth(places)
+    health = LaneHealth(places, on_broken=log_broken_state)
     alerts = Alerts(database, places, current, health, metrics.count_alert)
     recorder = HealthRecorder(health, alerts, current)
     scheduler = Scheduler(current().max_concurrency)
@@ -62,6 +64,7 @@ def wire(
     trials = LaneTrials(places, current, engine, dispatcher, open_site)
     engine.conductors = {
         "review": ReviewConductor(places, current, journal, dispatcher, dismissals, open_site),
+        "batch": BatchConductor(places, current, journal, dispatcher, open_site),
         "test": trials,
     }
     metrics.gauge("pidexd_queue_depth", "Lanes waiting for a slot.", lambda: scheduler.waiting)
@@ -77,6 +80,7 @@ def wire(
         reviews=ReviewService(
             engine, places, settings, recorder, Pipelines(database), open_workspace
         ),
+        batches=BatchService(engine, places, current),
         trials=trials,
         health=health,
         alerts=alerts,

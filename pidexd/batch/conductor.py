@@ -1,0 +1,160 @@
+"""Take a batch from its stored run to its synthesis. Each step can be repeated after a restart."""
+
+import contextlib
+import shlex
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+import anyio
+
+from pidexd.batch import conclusions
+from pidexd.batch.prompting import reports_in_response, task_prompt
+from pidexd.batch.reports import checked_findings, load_results
+from pidexd.batch.service import BatchOrder
+from pidexd.batch.synthesis import render_synthesis, synthesis_path
+from pidexd.config.places import Places
+from pidexd.config.settings import Settings
+from pidexd.core.errors import PidexdError
+from pidexd.core.redact import safe_message
+from pidexd.fence.overlay import OverlayFence
+from pidexd.lanes.site import Site
+from pidexd.records.job import LaneJob
+from pidexd.records.run import Lane, LaneStatus, Run, TaskFacts
+from pidexd.runs.active import ActiveRun, Ending
+from pidexd.runs.dispatcher import Dispatcher
+from pidexd.runs.jobs import make_job
+from pidexd.runs.journal import Journal
+from pidexd.workspace.base import is_within
+
+_CANCELLED = Ending("cancelled", "the run was cancelled")
+_LAST_WORDS_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class BatchConductor:
+    places: Places
+    settings: Callable[[], Settings]
+    journal: Journal
+    dispatcher: Dispatcher
+    open_site: Callable[[Run], Awaitable[Site]]
+
+    async def conduct(self, active: ActiveRun) -> Ending:
+        batch = _Batch(self, active)
+        try:
+            await batch.run_tasks()
+            return await batch.conclude(conclusions.ending(active.run))
+        except anyio.get_cancelled_exc_class():
+            # What has been paid for is still reported. A daemon that only stops will resume.
+            if active.cancelled:
+                with (
+                    anyio.move_on_after(_LAST_WORDS_SECONDS, shield=True),
+                    contextlib.suppress(PidexdError),
+                ):
+                    await batch.conclude(_CANCELLED)
+            raise
+
+
+class _Batch:
+    def __init__(self, parts: BatchConductor, active: ActiveRun) -> None:
+        assert active.run.batch
+        self._parts = parts
+        self._active = active
+        self._run = active.run
+        self._facts = active.run.batch
+        self._settings = parts.settings()
+        self._scopes = BatchOrder.model_validate_json(active.request).scopes
+        self._slots = anyio.Semaphore(self._facts.max_concurrency, fast_acquire=True)
+        self._sites: dict[str, Site] = {}
+        # Why a workspace cannot be fenced.
+        self._faults: dict[str, PidexdError] = {}
+        self._turns: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
+
+    async def run_tasks(self) -> None:
+        run = self._run
+        for root in dict.fromkeys(map(run.root_of, run.lanes)):
+            site = await self._parts.open_site(run.model_copy(update={"project": root}))
+            try:
+                await site.prepare(run)
+            except PidexdError as error:
+                self._faults[root] = error
+            self._sites[root] = site
+        async with anyio.create_task_group() as tasks:
+            for lane in run.lanes:
+                tasks.start_soon(self._carry_out, lane, name=lane.lane_id)
+
+    async def conclude(self, ending: Ending) -> Ending:
+        run = self._run
+        for lane in run.lanes:
+            if lane.unfinished:
+                lane.end("cancelled", ending.message)
+            if lane.task and lane.patch:
+                # A user's apply.whitespace setting would otherwise refuse or alter the patch.
+                words = ["git", "-C", lane.task.workspace, "apply", "--whitespace=nowarn"]
+                lane.task.apply_command = shlex.join([*words, lane.patch])
+        results = await load_results(run, self._settings.limits.artifact_kb * 1024)
+        run.findings = await checked_findings(results)
+        self._facts.conflicts = conclusions.conflicts(results, run.findings)
+        self._facts.next_actions = conclusions.next_actions(run, results)
+        await self._publish(render_synthesis(run, results, ending).encode("utf-8", "replace"))
+        return ending
+
+    async def _publish(self, synthesis: bytes) -> None:
+        """In the first workspace that can be fenced, which is as a rule the first task's."""
+        run = self._run
+        root = next((root for root in self._sites if root not in self._faults), None)
+        if root is None:
+            return
+        site, path = self._sites[root], synthesis_path(run)
+        async with site.turn():
+            await site.workspace.publish(path, synthesis, replace=True)
+        run.merge_artifact = path if root == run.project else f"{root}/{path}"
+
+    async def _carry_out(self, lane: Lane) -> None:
+        assert lane.task
+        site = self._sites[lane.task.workspace]
+        if lane.unfinished:
+            try:
+                await self._dispatch(site, lane, lane.task)
+            except PidexdError as error:
+                # Such as a workspace that cannot take the artifact. The other tasks go on.
+                if lane.unfinished:
+                    await self._end(lane, "failed", error.message, error.code)
+        await self._parts.dispatcher.record(self._active, site, lane)
+
+    async def _dispatch(self, site: Site, lane: Lane, task: TaskFacts) -> None:
+        if fault := self._faults.get(task.workspace):
+            raise fault
+        if task.changing and self._run.fence != OverlayFence.name:
+            why = (
+                "a task that changes files needs a private view of the workspace, which only "
+                f"the overlay fence gives, and the {self._run.fence} fence is in use"
+            )
+            await self._end(lane, "skipped", why, conclusions.NO_PRIVATE_VIEW)
+            return
+        job = self._job(lane, task)
+        async with self._turn(site, task), self._slots:
+            # A cooldown would let one task's failure stop the other tasks of its agent.
+            await self._parts.dispatcher.run(self._active, site, lane, job, heed_cooldown=False)
+
+    def _turn(self, site: Site, task: TaskFacts) -> contextlib.AbstractAsyncContextManager[object]:
+        """Where a fence cannot tell writers apart, tasks that share files wait, holding no slot."""
+        if not site.waits_for_primary:
+            return contextlib.nullcontext()
+        return self._turns[min(root for root in self._sites if is_within(task.workspace, root))]
+
+    def _job(self, lane: Lane, task: TaskFacts) -> LaneJob:
+        run, places = self._run, self._parts.places
+        prompt = task_prompt(run, lane, task, self._scopes[lane.lane_id], places.prompts)
+        job = make_job(run, lane, places, self._settings, workspace=task.workspace, prompt=prompt)
+        job = job.model_copy(
+            update={"tools": task.allowed_tools, "response_is_artifact": reports_in_response(task)}
+        )
+        if not task.changing:
+            return job
+        patch = f"{lane.assigned_artifact.removesuffix('.md')}.patch"
+        return job.model_copy(update={"target_paths": task.target_paths, "patch": patch})
+
+    async def _end(self, lane: Lane, status: LaneStatus, message: str, error: str) -> None:
+        lane.end(status, safe_message(message), error)
+        await self._parts.journal.commit("lane.finished", self._run, lane)
