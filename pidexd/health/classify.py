@@ -7,7 +7,7 @@ import re
 import unicodedata
 
 from pidexd.health import phrases
-from pidexd.health.phrases import status
+from pidexd.health.phrases import status, unless
 
 USAGE = "usage-limit-or-balance"
 AUTH = "auth-failed"
@@ -22,6 +22,8 @@ _HEAD, _TAIL = 3000, 5000
 # The first match wins.
 _RULES = (
     (phrases.THIS_MACHINE, TOOLING),
+    # With a 5xx, it is the provider's program that crashed.
+    (unless(status("5[0-3][0-9]"), phrases.CRASH), TOOLING),
     (phrases.MONEY, USAGE),
     (phrases.ALLOWANCE, USAGE),
     (phrases.LOGIN, AUTH),
@@ -32,15 +34,17 @@ _RULES = (
     (phrases.QUOTA, USAGE),
     (status("402|429"), USAGE),
     (phrases.BAD_CALL, TOOLING),
+    # Before the 5xx, in which a gateway wraps whatever the provider answered.
+    (status("403"), AUTH),
     (status("502|503"), UNAVAILABLE),
     (phrases.SLOW, TIMEOUT),
-    (status("403"), AUTH),
     (status("408|504|524"), TIMEOUT),
     (status("400|404|405|413|415|422"), TOOLING),
     (phrases.DOWN, UNAVAILABLE),
     (status("5[0-3][0-9]"), UNAVAILABLE),
     (phrases.REFUSED, AUTH),
     (phrases.BROKEN, TOOLING),
+    (phrases.SERVICE_TROUBLE, UNAVAILABLE),
 )
 
 

@@ -33,7 +33,7 @@ def test_the_messages_that_shaped_the_rules():
 def test_the_held_out_messages_score_what_the_manual_says():
     # Rules fitted to these would make the manual's figure false: measure on new messages then.
     wrong, total = misses("errors-held-out.jsonl")
-    assert (total - len(wrong), total) == (86, 101), wrong
+    assert (total - len(wrong), total) == (92, 104), wrong
 
 
 @pytest.mark.parametrize("status", [400, 402, 403, 429, 500])
@@ -71,6 +71,11 @@ def test_out_of_money_under_any_status_and_wrapping(status, words):
         ("connect ECONNREFUSED 127.0.0.1:8099", UNAVAILABLE),
         ("provider unavailable", UNAVAILABLE),
         ("login required", AUTH),
+        ("This account has been restricted", AUTH),
+        ("502: upstream answered with 403", AUTH),
+        ("Invalid signature in thinking block", TOOLING),
+        ("Reached maximum turn limit", TOOLING),
+        ("Error code: 500 - undefined is not a function", UNAVAILABLE),
         ("请求超时", TIMEOUT),
         ("timed out after 600 s", TIMEOUT),
         ("sh: 1: review.sh: Permission denied", TOOLING),
