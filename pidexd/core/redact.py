@@ -1,5 +1,6 @@
 """The one place that keeps secrets out of logs, state, telemetry and alerts."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -11,14 +12,18 @@ _SHORTEST_SECRET = 8
 _SHORTEST_ABBREVIATED = 24
 
 _SECRET_NAME = re.compile(
-    r"(?:^|_)(?:API_?)?(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(?:$|_)", re.IGNORECASE
+    r"(?:(?:^|_)(?:API_?)?(?:KEY|TOKEN|SECRET|CREDENTIALS?)|PASSWORD|PASSWD)(?:$|_)", re.IGNORECASE
 )
+# A word also starts after a JSON escape, a percent escape or a terminal's colour.
+_WORD_START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=[0-9]m))"
 PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----.*?(?:-----END [A-Z ]{0,40}-----|\Z)",
     re.DOTALL,
 )
 ACCESS_TOKEN = re.compile(
-    r"""(?<![A-Za-z0-9_-])(?:
+    "(?=[Aeghnrsxy])"
+    + _WORD_START
+    + r"""(?:
         (?:sk|rk)[-_](?=[A-Za-z_-]{0,40}[A-Z0-9])[A-Za-z0-9_-]{20,}
       | (?:gh[pousr]_|github_pat_|glpat-|gsk_|xai-|hf_|npm_|xox[abeprs]-|AIza|ya29\.)
         (?=[a-z_-]{0,40}[A-Z0-9])[A-Za-z0-9_-]{20,}
@@ -29,7 +34,7 @@ ACCESS_TOKEN = re.compile(
     re.VERBOSE,
 )
 _LABELLED_SECRET = re.compile(
-    r"(?P<label>\b[Bb]earer\s{1,3})(?P<secret>[A-Za-z0-9._~+/=-]{12,})"
+    r"(?P<label>[Bb]earer\s{1,3})(?P<secret>[A-Za-z0-9._~+/=-]{12,})"
     r"|(?P<user>://[^\s/:@]{1,100}:)(?P<password>[^\s/@]{1,200})(?=@)"
 )
 _LONG_WORD = re.compile(r"[A-Za-z0-9_+=-]{24,}")
@@ -44,8 +49,14 @@ def remember_secret(value: str) -> None:
     global _known
     value = value.strip()
     if len(value) >= _SHORTEST_SECRET and value not in _known:
+        in_address = re.sub(r"[^A-Za-z0-9._~-]", _percent_escape, value)
+        spellings = {*_known, value, json.dumps(value)[1:-1], in_address}
         # Longest first, so that a secret inside another leaves nothing of the outer one.
-        _known = tuple(sorted((*_known, value), key=len, reverse=True))
+        _known = tuple(sorted(spellings, key=len, reverse=True))
+
+
+def _percent_escape(found: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in found[0].encode("utf-8", "replace"))
 
 
 def remember_environment(environ: Mapping[str, str]) -> None:
