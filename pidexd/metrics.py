@@ -43,7 +43,7 @@ class Metrics:
             "pidexd_fence_violations", "Paths that lanes changed unduly.", registry=registry
         )
         self._alerts = Counter("pidexd_alerts", "Alerts.", ["outcome"], registry=registry)
-        for outcome in ("queued", "sent"):
+        for outcome in ("queued", "deduplicated", "sent", "retried", "dropped"):
             self._alerts.labels(outcome)
 
     def gauge(self, name: str, meaning: str, read: Callable[[], float]) -> None:

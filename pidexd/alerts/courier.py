@@ -9,10 +9,10 @@ import structlog
 
 from pidexd.alerts.credentials import Credentials
 from pidexd.alerts.telegram import Reply, send_message
-from pidexd.config.lanes import locked
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.errors import StorageError
+from pidexd.core.files import LockedError, locked
 from pidexd.store.database import Database
 
 PACE_SECONDS = 1.0
@@ -59,16 +59,14 @@ class Courier:
         try:
             # A file lock rather than a lease: it ends the moment that its holder dies.
             async with self._sending:
-                with locked(self._places, "alerts", patience=0):
+                with locked(f"{self._places.private}/alerts.lock", patience=0):
                     alert = self.next_alert()
                     if alert is None or max(alert["due_at"], self.paused_until()) > time.time():
                         return None
                     return await self._deliver(alert, credentials)
-        except StorageError as error:
-            if error.code != "locked":
-                raise
-        await anyio.sleep(_BUSY_SECONDS)
-        return None
+        except LockedError:
+            await anyio.sleep(_BUSY_SECONDS)
+            return None
 
     async def _deliver(self, alert: sqlite3.Row, credentials: Credentials) -> Reply:
         # Written first: while nothing can be recorded, nothing is sent over and over.
@@ -88,16 +86,16 @@ class Courier:
                 break
             except StorageError as error:
                 # Giving up here would forget that it was sent, and send it again.
-                log.warning("alert outcome not recorded yet", error=error.message)
+                log.warning("alert.not-stored", message=error.message)
                 await anyio.sleep(FIRST_RETRY_SECONDS)
         about = log.bind(alert=alert["dedupe_key"], attempts=alert["attempts"] + 1)
         if state == "sent":
             await self._on_sent(alert, now)
-            about.info("alert sent")
+            about.info("alert.sent")
         elif state == "dropped":
-            about.error("alert dropped", reason=reply.reason)
+            about.error("alert.dropped", message=reply.reason)
         else:
-            about.warning("alert will be retried", reason=reply.reason)
+            about.warning("alert.retrying", message=reply.reason)
         self._on_outcome("retried" if state == "pending" else state)
         return reply
 
@@ -110,7 +108,7 @@ class Courier:
                 return reply, chat_id
             chat_id = reply.new_chat_id
             await self._database.set_fact(fact, chat_id)
-            log.info("telegram chat migrated", chat_id=chat_id)
+            log.info("alert.chat-migrated", chat_id=chat_id)
         return Reply("refused", reply.reason), chat_id
 
 

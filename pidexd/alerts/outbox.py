@@ -41,7 +41,7 @@ class Alerts:
             places,
             f"{places.state}/telegram/parallel-agent-warnings.json",
             {},
-            lambda notice: log.warning("broken state file", notice=notice),
+            lambda notice: log.warning("state.broken", message=notice),
         )
         self._queued: anyio.Event | None = None
         # Hides the token from the first log line on, whether or not an alert ever follows.
@@ -107,7 +107,7 @@ class Alerts:
                 wait, failing = await self._deliver_or_wait(), False
             except StorageError as error:
                 if not failing:
-                    log.warning("alerts are held up", error=error.message)
+                    log.warning("alert.held-up", message=error.message)
                 wait, failing = POLL_SECONDS, True
             with anyio.move_on_after(min(wait, POLL_SECONDS)):
                 await self._queued.wait()
@@ -126,7 +126,7 @@ class Alerts:
                     if reply and reply.kind == "outage":
                         return
             except StorageError as error:
-                log.warning("alerts are held up", error=error.message)
+                log.warning("alert.held-up", message=error.message)
 
     async def prune(self, before: float) -> None:
         """Forget the alerts that were sent or dropped before then."""
@@ -160,7 +160,7 @@ class Alerts:
             outcome = await self._database.write(insert)
         except StorageError as error:
             # An alert is advice. Losing one must not fail the run that it is about.
-            log.error("alert dropped", alert=key, reason=error.message)
+            log.error("alert.dropped", alert=key, message=error.message)
             outcome = "dropped"
         self._on_outcome(outcome)
         if outcome == "queued" and self._queued:
@@ -189,7 +189,7 @@ class Alerts:
                 with anyio.CancelScope(shield=True):
                     await anyio.to_thread.run_sync(write)
             except PidexdError as error:
-                log.warning("sent alert not noted in PIDEX's files", error=error.message)
+                log.warning("health.not-stored", message=error.message)
 
 
 def _usable_credentials() -> Credentials | None:

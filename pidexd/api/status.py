@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+import anyio.to_thread
 from pydantic import BaseModel, Field
 
 from pidexd import __version__
@@ -11,6 +12,7 @@ from pidexd.config.lanes import load_lane_config, save_lane_config
 from pidexd.health.answers import config_answer, eligible_answer, show_answer
 from pidexd.health.classify import classify
 from pidexd.records.request import Name, Request
+from pidexd.runs.recorders import change_health
 
 routes = RouteTable()
 
@@ -90,7 +92,10 @@ async def read_config(call: Call) -> Reply:
 async def save_config(call: Call) -> Reply:
     """Save the lane config to the local file, as `pidexd save-config` does."""
     change = await call.body(ConfigChange)
-    path = save_lane_config(call.services.places, change.config, revision=change.revision)
+    # In a thread, since it waits for a lock and for the disk.
+    path = await anyio.to_thread.run_sync(
+        lambda: save_lane_config(call.services.places, change.config, revision=change.revision)
+    )
     return {"ok": True, "config_path": path}
 
 
@@ -99,7 +104,9 @@ async def warn_lane(call: Call) -> Reply:
     """Set a warning on a lane, as `pidexd warn` does."""
     services, body = call.services, await call.body(LaneWarning)
     kind = body.type or classify(body.message)
-    services.health.record_failure(body.lane, body.message, kind, cool=False)
+    await change_health(
+        services.health, lambda h: h.record_failure(body.lane, body.message, kind, cool=False)
+    )
     if body.telegram:
         await services.alerts.lane_failed(
             lane_id=body.lane, warning_type=kind, message=body.message, project=None
@@ -115,12 +122,13 @@ async def warn_lane(call: Call) -> Reply:
 async def mark_lane_successful(call: Call) -> Reply:
     """Record a success, as `pidexd success` does."""
     body = await call.body(LaneSuccess)
-    call.services.health.record_success(body.lane, body.message)
+    await change_health(call.services.health, lambda h: h.record_success(body.lane, body.message))
     return {"ok": True}
 
 
 @routes.add("POST", "/v1/lanes/clear", body=LaneNamed)
 async def clear_lane(call: Call) -> Reply:
     """Drop a lane's warnings and end its cooldown, as `pidexd clear` does."""
-    call.services.health.clear((await call.body(LaneNamed)).lane)
+    body = await call.body(LaneNamed)
+    await change_health(call.services.health, lambda health: health.clear(body.lane))
     return {"ok": True}

@@ -1,20 +1,21 @@
 """The commands that replace PIDEX's status script. Each works with or without a daemon."""
 
+import contextlib
 import json
 import os
 import sys
-import tomllib
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
 
+from pidexd.cli.client import Client, ConnectionLostError, NoDaemonError
 from pidexd.cli.eligible import ask_daemon, print_json
 from pidexd.cli.parser import add_json_flag, examples
-from pidexd.config.lanes import save_lane_config, split_lane_id
+from pidexd.config.lanes import command_runner_names, save_lane_config, split_lane_id
 from pidexd.config.places import Places
-from pidexd.core.documents import parse_json, read_document, read_json
-from pidexd.core.errors import ConfigError, UsageError
-from pidexd.core.redact import remember_environment
+from pidexd.core.documents import parse_json, read_json
+from pidexd.core.errors import ConfigError, PidexdError
+from pidexd.core.redact import redact, remember_environment
 from pidexd.health.answers import config_answer, eligible_answer, show_answer
 from pidexd.health.classify import WARNING_TYPES, classify
 from pidexd.health.status import LaneHealth
@@ -35,20 +36,15 @@ def _print(answer: dict[str, Any], args: Namespace) -> int:
 
 
 def _command_runners(places: Places) -> set[str]:
-    """The names under [runners], without the cost of importing the settings' models."""
-    prefix = "PIDEXD_RUNNERS_"
-    names = {
-        name[len(prefix) :].strip("_").lower() for name in os.environ if name.startswith(prefix)
-    }
     try:
-        names.update(tomllib.loads(read_document(places.settings_file)).get("runners", ()))
-    except FileNotFoundError:
-        pass
-    except (tomllib.TOMLDecodeError, ConfigError, TypeError) as error:
-        print(f"pidexd: {places.settings_file}: {error}", file=sys.stderr)
-    if os.environ.get("PIDEXD_RUNNERS"):
-        names.update(parse_json(os.environ["PIDEXD_RUNNERS"], "PIDEXD_RUNNERS"))
-    return names
+        return command_runner_names(places)
+    except ConfigError as error:
+        _tell(error.message)
+        return set()
+
+
+def _tell(notice: str) -> None:
+    print(f"pidexd: {notice}", file=sys.stderr)
 
 
 def add_show(parser: ArgumentParser) -> None:
@@ -95,7 +91,10 @@ def run_save_config(args: Namespace, places: Places) -> int:
         return _print(answer or {"ok": True, "config_path": save_lane_config(places, raw)}, args)
     except FileNotFoundError:
         refusal = f"--config-json: {given[1:]} does not exist"
-    except (ConfigError, UsageError) as error:
+    except PidexdError as error:
+        # The daemon's refusal arrives as its code and status, not as its class.
+        if error.status >= 500 or error.code in (PidexdError.code, ConnectionLostError.code):
+            raise
         refusal = error.message
     print(json.dumps({"ok": False, "errors": [refusal]}), file=sys.stderr)
     return 2
@@ -124,19 +123,23 @@ def add_warn(parser: ArgumentParser) -> None:
 def run_warn(args: Namespace, places: Places) -> int:
     from pidexd.alerts.credentials import load_credentials, switched_off
 
-    kind = args.type or classify(args.message)
+    kind, message = args.type or classify(args.message), _without_secrets(args.message)
     wanted = not args.no_telegram and not switched_off()
-    body = {"lane": args.lane, "message": args.message, "type": kind, "telegram": wanted}
+    body = {"lane": args.lane, "message": message, "type": kind, "telegram": wanted}
     answer = _change(
-        places, "warn", body, lambda h: h.record_failure(args.lane, args.message, kind, cool=False)
+        places, "warn", body, lambda h: h.record_failure(args.lane, message, kind, cool=False)
     )
-    if wanted and not answer.get("telegram_configured") and load_credentials():
-        from pidexd.cli.client import Client
-        from pidexd.daemon.embedded import embedded_services
+    # To queue the alert the warning is set again, which changes nothing.
+    if wanted and not answer.get("telegram_configured"):
+        if load_credentials():
+            from pidexd.daemon.embedded import embedded_services
 
-        # Only this process has the token. The warning is set again, which changes nothing.
-        with embedded_services(places) as path:
-            Client(path).post("/v1/lanes/warn", body)
+            with embedded_services(places) as path:
+                Client(path).post("/v1/lanes/warn", body)
+        elif not answer:
+            # A daemon that was passed over for its config may still be the one with the token.
+            with contextlib.suppress(NoDaemonError):
+                Client(places.socket).post("/v1/lanes/warn", body)
     return _print({"ok": True, "state_path": answer.get("state_path", places.status_file)}, args)
 
 
@@ -146,8 +149,9 @@ def add_success(parser: ArgumentParser) -> None:
 
 
 def run_success(args: Namespace, places: Places) -> int:
-    body = {"lane": args.lane, "message": args.message}
-    _change(places, "success", body, lambda health: health.record_success(args.lane, args.message))
+    message = _without_secrets(args.message)
+    body = {"lane": args.lane, "message": message}
+    _change(places, "success", body, lambda health: health.record_success(args.lane, message))
     return _print({"ok": True}, args)
 
 
@@ -160,12 +164,17 @@ def run_clear(args: Namespace, places: Places) -> int:
     return _print({"ok": True}, args)
 
 
+def _without_secrets(message: str) -> str:
+    """A daemon does not know the keys in this shell's environment."""
+    remember_environment(os.environ)
+    return redact(message)
+
+
 def _change(
     places: Places, action: str, body: dict[str, Any], here: Callable[[LaneHealth], None]
 ) -> dict[str, Any]:
     split_lane_id(body["lane"])
     answer: dict[str, Any] | None = ask_daemon(places, "POST", f"/v1/lanes/{action}", body)
     if answer is None:
-        remember_environment(os.environ)
-        here(LaneHealth(places))
+        here(LaneHealth(places, on_broken=_tell))
     return answer or {}

@@ -1,16 +1,14 @@
 """Which lanes the user chose: PIDEX's parallel-agents.json, read, checked and saved."""
 
-import contextlib
 import hashlib
 import os
 import re
-import time
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 from pidexd.config.places import Places
-from pidexd.core.documents import MAX_FILE_BYTES, parse_json
-from pidexd.core.errors import ConfigError, PidexdError, StorageError, UsageError
+from pidexd.core.documents import MAX_FILE_BYTES, parse_json, read_document
+from pidexd.core.errors import ConfigError, PidexdError, UsageError
 from pidexd.core.redact import redact
 from pidexd.core.text import one_line
 
@@ -21,7 +19,6 @@ PACKAGED_DEFAULT = os.path.join(os.path.dirname(__file__), "parallel-agents.json
 _LOCAL_NAME = "parallel-agents.local.json"
 _MODE = "opportunistic"
 _MOST_MODELS = 2
-_LOCK_PATIENCE_SECONDS = 10
 _CREDENTIAL_KEY = re.compile(r"api[\W_]?key|token|secret|password|credential", re.IGNORECASE)
 
 
@@ -58,6 +55,27 @@ def runner_route(provider: str, model: str, command_runners: Container[str]) -> 
     if provider in ("pi", "codex") or provider in command_runners:
         return provider, model
     return "pi", f"{provider}/{model}"
+
+
+def command_runner_names(places: Places) -> set[str]:
+    """The names under [runners], without the cost of importing the settings' models."""
+    import tomllib
+
+    prefix = "PIDEXD_RUNNERS_"
+    names = {
+        name[len(prefix) :].lower().replace("__", "_").strip("_").removesuffix("_command")
+        for name, value in os.environ.items()
+        if name.startswith(prefix) and value.strip()
+    }
+    try:
+        if os.environ.get("PIDEXD_RUNNERS"):
+            names.update(parse_json(os.environ["PIDEXD_RUNNERS"], "PIDEXD_RUNNERS"))
+        names.update(tomllib.loads(read_document(places.settings_file)).get("runners", ()))
+    except FileNotFoundError:
+        pass
+    except (tomllib.TOMLDecodeError, TypeError) as error:
+        raise ConfigError(f"{places.settings_file}: {error}") from None
+    return names
 
 
 class Fields:
@@ -222,7 +240,7 @@ def load_lane_config(places: Places) -> LaneConfig:
 def save_lane_config(places: Places, raw: object, *, revision: str | None = None) -> str:
     from pathlib import Path
 
-    from pidexd.core.files import write_json
+    from pidexd.core.files import keep_aside, locked, write_json
 
     if os.environ.get(CONFIG_VARIABLE):
         raise UsageError(
@@ -233,7 +251,7 @@ def save_lane_config(places: Places, raw: object, *, revision: str | None = None
     if errors:
         raise UsageError(f"the config was not saved: {'; '.join(errors)}", code="invalid-config")
     path = f"{places.config}/{_LOCAL_NAME}"
-    with locked(places, "config"):
+    with locked(f"{places.private}/config.lock"):
         current = load_lane_config(places)
         if revision is not None and revision != current.revision:
             raise PidexdError(
@@ -245,43 +263,3 @@ def save_lane_config(places: Places, raw: object, *, revision: str | None = None
             keep_aside(path)
         write_json(Path(path), config, durable=True)
     return path
-
-
-@contextlib.contextmanager
-def locked(
-    places: Places, name: str, *, patience: float = _LOCK_PATIENCE_SECONDS
-) -> Iterator[None]:
-    """Keep pidexd's other processes and threads out. PIDEX itself takes no lock."""
-    import filelock
-
-    lock = filelock.FileLock(f"{places.private}/{name}.lock")
-    try:
-        os.makedirs(places.private, mode=0o700, exist_ok=True)
-        lock.acquire(timeout=patience, poll_interval=0.005)
-    except filelock.Timeout:
-        raise StorageError(f"another process holds {lock.lock_file}", code="locked") from None
-    except OSError as error:
-        raise StorageError(f"cannot lock {lock.lock_file}: {error.strerror}") from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def keep_aside(path: str) -> str:
-    """Copy a broken file that is about to be replaced, and return the copy's path."""
-    import shutil
-
-    aside = f"{path}.broken-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(2).hex()}"
-    try:
-        # Private, because a credential may be the very thing that was wrong with it.
-        with (
-            open(path, "rb") as broken,
-            open(aside, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as copy,
-        ):
-            shutil.copyfileobj(broken, copy)
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            os.unlink(aside)
-        raise StorageError(f"cannot keep a copy of the broken {path}: {error.strerror}") from None
-    return aside

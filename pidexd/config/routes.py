@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pidexd.config.lanes import Fields
+from pidexd.config.lanes import Fields, command_runner_names
 from pidexd.config.places import Places
 from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
@@ -32,6 +32,11 @@ def load_route(places: Places, agent: str) -> Route | None:
     _raise_faults(places, top)
     if not route.provider and not route.model:
         return None
+    if not route.model and _needs_a_model(places, route.provider):
+        raise ConfigError(
+            f"{places.routes_file}: the route of {agent} names the provider {route.provider} but "
+            f"no model; add a model, or [runners.{route.provider}] to pidexd.toml"
+        )
     return route._replace(provider=route.provider or "pi")
 
 
@@ -40,6 +45,15 @@ def known_agents(places: Places) -> list[str]:
     agents = _read(places).child("agents")
     _raise_faults(places, agents)
     return sorted(agents.raw)
+
+
+def _needs_a_model(places: Places, provider: str) -> bool:
+    """Pi matches names fuzzily, so a provider alone would run whichever model came first."""
+    try:
+        return provider not in ("pi", "codex", *command_runner_names(places))
+    except ConfigError:
+        # A daemon goes on with its last good settings, which may well name this runner.
+        return False
 
 
 def _read(places: Places) -> Fields:

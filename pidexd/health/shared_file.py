@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from pidexd.config.lanes import keep_aside, locked
 from pidexd.config.places import Places
 from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
@@ -42,13 +41,14 @@ class SharedFile:
             time.sleep(_PAUSE_SECONDS)
         return self._shaped({}), fault
 
-    def update(self, change: Callable[[dict[str, Any]], T]) -> T:
+    def update(self, change: Callable[[dict[str, Any]], T], *, wait: bool = True) -> T:
         """Let `change` edit the content in place. It runs again if PIDEX wrote meanwhile."""
         from pathlib import Path
 
-        from pidexd.core.files import write_json
+        from pidexd.core.files import LOCK_PATIENCE_SECONDS, keep_aside, locked, write_json
 
-        with locked(self._places, os.path.basename(self.path)):
+        lock = f"{self._places.private}/{os.path.basename(self.path)}.lock"
+        with locked(lock, patience=LOCK_PATIENCE_SECONDS if wait else 0):
             for _ in range(_TRIES):
                 seen = self.modified_at()
                 content, fault = self.read()

@@ -1,5 +1,6 @@
 """Each lane's last outcome, warnings and cooldown, kept in PIDEX's status.json."""
 
+import copy
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -50,6 +51,13 @@ class LaneHealth:
         self._places, self._clock = places, clock
         shape = {"lanes": dict, "warnings": list}
         self._file = SharedFile(places, places.status_file, shape, on_broken)
+        self._waits = True
+
+    def without_waiting(self) -> "LaneHealth":
+        """For an event loop: while another process is writing, a change raises LockedError."""
+        hasty = copy.copy(self)
+        hasty._waits = False
+        return hasty
 
     def read(self) -> tuple[dict[str, Any], str | None]:
         """The file's content, and its fault if it is broken."""
@@ -135,6 +143,11 @@ class LaneHealth:
         if "cooldown_trial_until" in lane_entry(self.read()[0], lane_id):
             self._update(lane_id, lambda lane, *_: lane.pop("cooldown_trial_until", None))
 
+    def end_cooldown(self, lane_id: str) -> None:
+        """Its warning stays until the lane succeeds."""
+        if cooldown_end(lane_entry(self.read()[0], lane_id)) is not None:
+            self._update(lane_id, lambda lane, *_: _end_cooldown(lane))
+
     def _recover(self, lane_id: str, last_status: str, **fields: str) -> None:
         def change(lane: Entry, warnings: list[Any], _: float) -> None:
             lane.update(fields, last_status=last_status, warning_active=False, warning_type=None)
@@ -154,7 +167,7 @@ class LaneHealth:
             lane = status["lanes"][lane_id] = lane_entry(status, lane_id) | identity
             return change(lane, status["warnings"], now)
 
-        return self._file.update(change_file)
+        return self._file.update(change_file, wait=self._waits)
 
 
 def _identity(config: dict[str, Any], lane_id: str) -> Entry:

@@ -1,18 +1,42 @@
 """Pass outcomes on to lane health and alerts."""
 
+import time
 from collections.abc import Callable
+from typing import TypeVar
 
+import anyio
 import structlog
 
 from pidexd.alerts.outbox import Alerts
 from pidexd.config.lanes import lane_id
 from pidexd.config.settings import Settings
 from pidexd.core.errors import StorageError
+from pidexd.core.files import LOCK_PATIENCE_SECONDS, LockedError
 from pidexd.health.status import LaneHealth
 from pidexd.records.run import Lane, Run
 from pidexd.runners.registry import choose_runner
 
+T = TypeVar("T")
+
+_LOCK_RETRY_SECONDS = 0.01
+
 log = structlog.get_logger()
+
+
+async def change_health(health: LaneHealth, change: Callable[[LaneHealth], T]) -> T:
+    """Write status.json from the event loop. It yields only to wait for another process's lock."""
+    hasty, deadline = health.without_waiting(), time.monotonic() + LOCK_PATIENCE_SECONDS
+    while True:
+        try:
+            return change(hasty)
+        except LockedError:
+            if time.monotonic() > deadline:
+                raise
+        await anyio.sleep(_LOCK_RETRY_SECONDS)
+
+
+def log_broken_state(notice: str) -> None:
+    log.warning("state.broken", message=notice)
 
 
 def _health_id(lane: Lane) -> str:
@@ -28,23 +52,36 @@ class HealthRecorder:
         self._alerts = alerts
         self._settings = settings
 
-    def admit(self, lane: Lane, *, claim: bool) -> str | None:
-        """Why the lane may not run now, or None."""
-        return self._health.admit(
-            _health_id(lane), self._login(lane), trial_seconds=lane.timeout_seconds, claim=claim
-        )
+    def cooldown(self, lane: Lane) -> str | None:
+        """Why the lane could not run now, or None. It writes nothing."""
+        return self._health.admit(_health_id(lane), self._login(lane), trial_seconds=0, claim=False)
 
-    def release_trial(self, lane: Lane) -> None:
-        self._health.release_trial(_health_id(lane))
+    async def claim(self, run: Run, lane: Lane, *, heed_cooldown: bool) -> str | None:
+        """Called as the lane is about to start. Why it may not, or None."""
+        name = _health_id(lane)
+        if heed_cooldown:
+            login, seconds = self._login(lane), lane.timeout_seconds
+            return await self._change(run, lambda h: h.admit(name, login, trial_seconds=seconds))
+        # The user named this lane. A test ends a cooldown only by passing.
+        if run.kind == "review" and lane.role == "secondary":
+            await self._change(run, lambda health: health.end_cooldown(name))
+        return None
+
+    async def release(self, run: Run, lane: Lane) -> None:
+        """The lane was stopped, so another run may have the trial that it claimed."""
+        await self._change(run, lambda health: health.release_trial(_health_id(lane)))
 
     async def lane_finished(self, run: Run, lane: Lane) -> None:
         if lane.role == "merge":
             return
         name, message = _health_id(lane), lane.message or ""
         if lane.status == "success":
-            self._health.record_success(name)
+            await self._change(run, lambda health: health.record_success(name))
         elif kind := lane.warning_type:
-            self._health.record_failure(name, message, kind, cool=True, login=self._login(lane))
+            login = self._login(lane)
+            await self._change(
+                run, lambda h: h.record_failure(name, message, kind, cool=True, login=login)
+            )
             # Whoever tests a lane is watching it.
             if run.kind != "test":
                 await self._alerts.lane_failed(
@@ -65,6 +102,15 @@ class HealthRecorder:
             )
         except StorageError as error:
             log.error("alert.not-stored", message=error.message)
+
+    async def _change(self, run: Run, change: Callable[[LaneHealth], T]) -> T | None:
+        """Lane health is advice, so a failure to keep it must not cost a paid review."""
+        try:
+            return await change_health(self._health, change)
+        except StorageError as error:
+            log.error("health.not-stored", message=error.message)
+            run.warn(f"lane health was not recorded: {error.message}")
+            return None
 
     def _login(self, lane: Lane) -> str:
         return choose_runner(lane.provider, lane.model, self._settings()).login_digest()

@@ -228,7 +228,7 @@ async def test_only_ok_true_counts_as_sent(rig, monkeypatch, answer):
         await rig.alerts.flush(20)
     assert (rig.states(), rig.outcomes) == (["pending"], ["queued", "retried"])
     assert not rig.dedupe_file.exists()
-    assert logs[0]["reason"]
+    assert logs[0]["message"]
     stored = b"".join(file.read_bytes() for file in Path(rig.places.private).iterdir())
     assert TOKEN[-20:] not in repr(logs) + stored.decode("latin-1")
 
@@ -310,7 +310,9 @@ async def test_a_permanent_error_is_dropped_and_does_not_count_as_sent(rig, code
     await rig.fail()
     with capture_logs() as logs:
         await rig.alerts.flush(20)
-    assert [(log["event"], log["reason"]) for log in logs] == [("alert dropped", f"{code} {cause}")]
+    assert [(log["event"], log["message"]) for log in logs] == [
+        ("alert.dropped", f"{code} {cause}")
+    ]
     await rig.fail()
     assert rig.outcomes == ["queued", "dropped", "queued"]
 
@@ -379,7 +381,7 @@ async def test_a_failing_database_neither_fails_a_run_nor_ends_delivery(rig, mon
         other.execute("ALTER TABLE alerts RENAME TO away")
         async with rig.daemon():
             await rig.block()
-            await until(lambda: "alerts are held up" in [log["event"] for log in logs])
+            await until(lambda: "alert.held-up" in [log["event"] for log in logs])
             other.execute("ALTER TABLE away RENAME TO alerts")
             await until(lambda: "sent" in rig.outcomes)
     assert rig.outcomes == ["queued", "dropped", "sent"]

@@ -41,8 +41,12 @@ def test_the_entry_lies_over_the_defaults(places, entry, route):
     assert load_route(places, "a") == route
 
 
-def test_a_route_needs_no_model(places):
-    write(places, defaults={"provider": "lint"})
+def test_only_a_runner_needs_no_model(places):
+    write(places, defaults={"provider": "lint"}, agents={"b": {"provider": "codex"}})
+    assert load_route(places, "b") == Route("codex")
+    with pytest.raises(ConfigError, match="the route of a names the provider lint but no model"):
+        load_route(places, "a")
+    Path(places.settings_file).write_text('runners.lint.command = ["true"]')
     assert load_route(places, "a") == Route("lint", "", "medium", 600)
 
 
