@@ -23,7 +23,14 @@ _POLL_SECONDS = 0.2
 def add_logs(parser: ArgumentParser) -> None:
     parser.add_argument("run", nargs="?", metavar="RUN", help="show this run's lanes")
     parser.add_argument("-f", "--follow", action="store_true", help="keep printing new lines")
-    parser.add_argument("-n", "--lines", type=int, default=200, metavar="N", help="of the daemon's")
+    parser.add_argument(
+        "-n",
+        "--lines",
+        type=int,
+        default=200,
+        metavar="N",
+        help="the daemon's last N (default 200)",
+    )
     add_json_flag(parser, "print one JSON object a line")
     parser.epilog = examples("logs -f", "logs 20261225-082039-5f3a9c1e -f")
 
@@ -66,20 +73,26 @@ def _print_lanes(client: Client, args: Namespace) -> None:
 
 
 def _print_daemon(path: str, args: Namespace) -> None:
-    if not os.path.exists(path) and not args.follow:
+    rotated = f"{path}.1"
+    if not (os.path.exists(path) or os.path.exists(rotated) or args.follow):
         raise PidexdError(f"there is no log yet at {path}")
-    backlog: int | None = max(0, args.lines)
+    waiting: deque[bytes] = deque(maxlen=max(0, args.lines))
+    with contextlib.suppress(FileNotFoundError), open(rotated, "rb") as file:
+        waiting.extend(file)
     while True:
         with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
-            _print_events(deque(file, backlog), args.json)
-            lines, rotated = WholeLines(1 << 20), False
-            while args.follow and not rotated:
+            waiting.extend(file)
+            _print_events(waiting, args.json)
+            waiting.clear()
+            lines, is_current = WholeLines(1 << 20), True
+            while args.follow and is_current:
                 time.sleep(_POLL_SECONDS)
-                rotated = not _is_same_file(path, file.fileno())
+                is_current = _is_same_file(path, file.fileno())
                 _print_events(lines.feed(file.read()).splitlines(), args.json)
+        _print_events(waiting, args.json)
         if not args.follow:
             return
-        backlog = None
+        waiting = deque()
         time.sleep(_POLL_SECONDS)
 
 

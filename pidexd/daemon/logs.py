@@ -25,7 +25,7 @@ class _Sink:
         self._is_terminal = to_stderr and sys.stderr.isatty()
 
     def write(self, **event: Any) -> None:
-        line = json.dumps(event, default=str) + "\n"
+        line = json.dumps(event) + "\n"
         # Neither a closed terminal nor a full disk may stop the work.
         with contextlib.suppress(OSError, ValueError):
             if self._to_stderr:
@@ -36,7 +36,9 @@ class _Sink:
             file = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
             try:
                 os.write(file, line.encode())
-                if os.lseek(file, 0, os.SEEK_CUR) > _ROTATE_BYTES:
+                is_full = os.lseek(file, 0, os.SEEK_CUR) > _ROTATE_BYTES
+                # If another process has just rotated it, doing so again would lose the old lines.
+                if is_full and os.path.samestat(os.fstat(file), os.stat(self._path)):
                     os.replace(self._path, f"{self._path}.1")
             finally:
                 os.close(file)
@@ -56,11 +58,8 @@ class _FromLibraries(logging.Handler):
 
 
 def _redact(logger: WrappedLogger, method: str, event: EventDict) -> MutableMapping[str, Any]:
-    plain = {
-        key: value if isinstance(value, int | float | list | dict | None) else str(value)
-        for key, value in event.items()
-    }
-    return {"timestamp": timestamp(), **redact_all(plain)}
+    # Whatever is not JSON becomes text first, at any depth, so that the redactor sees it.
+    return {"timestamp": timestamp(), **redact_all(json.loads(json.dumps(event, default=str)))}
 
 
 def configure_logging(path: str, level: str, *, to_stderr: bool) -> None:

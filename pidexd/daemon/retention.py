@@ -1,6 +1,7 @@
 """Prune old runs and logs, and what crashes left in the scratch folders."""
 
 import contextlib
+import json
 import os
 import time
 from pathlib import Path
@@ -9,6 +10,7 @@ import anyio
 import anyio.to_thread
 import structlog
 
+from pidexd.core.clock import parse_timestamp
 from pidexd.core.errors import StorageError
 from pidexd.core.files import remove_tree
 from pidexd.lanes.scratch import scratch_folders
@@ -41,16 +43,24 @@ async def prune(services: Services) -> None:
     while pruned := await services.engine.journal.store.prune(before):
         await _remove([Path(places.transcripts, run_id) for run_id in pruned])
         log.info("retention.pruned", runs=len(pruned))
-    for path in (places.log_file, f"{places.log_file}.1"):
-        with contextlib.suppress(OSError):
-            if os.path.getmtime(path) < before:
-                os.unlink(path)
+    _prune_log(places.log_file, before)
     long_ago = min(before, time.time() - _SHORTEST_MEMORY_SECONDS)
     await services.alerts.prune(long_ago)
     await Pipelines(database).prune(long_ago)
     await EventFiles(database).prune(long_ago)
     await prune_lane_records(database)
     await _remove(_abandoned_scratch(services))
+
+
+def _prune_log(path: str, before: float) -> None:
+    """A log that is still written to is rotated once it starts with an old line, to age apart."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError), open(path, "rb") as file:
+        if (parse_timestamp(json.loads(file.readline())["timestamp"]) or before) < before:
+            os.replace(path, f"{path}.1")
+    for name in (path, f"{path}.1"):
+        with contextlib.suppress(OSError):
+            if os.path.getmtime(name) < before:
+                os.unlink(name)
 
 
 def _abandoned_scratch(services: Services) -> list[Path]:
