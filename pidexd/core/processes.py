@@ -6,13 +6,23 @@ import os
 LANE_MARKER = "pidexd-lane"
 
 
-def _stat_fields(pid: int | str) -> list[bytes] | None:
-    """The fields after the command name, which may itself hold spaces and brackets."""
+def _read(pid: int | str, name: str) -> bytes:
+    """Empty if the process has gone or does not let us look."""
     try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            return file.read().rpartition(b")")[2].split() or None
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.read()
     except OSError:
-        return None
+        return b""
+
+
+def _stat_fields(pid: int | str) -> list[bytes]:
+    """The fields after the command name, which may itself hold spaces and brackets."""
+    return _read(pid, "stat").rpartition(b")")[2].split()
+
+
+def _parent(pid: int) -> int:
+    fields = _stat_fields(pid)
+    return int(fields[1]) if fields else 0
 
 
 def generations(ancestor: int) -> list[list[int]]:
@@ -27,13 +37,39 @@ def generations(ancestor: int) -> list[list[int]]:
     return found[1:]
 
 
+def first_child(parent: int) -> int | None:
+    """Looks first at the pids that were given out just after the parent's."""
+    pids = sorted(int(name) for name in os.listdir("/proc") if name.isdigit())
+    nearest = [pid for pid in pids if pid > parent] + [pid for pid in pids if pid < parent]
+    return next((pid for pid in nearest if _parent(pid) == parent), None)
+
+
+def kill_by_environment(name: str, prefix: str) -> None:
+    """For processes that have lost their wrapper, and so can be known by nothing else."""
+    entry = os.fsencode(f"\0{name}={prefix}")
+    killed: set[int] = set()
+    # One may fork between being seen and being killed.
+    for _ in range(100):
+        pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+        found = {pid for pid in pids if entry in b"\0" + _read(pid, "environ")} - killed
+        if not found:
+            return
+        for pid in found:
+            _send(pid, 9)
+        killed |= found
+
+
 def signal_descendants(ancestor: int, signal: int, *, spared_generations: int = 0) -> None:
     for generation in generations(ancestor)[spared_generations:]:
         for pid in generation:
-            try:
-                os.kill(pid, signal)
-            except (ProcessLookupError, PermissionError):
-                continue
+            _send(pid, signal)
+
+
+def _send(pid: int, signal: int) -> None:
+    try:
+        os.kill(pid, signal)
+    except (ProcessLookupError, PermissionError):
+        return
 
 
 def identity(pid: int) -> str | None:
@@ -49,11 +85,14 @@ def is_alive(known_as: str) -> bool:
 def runs_in_a_lane(pid: int) -> bool:
     """Whether a lane's wrapper is among its ancestors, which no cleared environment hides."""
     marker = b"\0" + LANE_MARKER.encode() + b"\0"
-    while (fields := _stat_fields(pid)) and (pid := int(fields[1])):
-        try:
-            with open(f"/proc/{pid}/cmdline", "rb") as file:
-                if marker in file.read():
-                    return True
-        except OSError:
-            break
-    return False
+    # An ancestor that exits breaks the chain, so only a chain that holds still is believed.
+    chain: list[int] = []
+    for _ in range(100):
+        earlier, chain = chain, [pid]
+        while parent := _parent(chain[-1]):
+            if marker in _read(parent, "cmdline"):
+                return True
+            chain.append(parent)
+        if chain == earlier:
+            return False
+    return True

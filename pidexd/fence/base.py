@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from pidexd.fence.policy import Change, GitFacts, Rules, in_question
+import anyio.to_thread
+
+from pidexd.fence.policy import Change, GitFacts, Judgement, Rules, in_question, judge
 from pidexd.records.run import FenceReport
 from pidexd.workspace.base import Workspace
 from pidexd.workspace.git import Git
@@ -56,6 +58,9 @@ class Fence(Protocol):
     # How many generations of the fence's own processes stand below the one that is started.
     wrapper_generations: int
 
+    async def check(self, workspace: str) -> None:
+        """Raise a WorkspaceError if the fence, which works elsewhere, cannot guard this folder."""
+
     async def before(self, cell: Cell) -> None:
         """Take the first snapshot, and keep it in the cell's scratch folder."""
 
@@ -77,12 +82,18 @@ class Fence(Protocol):
         """
 
 
-async def ask_git(workspace: Workspace, changes: Sequence[Change], rules: Rules) -> GitFacts:
+async def judge_with_git(
+    workspace: Workspace, changes: Sequence[Change], rules: Rules
+) -> tuple[Judgement, GitFacts]:
     """For fences under which a lane cannot have changed git's answers."""
-    questioned = in_question(changes, rules)
+    if not changes:
+        return Judgement(), GitFacts()
+    # In threads, since a build leaves many thousands of changes.
+    questioned = await anyio.to_thread.run_sync(in_question, changes, rules)
     git = Git(workspace)
-    created = [change.path for change in questioned if change.kind == "created"]
-    return GitFacts(
+    new = [change.path for change in questioned if change.may_be_new]
+    facts = GitFacts(
         tracked=await git.tracked([change.path for change in questioned]),
-        ignored=await git.ignored(created if rules.discards else ()),
+        ignored=await git.ignored(new if rules.discards else ()),
     )
+    return await anyio.to_thread.run_sync(judge, questioned, rules, facts), facts

@@ -69,23 +69,37 @@ class FenceChooser:
     """Probes on first need, so that a daemon with nothing to do starts no process."""
 
     def __init__(self) -> None:
-        self._chosen: dict[str, Fence] = {}
+        self._working: dict[tuple[str, Path], Fence] = {}
+        self._broken: dict[tuple[str, Path], str] = {}
         self._probing = anyio.Lock(fast_acquire=True)
-        self.passed_over: dict[str, str] = {}
 
     def forget(self) -> None:
-        self._chosen.clear()
+        self._working.clear()
+        self._broken.clear()
 
-    async def choose(self, choice: str, scratch: Path) -> Fence:
+    async def choose(self, choice: str, scratch: Path, workspace: str | None = None) -> Fence:
         async with self._probing:
-            if choice not in self._chosen:
-                self._chosen[choice] = await self._find(choice, scratch)
-            return self._chosen[choice]
+            for name in BACKENDS if choice == "auto" else [choice]:
+                # One that is asked for by name gets another try, as the user may have mended it.
+                if choice == "auto" and (name, scratch) in self._broken:
+                    continue
+                try:
+                    fence = await self._probed(name, scratch)
+                    if workspace:
+                        await fence.check(workspace)
+                except WorkspaceError as error:
+                    reason = error.message
+                else:
+                    return fence
+        raise WorkspaceError(f"the {choice} fence does not work here: {reason}")
 
-    async def _find(self, choice: str, scratch: Path) -> Fence:
-        for name in BACKENDS if choice == "auto" else [choice]:
+    async def _probed(self, name: str, scratch: Path) -> Fence:
+        key = name, scratch
+        if key not in self._working:
             try:
-                return await probe(name, scratch)
+                self._working[key] = await probe(name, scratch)
             except WorkspaceError as error:
-                self.passed_over[name] = error.message
-        raise WorkspaceError(f"the {choice} fence does not work here: {self.passed_over[choice]}")
+                self._broken[key] = error.message
+                raise
+            self._broken.pop(key, None)
+        return self._working[key]

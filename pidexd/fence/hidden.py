@@ -29,24 +29,28 @@ _VARIABLES = (
 )
 
 
-def hidden_paths(places: Places, *more: str) -> tuple[str, ...]:
-    """Those that exist, with links resolved, and none that lies inside another."""
+def hidden_paths(places: Places, workspace: str, *more: str) -> tuple[str, ...]:
+    """Those that exist, with links resolved, and none that another already hides."""
     uid = os.getuid()
     candidates = [
         *more,
         places.private,
         places.socket,
         places.environment_file,
+        places.telegram_token_file,
         f"/run/user/{uid}",
         # tmux runs any command for whoever reaches its socket.
-        f"/tmp/tmux-{uid}",
+        f"{os.environ.get('TMUX_TMPDIR') or '/tmp'}/tmux-{uid}",
+        os.environ.get("TMUX", "").partition(",")[0],
         *(os.environ.get(name, "").removeprefix("unix://") for name in _VARIABLES),
         *map(os.path.expanduser, _SYSTEM_SOCKETS),
     ]
     hidden: list[str] = []
     existing = (path for path in candidates if path.startswith("/") and os.path.exists(path))
     for path in sorted(map(os.path.realpath, existing)):
-        if not any(is_within(path, outer) for outer in hidden):
+        # The workspace stays in view even inside a hidden folder, and with it all that it holds.
+        covers = (o for o in hidden if not (is_within(workspace, o) and is_within(path, workspace)))
+        if path not in ("/", workspace) and not any(is_within(path, outer) for outer in covers):
             hidden.append(path)
     return tuple(hidden)
 

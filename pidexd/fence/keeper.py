@@ -24,7 +24,11 @@ Options = dict[str, list[str]]
 
 
 def command(options: Options, argv: list[str]) -> list[str]:
-    """Options: `write` and `hide` (paths; the first turns Landlock on), `login` (a locked file)."""
+    """Each option is a list of paths.
+
+    `write` turns Landlock on. `hide` cannot be read, except for a `read` folder inside it.
+    `login` is a file with a lock beside it.
+    """
     package_parent = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     start = "import sys; sys.path.append(sys.argv[2]); import pidexd.fence.keeper as k; k.main()"
     words = [f"{name}={value}" for name, values in options.items() for value in values]
@@ -34,7 +38,7 @@ def command(options: Options, argv: list[str]) -> list[str]:
 
 def main() -> None:
     end = sys.argv.index("--")
-    options: Options = {"write": [], "hide": [], "login": []}
+    options: Options = {"write": [], "hide": [], "read": [], "login": []}
     for word in sys.argv[3:end]:
         name, _, value = word.partition("=")
         options[name].append(value)
@@ -50,7 +54,7 @@ def main() -> None:
     os.close(0)
 
     exit_code = _wait_for(lane)
-    _end_all_descendants()
+    _end_all_descendants(lane)
     for lock in locks:
         lock.tidy(killed=exit_code == 128 + signal.SIGKILL)
     os._exit(exit_code)
@@ -58,6 +62,9 @@ def main() -> None:
 
 def _become_lane(options: Options, argv: list[str]) -> None:
     try:
+        # What a lane sends to its own process group must not reach its keeper.
+        os.setsid()
+        kernel.prctl(kernel.PARENT_DEATH_SIGNAL, signal.SIGKILL)
         if options["write"]:
             _confine(options)
         if options["login"]:
@@ -81,7 +88,8 @@ def _become_lane(options: Options, argv: list[str]) -> None:
 
 def _confine(options: Options) -> None:
     ruleset = kernel.Ruleset()
-    ruleset.allow_all_but(options["hide"], kernel.READ_FILE | kernel.CONNECT_SOCKET)
+    for folder in ("", *options["read"]):
+        ruleset.allow_all_but(options["hide"], kernel.READ_FILE | kernel.CONNECT_SOCKET, folder)
     for path in (*options["write"], *(f"/dev/{device}" for device in _DEVICES)):
         ruleset.allow(path, kernel.EVERYTHING)
     for login in options["login"]:
@@ -107,8 +115,12 @@ def _wait_for(lane: int) -> int:
             return 128 + signal.SIGKILL
 
 
-def _end_all_descendants() -> None:
+def _end_all_descendants(lane: int) -> None:
     """Repeats, since a process may fork between being seen and being killed."""
+    try:  # noqa: SIM105 (contextlib is slow to import)
+        os.killpg(lane, signal.SIGKILL)
+    except OSError:
+        pass
     try:
         while True:
             if not os.waitpid(-1, os.WNOHANG)[0]:

@@ -7,8 +7,8 @@ from typing import cast
 import anyio.to_thread
 
 from pidexd.fence import keeper, kernel, snapshot
-from pidexd.fence.base import Cell, ask_git
-from pidexd.fence.policy import Change, in_question, is_cache, judge, list_paths
+from pidexd.fence.base import Cell, judge_with_git
+from pidexd.fence.policy import Change, in_question, is_cache, list_paths
 from pidexd.records.run import ARTIFACT_FOLDER, FenceReport
 from pidexd.workspace import files
 from pidexd.workspace.base import WorkspaceError, is_within
@@ -30,6 +30,9 @@ class LandlockFence:
             found = f"has Landlock version {version}" if version else "has no Landlock switched on"
             raise WorkspaceError(f"this kernel {found}; version 3 (Linux 6.2) is needed")
 
+    async def check(self, workspace: str) -> None:
+        """Any folder will do."""
+
     async def before(self, cell: Cell) -> None:
         await anyio.to_thread.run_sync(lambda: snapshot.keep(cell, dict(snapshot.scan(cell))))
         # Landlock grants by inode, and the right to create a file would cover its whole folder.
@@ -39,7 +42,8 @@ class LandlockFence:
         login = cell.login
         options = {
             "write": [str(cell.tmp), os.path.join(cell.workspace, cell.rules.artifact)],
-            "hide": [path for path in cell.hidden if not is_within(cell.workspace, path)],
+            "hide": list(cell.hidden),
+            "read": [cell.workspace],
             "login": [login.file] if login and login.locked else [],
         }
         options["write"] += [login.file] if login else []
@@ -49,26 +53,24 @@ class LandlockFence:
         return cell.workspace
 
     async def after(self, cell: Cell, *, interrupted: bool = False) -> FenceReport:
-        found = await anyio.to_thread.run_sync(
-            lambda: snapshot.differences(cast(snapshot.Manifest, snapshot.kept(cell)), cell)
-        )
-        # Landlock does not stop chmod. Any other change was made by someone else.
-        modes = [Change(item.path, "mode-changed") for item in found if _only_mode_differs(item)]
-        others = [
-            Change(item.path, "modified")
-            for item in found
-            if not _only_mode_differs(item)
-            and not is_within(item.path, ARTIFACT_FOLDER)
-            and not is_cache(item.path, cell.rules.cache_paths)
-        ]
-        others = sorted(in_question(others, cell.rules), key=lambda change: change.path)
+        modes, others = await anyio.to_thread.run_sync(_witness, cell)
+        judgement, _ = await judge_with_git(HostWorkspace(cell.workspace), modes, cell.rules)
         warnings = [f"the workspace changed during the review: {list_paths(others)}"]
-        facts = await ask_git(HostWorkspace(cell.workspace), modes, cell.rules)
-        return judge(modes, cell.rules, facts).report(self.name, warnings if others else [])
+        return judgement.report(self.name, warnings if others else [])
 
 
-def _only_mode_differs(difference: snapshot.Difference) -> bool:
-    old, new = difference.old, difference.new
-    if not old or not new:
-        return False
-    return old.mode != new.mode and (old.size, old.inode) == (new.size, new.inode)
+def _witness(cell: Cell) -> tuple[list[Change], list[Change]]:
+    """Changes of mode, which Landlock does not stop, and those that only others can have made."""
+    modes, others = [], []
+    for item in snapshot.differences(cast(snapshot.Manifest, snapshot.kept(cell)), cell):
+        old, new = item.old, item.new
+        if old and new and (old.size, old.inode) == (new.size, new.inode):
+            if old.mode != new.mode:
+                modes.append(Change(item.path, "mode-changed"))
+            if old.mode != new.mode or old.modified == new.modified:
+                continue
+        if not is_within(item.path, ARTIFACT_FOLDER) and not is_cache(
+            item.path, cell.rules.cache_paths
+        ):
+            others.append(Change(item.path, "modified"))
+    return modes, sorted(in_question(others, cell.rules), key=lambda change: change.path)

@@ -7,17 +7,16 @@ content of tracked ones, and a bounded number of the others is hashed beforehand
 import hashlib
 import itertools
 import os
-import re
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, cast
 
 import anyio
 import anyio.to_thread
 
-from pidexd.fence import keeper, snapshot
+from pidexd.fence import index, keeper, snapshot
 from pidexd.fence.base import Cell
-from pidexd.fence.policy import Change, GitFacts, is_cache, judge
+from pidexd.fence.policy import Change, GitFacts, Judgement, is_cache, is_git_housekeeping, judge
 from pidexd.records.run import OUTPUT_FOLDER, FenceReport
 from pidexd.workspace import files
 from pidexd.workspace.base import WorkspaceError, is_within
@@ -26,14 +25,15 @@ from pidexd.workspace.host import HostWorkspace
 
 _MOST_HASHED_FILES = 5000
 _MOST_HASHED_BYTES = 32 * 1024 * 1024
-_INDEX_ROW = re.compile(rb"(\w) \d+ (\w+) \d\t([^\0]*)\0")
-_LIST_INDEX = ("ls-files", "-z", "--stage", "-v")
+_GIT_SETTINGS = (".git/", ".git/hooks/", ".git/info/")
 
 
 class Baseline(NamedTuple):
     manifest: snapshot.Manifest
     # What `git ls-files` printed, or None outside a repository. Parsed only if something changed.
     index_listing: bytes | None
+    # Nobody asked whether their files match the index.
+    submodules: list[str]
     # For files whose content the index does not know; empty where there was no time to hash.
     digests: dict[str, str]
     program_files: dict[str, tuple[int, int]]
@@ -44,6 +44,9 @@ class ManifestFence:
     prevents = False
     private_view = False
     wrapper_generations = 0
+
+    async def check(self, workspace: str) -> None:
+        """Any folder will do."""
 
     async def before(self, cell: Cell) -> None:
         manifest: snapshot.Manifest = {}
@@ -58,16 +61,17 @@ class ManifestFence:
         async with anyio.create_task_group() as group:
             group.start_soon(anyio.to_thread.run_sync, scan)
             try:
-                index, dirty, untracked = await _ask_index(cell)
+                listing, submodules, dirty, untracked = await _ask_index(cell)
             except WorkspaceError as error:
                 failure.append(error)
         if failure:
             raise failure[0]
 
         def keep() -> None:
-            others = _all_files(manifest) if index is None else _git_files(manifest) + untracked
-            digests = dict.fromkeys(dirty, "") | _hash_some(cell, dirty + others)
-            snapshot.keep(cell, tuple(Baseline(manifest, index, digests, _program_files(cell))))
+            unknown = _files_among(manifest, {*untracked, *(f"{path}/" for path in submodules)})
+            digests = dict.fromkeys(dirty, "") | _hash_some(cell, itertools.chain(dirty, unknown))
+            baseline = Baseline(manifest, listing, submodules, digests, _program_files(cell))
+            snapshot.keep(cell, tuple(baseline))
 
         await anyio.to_thread.run_sync(keep)
         with files.open_folder(cell.workspace, os.path.dirname(cell.rules.artifact), create=True):
@@ -81,16 +85,9 @@ class ManifestFence:
         return cell.workspace
 
     async def after(self, cell: Cell, *, interrupted: bool = False) -> FenceReport:
-        baseline = Baseline._make(cast(tuple[object, ...], snapshot.kept(cell)))
-        found = await anyio.to_thread.run_sync(snapshot.differences, baseline.manifest, cell)
-        if interrupted:
-            found = [item for item in found if not is_within(item.path, OUTPUT_FOLDER)]
-        found = [item for item in found if item.path != cell.rules.artifact]
-        changes, facts = await anyio.to_thread.run_sync(_examine, found, baseline, cell)
-        judgement = judge(changes, cell.rules, facts)
-        index = next((item.path for item in found if item.path.endswith("/index")), None)
-        if index and not judgement.violations and await _staging_changed(cell, baseline):
-            judgement.violations.append(Change(index, "modified"))
+        baseline, judgement, indexes = await anyio.to_thread.run_sync(_judge, cell, interrupted)
+        if indexes and not judgement.violations and await _staging_changed(cell, baseline):
+            judgement.violations += indexes
         old, new = baseline.program_files, _program_files(cell)
         judgement.violations += [
             Change(path, "modified" if path in old else "created")
@@ -100,50 +97,58 @@ class ManifestFence:
         return judgement.report(self.name)
 
 
-async def _ask_index(cell: Cell) -> tuple[bytes | None, list[str], list[str]]:
-    """The index, the files that may differ from it, and those that are not in it."""
-    git = Git(HostWorkspace(cell.workspace))
+async def _ask_index(cell: Cell) -> tuple[bytes | None, list[str], list[str], list[str]]:
+    """The index, its submodules, the files that may differ from it, and what is not in it."""
     try:
-        index = await git.run(*_LIST_INDEX)
+        listing, submodules = await index.read_listing(cell.workspace)
     except NotARepositoryError:
-        return None, [], []
-    dirty = await git.run(
+        return None, [], [], [""]
+    git = Git(HostWorkspace(cell.workspace))
+    edited = await git.run(
         "diff-files", "-z", "--name-only", "--relative", "--ignore-submodules", reads_files=True
     )
-    untracked = await git.run("ls-files", "-z", "--others")
-    return index.stdout, split_names(dirty.stdout), split_names(untracked.stdout)
+    dirty = split_names(edited.stdout) + index.unwatched_files(listing)
+    others = split_names((await git.run("ls-files", "-z", "--others", "--directory")).stdout)
+    # Where git tracks nothing in the project, it names the project itself.
+    return listing, submodules, dirty, ["" if path == "./" else path for path in others]
 
 
 async def _staging_changed(cell: Cell, baseline: Baseline) -> bool:
-    """A refresh rewrites the index too, but leaves what it lists alone."""
     if baseline.index_listing is None:
         return False
-    listing = await Git(HostWorkspace(cell.workspace)).run(*_LIST_INDEX)
-    return listing.stdout != baseline.index_listing
+    return (await index.read_listing(cell.workspace))[0] != baseline.index_listing
 
 
-def _all_files(manifest: snapshot.Manifest) -> list[str]:
-    folders = sorted(manifest, key=lambda prefix: prefix.count("/"))
-    paths = (prefix + name for prefix in folders for name in snapshot.entries_of(manifest[prefix]))
-    return list(itertools.islice(paths, 2 * _MOST_HASHED_FILES))
+def _files_among(manifest: snapshot.Manifest, paths: set[str]) -> Iterator[str]:
+    """Those files, the files in those folders (which end in a slash), and git's own settings.
+
+    Nearest the root first: those are the files that a tool is likely to rewrite.
+    """
+    parents = {path[: path.rfind("/") + 1] for path in paths}
+    whole: set[str] = set()
+    for prefix in sorted(manifest, key=lambda prefix: prefix.count("/")):
+        if prefix in paths or prefix[: prefix.rfind("/", 0, -1) + 1] in whole:
+            whole.add(prefix)
+        wanted = prefix in whole or prefix in _GIT_SETTINGS
+        if wanted or prefix in parents:
+            for name, entry in snapshot.entries_of(manifest[prefix]).items():
+                if not stat.S_ISDIR(entry.mode) and (wanted or prefix + name in paths):
+                    yield prefix + name
 
 
-def _git_files(manifest: snapshot.Manifest) -> list[str]:
-    return [
-        f".git/{name}" for name in snapshot.entries_of(manifest.get(".git/")) if name != "index"
-    ]
-
-
-def _hash_some(cell: Cell, paths: Iterable[str]) -> dict[str, str]:
-    """Nearest the root first: those are the files that a tool is likely to rewrite."""
+def _hash_some(cell: Cell, paths: Iterator[str]) -> dict[str, str]:
     digests: dict[str, str] = {}
     room = _MOST_HASHED_BYTES
-    for path in sorted(paths, key=lambda path: path.count("/"))[:_MOST_HASHED_FILES]:
+    for path in itertools.islice(paths, _MOST_HASHED_FILES):
+        full = f"{cell.workspace}/{path}"
+        # Closing pidexd's own database would drop this process's locks on it.
+        if path == ".git/index" or any(is_within(full, own) for own in cell.unwatched):
+            continue
         try:
-            size = os.lstat(f"{cell.workspace}/{path}").st_size
+            size = os.lstat(full).st_size
         except (OSError, ValueError):
             continue
-        if size <= room and (digest := _blob_id(f"{cell.workspace}/{path}", "sha1")):
+        if size <= room and (digest := _blob_id(full, "sha1")):
             digests[path] = digest
             room -= size
     return digests
@@ -157,8 +162,9 @@ def _blob_id(path: str, algorithm: str) -> str | None:
         if stat.S_ISLNK(info.st_mode):
             digest.update(os.fsencode(os.readlink(path)))
         elif stat.S_ISREG(info.st_mode):
-            with open(path, "rb") as file:
-                hashlib.file_digest(file, lambda: digest)
+            with open(path, "rb", buffering=0) as file:
+                while chunk := file.read(1 << 16):
+                    digest.update(chunk)
         else:
             return None
     except OSError:
@@ -166,41 +172,50 @@ def _blob_id(path: str, algorithm: str) -> str | None:
     return digest.hexdigest()
 
 
-def _examine(
-    found: Sequence[snapshot.Difference], baseline: Baseline, cell: Cell
-) -> tuple[list[Change], GitFacts]:
+def _has_content(workspace: str, path: str, blob_id: str) -> bool:
+    algorithm = "sha256" if len(blob_id) == 64 else "sha1"
+    if _blob_id(f"{workspace}/{path}", algorithm) == blob_id:
+        return True
+    # Git may store with LF what it checks out with CRLF.
+    data = files.read_inside(workspace, path, _MOST_HASHED_BYTES) or b""
+    stored = data.replace(b"\r\n", b"\n")
+    stored_id = hashlib.new(algorithm, b"blob %d\0%s" % (len(stored), stored)).hexdigest()
+    return stored != data and len(data) < _MOST_HASHED_BYTES and stored_id == blob_id
+
+
+def _judge(cell: Cell, interrupted: bool) -> tuple[Baseline, Judgement, list[Change]]:
+    """Also gives the index files that were rewritten."""
+    baseline = Baseline._make(cast(tuple[object, ...], snapshot.kept(cell)))
+    found = [
+        item
+        for item in snapshot.differences(baseline.manifest, cell)
+        if item.path != cell.rules.artifact
+        and not (interrupted and is_within(item.path, OUTPUT_FOLDER))
+    ]
     if not found:
-        return [], GitFacts()
-    touched = {os.fsencode(item.path) for item in found}
-    # A tag other than H marks a file that git was told not to look at.
-    indexed = {
-        os.fsdecode(row[3]): row[2].decode() if row[1] == b"H" else ""
-        for row in _INDEX_ROW.finditer(baseline.index_listing or b"")
-        if row[3] in touched
-    }
+        return baseline, Judgement(), []
+    indexed = index.blob_ids(baseline.index_listing or b"", [item.path for item in found])
     changes = []
     for item in found:
         if item.path not in indexed and is_cache(item.path, cell.rules.cache_paths):
             continue
-        known = baseline.digests.get(item.path, indexed.get(item.path, ""))
-        if change := _as_change(item, known, cell.workspace):
+        in_a_submodule = any(is_within(item.path, path) for path in baseline.submodules)
+        known = baseline.digests.get(item.path, "" if in_a_submodule else indexed.get(item.path))
+        if change := _as_change(item, known or "", cell.workspace):
             changes.append(change)
-    return changes, GitFacts(tracked=indexed)
+    indexes = [c for c in changes if c.path.endswith("/index") and is_git_housekeeping(c)]
+    return baseline, judge(changes, cell.rules, GitFacts(tracked=indexed)), indexes
 
 
 def _as_change(item: snapshot.Difference, old_digest: str, workspace: str) -> Change | None:
     path, old, new = item.path, item.old, item.new
     if old is None or new is None:
         entry = old or new
-        return Change(path, "deleted" if old else "created", entry.size if entry else None)
+        stamp = (entry.size, entry.modified) if entry else None
+        return Change(path, "deleted" if old else "created", stamp)
     if stat.S_ISDIR(old.mode):
         return Change(path, "mode-changed")
-    algorithm = "sha256" if len(old_digest) == 64 else "sha1"
-    same = (
-        bool(old_digest)
-        and old.size == new.size
-        and _blob_id(f"{workspace}/{path}", algorithm) == old_digest
-    )
+    same = old_digest and old.size == new.size and _has_content(workspace, path, old_digest)
     if not same:
         return Change(path, "modified")
     return Change(path, "mode-changed") if old.mode != new.mode else None

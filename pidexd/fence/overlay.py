@@ -11,17 +11,20 @@ from collections.abc import Sequence
 import anyio.to_thread
 
 from pidexd.core.processes import LANE_MARKER
-from pidexd.fence import keeper, kernel
-from pidexd.fence.base import Cell, Login, ask_git
+from pidexd.fence import index, keeper, kernel
+from pidexd.fence.base import Cell, Login, judge_with_git
+from pidexd.fence.mounts import mount_inside
 from pidexd.fence.patch import write_patch
-from pidexd.fence.policy import judge
+from pidexd.fence.policy import Change
 from pidexd.fence.upper import preview, read_changes
 from pidexd.records.run import FenceReport
-from pidexd.workspace.base import WorkspaceError
+from pidexd.workspace.base import WorkspaceError, is_within
+from pidexd.workspace.command import run_helper
 from pidexd.workspace.host import HostWorkspace
 
 # Process 1 of the lane's namespace. The kernel ends every other process when it exits.
 _INIT = 'echo; read -r _ || exit 125; "$@"; exit $?'
+_INDEX = ".git/index"
 UNSHARED_LOCK = (
     "this kernel has no Landlock, so lanes share the login file but not its lock; "
     "two token refreshes at the same moment could log you out"
@@ -40,6 +43,22 @@ class OverlayFence:
             raise WorkspaceError("bubblewrap (bwrap) is not on PATH; install 0.11 or later")
         self._bwrap = bwrap
         self._has_landlock = kernel.landlock_version() > 0
+        self._fit_devices: set[int] = set()
+
+    async def check(self, workspace: str) -> None:
+        if mount := mount_inside(workspace):
+            raise WorkspaceError(f"{mount} is a mount point, which an overlay cannot show")
+        device = os.stat(workspace).st_dev
+        if device in self._fit_devices:
+            return
+        # Some file systems cannot lie under an overlay, such as those that ignore letter case.
+        trial = ("--ro-bind", "/", "/", "--overlay-src", workspace, "--tmp-overlay", workspace)
+        done = await run_helper(
+            [self._bwrap, *trial, "/bin/sh", "-c", ":"], cwd="/", environment={}, limit=4096
+        )
+        if done.exit_code:
+            raise WorkspaceError(f"{workspace} cannot lie under an overlay: {done.stderr}")
+        self._fit_devices.add(device)
 
     async def before(self, cell: Cell) -> None:
         (cell.scratch / "work").mkdir()
@@ -49,33 +68,37 @@ class OverlayFence:
             upper, lower = os.path.join(upper, name), os.path.join(lower, name)
             os.mkdir(upper)
             if os.path.isdir(lower):
-                os.chmod(upper, stat.S_IMODE(os.stat(lower).st_mode))
+                os.chmod(upper, os.stat(lower).st_mode & 0o777 | stat.S_IRWXU)
 
     def wrap(self, cell: Cell, argv: Sequence[str]) -> list[str]:
         workspace, tmp = cell.workspace, str(cell.tmp)
         layers = (self.written_root(cell), f"{cell.scratch}/work")
         mounts = {
-            "/dev": ["--dev", "/dev"],
+            # Left writable, these would be memory that no limit counts.
+            "/dev": ["--dev", "/dev", "--remount-ro", "/dev"],
+            "/dev/shm": ["--bind", tmp, "/dev/shm"],
             "/proc": ["--proc", "/proc"],
             **{path: _hide(path) for path in cell.hidden},
             workspace: ["--overlay-src", workspace, "--overlay", *layers, workspace],
             tmp: ["--bind", tmp, tmp],
         }
         inner = ["/bin/sh", "-c", _INIT, LANE_MARKER, *argv]
-        if cell.login and cell.login.locked and self._has_landlock:
+        if cell.login and is_within(cell.login.file, workspace):
+            mounts[cell.login.file] = ["--bind", cell.login.file, cell.login.file]
+        elif cell.login and cell.login.locked and self._has_landlock:
             # Only Landlock can allow a lock folder beside the login and no new file.
-            mounts |= _share_with_lock(cell.login)
+            mounts = _share_with_lock(cell.login) | mounts
             writable = [workspace, tmp, "/dev", cell.login.file]
             inner = keeper.command({"write": writable, "login": [cell.login.file]}, list(argv))
         elif cell.login:
-            mounts |= _share_file_only(cell.login)
+            mounts = _share_file_only(cell.login) | mounts
         return [
             self._bwrap,
             *("--ro-bind", "/", "/"),
             # Sorted, so that a mount comes after those of the folders above it.
             *(word for path in sorted(mounts) for word in mounts[path]),
             *("--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent"),
-            *("--cap-drop", "ALL", "--chdir", workspace, "--", *inner),
+            *("--new-session", "--cap-drop", "ALL", "--chdir", workspace, "--", *inner),
         ]
 
     def written_root(self, cell: Cell) -> str:
@@ -86,8 +109,9 @@ class OverlayFence:
             return FenceReport(backend=self.name)
         upper = self.written_root(cell)
         changes = await anyio.to_thread.run_sync(read_changes, upper, cell)
-        facts = await ask_git(HostWorkspace(cell.workspace), changes, cell.rules)
-        judgement = judge(changes, cell.rules, facts)
+        judgement, facts = await judge_with_git(HostWorkspace(cell.workspace), changes, cell.rules)
+        if not judgement.violations and await _staged_something(upper, cell, changes):
+            judgement.violations.append(Change(_INDEX, "modified"))
         unshared = cell.login and cell.login.locked and not self._has_landlock
         report = judgement.report(self.name, [UNSHARED_LOCK] if unshared else [])
         # Only of tracked files: an ignored one, such as .env, may hold secrets.
@@ -99,9 +123,21 @@ class OverlayFence:
         return report
 
 
+async def _staged_something(upper: str, cell: Cell, changes: Sequence[Change]) -> bool:
+    if not any(change.path == _INDEX and not change.contested for change in changes):
+        return False
+    if not stat.S_ISREG(os.lstat(f"{upper}/{_INDEX}").st_mode):
+        return True
+    if not await index.lists_otherwise(cell.workspace, f"{upper}/{_INDEX}"):
+        return False
+    # Unless it was the user, just now.
+    real = f"{cell.workspace}/{_INDEX}"
+    return not os.path.exists(real) or os.stat(real).st_ctime_ns <= cell.scratch.stat().st_mtime_ns
+
+
 def _hide(path: str) -> list[str]:
     if os.path.isdir(path):
-        return ["--tmpfs", path]
+        return ["--size", str(1 << 20), "--tmpfs", path]
     return ["--ro-bind", "/dev/null", path] if os.path.exists(path) else []
 
 

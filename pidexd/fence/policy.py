@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from pathspec import GitIgnoreSpec
@@ -15,7 +15,8 @@ MAX_LISTED_VIOLATIONS = 200
 
 _PROTECTED_FOLDERS = (OUTPUT_FOLDER, "wiki")
 _GIT_HOUSEKEEPING = re.compile(
-    r"(?:^|/)\.git/(?:(?:modules/.+|worktrees/[^/]+)/)?"
+    # A submodule's name may hold slashes, and a branch in it may be called `index`.
+    r"(?:^|/)\.git/(?:(?:modules/(?!.+/refs/).+|worktrees/[^/]+)/)?"
     r"(?:index(?:\.lock)?|sharedindex\.\w+|fsmonitor--daemon(?:\.ipc|/.*)|lfs/tmp/.*)\Z"
 )
 # Installed packages may be called `target` or `build`, or hold folders of those names.
@@ -23,12 +24,18 @@ _DEPENDENCY_FOLDERS = frozenset({"node_modules", "site-packages", "vendor"})
 _ALWAYS_A_CACHE = re.compile(r"^(?:\..*(?:cache|vite|vite-temp)|__pycache__)\Z")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Change:
     path: str
     kind: ChangeKind
-    # Lets a deletion and a creation be recognised as one move.
-    size: int | None = None
+    # What a move keeps, such as size and time, so that its two halves can be recognised.
+    stamp: Hashable = None
+    # Someone else wrote the real file while the lane ran, so it may not have existed before.
+    contested: bool = False
+
+    @property
+    def may_be_new(self) -> bool:
+        return self.kind == "created" or self.contested
 
 
 @dataclass(frozen=True)
@@ -97,9 +104,13 @@ def is_protected(path: str) -> bool:
 def is_cache(path: str, cache_paths: tuple[str, ...]) -> bool:
     """Whether the path is on the list of caches and build output, were it untracked."""
     spec = _cache_spec(cache_paths)
-    if is_protected(path) or not spec.match_file(path):
-        return False
     parts = path.split("/")
+    if ".git" in parts:
+        # Tests make repositories inside `target`; a `dist` that is itself one is the user's.
+        above = parts[: max(0, parts.index(".git") - 1)]
+        return bool(above) and is_cache("/".join(above) + "/", cache_paths)
+    if parts[0] in _PROTECTED_FOLDERS or not spec.match_file(path):
+        return False
     inside = next((i for i, part in enumerate(parts) if part in _DEPENDENCY_FOLDERS), None)
     if inside is None or any(_ALWAYS_A_CACHE.match(part) for part in parts[inside:]):
         return True
@@ -115,7 +126,7 @@ def in_question(changes: Iterable[Change], rules: Rules) -> list[Change]:
         change
         for change in changes
         # What a lane puts at or under its artifact's path is judged as an artifact.
-        if not is_within(change.path, rules.artifact) and not _is_git_housekeeping(change.path)
+        if not is_within(change.path, rules.artifact) and not is_git_housekeeping(change)
     ]
     for old, new in rules.housekeeping_moves:
         gone = {_below(c, old) for c in left if c.kind == "deleted"}
@@ -124,12 +135,14 @@ def in_question(changes: Iterable[Change], rules: Rules) -> list[Change]:
     return left
 
 
-def _is_git_housekeeping(path: str) -> bool:
-    return bool(_GIT_HOUSEKEEPING.search(path)) and not re.search("/(refs|hooks)/", path)
+def is_git_housekeeping(change: Change) -> bool:
+    """Whether a rewritten index stages anything new is for a backend to find out."""
+    lost_its_index = change.kind == "deleted" and change.path.endswith("/index")
+    return not lost_its_index and bool(_GIT_HOUSEKEEPING.search(change.path))
 
 
-def _below(change: Change, folder: str) -> tuple[str, int | None] | None:
-    return (change.path[len(folder) :], change.size) if is_within(change.path, folder) else None
+def _below(change: Change, folder: str) -> tuple[str, Hashable] | None:
+    return (change.path[len(folder) :], change.stamp) if is_within(change.path, folder) else None
 
 
 def judge(changes: Iterable[Change], rules: Rules, facts: GitFacts) -> Judgement:
@@ -137,7 +150,7 @@ def judge(changes: Iterable[Change], rules: Rules, facts: GitFacts) -> Judgement
     for change in sorted(in_question(changes, rules), key=lambda change: change.path):
         path = change.path
         untracked = path not in facts.tracked
-        is_new = untracked and change.kind == "created"
+        is_new = untracked and change.may_be_new
         is_a_target = _is_a_target(path, rules.targets)
         if is_a_target and _is_asked_for(path, rules):
             judgement.wanted.append(change)

@@ -1,6 +1,8 @@
 """A manifest of a tree from its metadata alone, and the difference between two of them."""
 
+import contextlib
 import marshal
+import operator
 import os
 import stat
 from collections.abc import Iterator, Mapping
@@ -18,6 +20,8 @@ Manifest = dict[str, bytes]
 # Later versions write equal values as different bytes, depending on reference counts.
 _PACKING = 2
 _UNREADABLE = "\0unreadable"
+_Row = tuple[int, int, int, int, int]
+_row = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 
 
 class Entry(NamedTuple):
@@ -29,7 +33,7 @@ class Entry(NamedTuple):
     inode: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Difference:
     path: str
     old: Entry | None
@@ -48,52 +52,62 @@ def watched_roots(cell: Cell) -> dict[str, str]:
 
 def scan(cell: Cell) -> Iterator[tuple[str, bytes]]:
     files = 0
+    unwatched: dict[str, set[str]] = {}
+    for folder, name in map(os.path.split, cell.unwatched):
+        unwatched.setdefault(folder, set()).add(name)
     pending = list(watched_roots(cell).items())
     while pending:
         prefix, folder = pending.pop()
-        entries = _list(folder, cell.unwatched)
-        files += len(entries)
+        names, rows = _list(folder, unwatched.get(folder))
+        inner = [n for n, row in zip(names, rows, strict=True) if row[0] & 0o170000 == 0o040000]
+        pending += [(f"{prefix}{name}/", f"{folder}/{name}") for name in inner]
+        files += len(names)
         if files > cell.max_manifest_files:
             raise WorkspaceError(
                 f"{cell.workspace} holds more than {cell.max_manifest_files:,} files "
                 "(limits.manifest_files)"
             )
-        # A folder is the one entry with no inode.
-        pending += [(f"{prefix}{n}/", f"{folder}/{n}") for n, e in entries.items() if not e[4]]
-        yield prefix, marshal.dumps(entries, _PACKING)
+        if not prefix:
+            names, rows = [*names, "."], [*rows, _row(os.lstat(folder))]
+        yield prefix, marshal.dumps(("/".join(names), rows), _PACKING)
 
 
-def _list(folder: str, unwatched: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
-    entries: dict[str, tuple[int, ...]] = {}
+def _list(folder: str, unwatched: set[str] | None) -> tuple[list[str], list[_Row]]:
     try:
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            names = os.listdir(descriptor)
+            if unwatched:
+                names = [name for name in names if name not in unwatched]
+            return _stat_all(names, descriptor)
+        finally:
+            os.close(descriptor)
     except (FileNotFoundError, NotADirectoryError):
-        return entries
+        return [], []
     except PermissionError:
-        return {_UNREADABLE: (0, 0, 0, 0, 1)}
+        return [_UNREADABLE], [(0, 0, 0, 0, 0)]
+
+
+def _stat_all(names: list[str], folder: int) -> tuple[list[str], list[_Row]]:
+    lstat = os.lstat
     try:
-        for name in os.listdir(descriptor):
-            try:
-                info = os.lstat(name, dir_fd=descriptor)
-            except FileNotFoundError:
-                continue
-            except PermissionError:
-                return {_UNREADABLE: (0, 0, 0, 0, 1)}
-            mode = info.st_mode
-            if mode & 0o170000 != stat.S_IFDIR:
-                entries[name] = mode, info.st_size, info.st_mtime_ns, info.st_ctime_ns, info.st_ino
-            else:
-                entries[name] = mode, 0, 0, 0, 0
-    finally:
-        os.close(descriptor)
-    for path in unwatched:
-        if os.path.dirname(path) == folder:
-            entries.pop(os.path.basename(path), None)
-    return entries
+        # Nearly all of a snapshot's time is spent on this line.
+        return names, [_row(lstat(name, dir_fd=folder)) for name in names]
+    except FileNotFoundError:
+        rows = {}
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                rows[name] = _row(lstat(name, dir_fd=folder))
+        return list(rows), list(rows.values())
 
 
 def entries_of(packed: bytes | None) -> dict[str, Entry]:
-    return {name: Entry(*row) for name, row in marshal.loads(packed).items()} if packed else {}
+    """A folder has only a mode. What else happens to it shows in its own entries."""
+    names, rows = marshal.loads(packed) if packed else ("", [])
+    return {
+        name: Entry(row[0], 0, 0, 0, 0) if stat.S_ISDIR(row[0]) else Entry(*row)
+        for name, row in zip(names.split("/"), rows, strict=False)
+    }
 
 
 def differences(before: Mapping[str, bytes], cell: Cell) -> list[Difference]:
@@ -115,7 +129,8 @@ def _compare(prefix: str, old: dict[str, Entry], new: dict[str, Entry]) -> Itera
         if not (was and now and stat.S_ISDIR(was.mode) and stat.S_ISDIR(now.mode)):
             was, now = (e if e and not stat.S_ISDIR(e.mode) else None for e in (was, now))
         if was != now:
-            yield Difference(prefix.rstrip("/") if name == _UNREADABLE else prefix + name, was, now)
+            path = prefix.rstrip("/") or "." if name == _UNREADABLE else prefix + name
+            yield Difference(path, was, now)
 
 
 def keep(cell: Cell, value: object) -> None:

@@ -13,7 +13,6 @@ from pidexd.workspace.base import WorkspaceError
 from pidexd.workspace.files import read_inside
 from pidexd.workspace.patches import as_text
 
-_OPAQUE_MARKS = ("user.overlay.opaque", "trusted.overlay.opaque")
 _PREVIEWED_FILES = 5
 _PREVIEWED_BYTES = 64 * 1024
 _PREVIEW_LENGTH = 8000
@@ -39,13 +38,16 @@ def _lstat(path: str) -> os.stat_result | None:
 
 
 class _Layers:
+    """The lower layer is the live workspace, where others may have been at work all along."""
+
     def __init__(self, upper: str, cell: Cell) -> None:
         self._upper = upper
         self._lower = cell.workspace
-        self._artifact = cell.rules.artifact
+        self._rules = cell.rules
         self._began = os.stat(cell.scratch).st_mtime_ns
 
     def changes(self) -> Iterator[Change]:
+        yield from self._compare_folder(".", os.lstat(self._lower), os.lstat(self._upper))
         # Each is a folder, whether a folder lies below it, and whether it hides that one's content.
         pending = [("", True, False)]
         while pending:
@@ -55,48 +57,79 @@ class _Layers:
             if mode & 0o500 != 0o500:
                 os.chmod(path, mode | 0o500)
             names = os.listdir(path)
-            opaque = opaque or _is_opaque(path)
-            if has_lower and opaque:
-                for name in set(os.listdir(f"{self._lower}/{folder}")) - set(names):
-                    yield from self._deleted(folder + name)
+            opaque = has_lower and (opaque or _is_opaque(path))
+            if opaque:
+                hidden = set(_names_in(f"{self._lower}/{folder}")) - set(names)
+                yield from self._swept_away([folder + name for name in hidden])
             for relative in (folder + name for name in names):
+                if relative == self._rules.artifact:
+                    continue
                 new = os.lstat(f"{self._upper}/{relative}")
                 old = _lstat(f"{self._lower}/{relative}") if has_lower else None
-                yield from self._compare(relative, old, new)
-                if stat.S_ISDIR(new.st_mode) and relative != self._artifact:
+                if old or not (has_lower and self._was_deleted_by_another(relative, new)):
+                    yield from self._compare(relative, old, new)
+                if stat.S_ISDIR(new.st_mode):
                     pending.append((f"{relative}/", _is_folder(old), opaque))
+
+    def _is_contested(self, old: os.stat_result) -> bool:
+        return old.st_ctime_ns > self._began
+
+    def _was_never_written(self, new: os.stat_result) -> bool:
+        """A copy keeps its time. So does a moved file, which a changing task's patch needs."""
+        return new.st_mtime_ns <= self._began and not self._rules.targets
+
+    def _was_deleted_by_another(self, path: str, new: os.stat_result) -> bool:
+        """The lane only opened it, which made a copy, and the real one has gone since."""
+        if not (stat.S_ISREG(new.st_mode) and new.st_nlink == 1 and self._was_never_written(new)):
+            return False
+        folder = _lstat(os.path.dirname(f"{self._lower}/{path}"))
+        is_a_copy = _marks(f"{self._upper}/{path}", "origin")
+        return bool(is_a_copy and folder and self._is_contested(folder))
 
     def _compare(
         self, path: str, old: os.stat_result | None, new: os.stat_result
     ) -> Iterator[Change]:
-        if stat.S_ISCHR(new.st_mode) and new.st_rdev == 0:
-            yield from self._deleted(path)
-        elif stat.S_ISDIR(new.st_mode):
-            if old and not _is_folder(old):
-                yield Change(path, "deleted", old.st_size)
-            elif old and old.st_mode != new.st_mode and not self._artifact.startswith(f"{path}/"):
-                yield Change(path, "mode-changed")
-        elif old is None or _is_folder(old):
-            yield from self._deleted(path) if old else ()
-            yield Change(path, "created", new.st_size)
-        elif new.st_mtime_ns < self._began <= old.st_ctime_ns:
-            # The lane opened it but never wrote, and someone else has since edited the real one.
-            return
-        elif not self._same_content(path, old, new):
-            yield Change(path, "modified")
-        elif old.st_mode != new.st_mode:
+        is_whiteout = stat.S_ISCHR(new.st_mode) and new.st_rdev == 0
+        if old and _is_folder(old) and _is_folder(new):
+            yield from self._compare_folder(path, old, new)
+        elif old and not (is_whiteout or _is_folder(old) or _is_folder(new)):
+            yield from self._compare_file(path, old, new)
+        else:
+            if _is_folder(old):
+                yield from self._swept_away([path])
+            elif old:
+                yield Change(path, "deleted", _stamp(old), self._is_contested(old))
+            if not is_whiteout and not _is_folder(new):
+                yield Change(path, "created", _stamp(new))
+
+    def _compare_folder(
+        self, path: str, old: os.stat_result, new: os.stat_result
+    ) -> Iterator[Change]:
+        made_by_the_fence = path == "." or self._rules.artifact.startswith(f"{path}/")
+        mode = old.st_mode | (stat.S_IRWXU if made_by_the_fence else 0)
+        if (mode ^ new.st_mode) & 0o777 and not self._is_contested(old):
             yield Change(path, "mode-changed")
 
-    def _deleted(self, path: str) -> Iterator[Change]:
-        """A deleted folder counts as its files, so that each is judged by what it is."""
-        pending = [path]
+    def _compare_file(
+        self, path: str, old: os.stat_result, new: os.stat_result
+    ) -> Iterator[Change]:
+        contested = self._is_contested(old)
+        if contested and self._was_never_written(new):
+            return
+        if not self._same_content(path, old, new):
+            yield Change(path, "modified", contested=contested)
+        elif old.st_mode != new.st_mode and not contested:
+            yield Change(path, "mode-changed")
+
+    def _swept_away(self, pending: list[str]) -> Iterator[Change]:
+        """A deleted folder counts as its files, less those that the lane may never have seen."""
         while pending:
             path = pending.pop()
             old = _lstat(f"{self._lower}/{path}")
             if _is_folder(old):
-                pending += [f"{path}/{name}" for name in os.listdir(f"{self._lower}/{path}")]
-            elif old:
-                yield Change(path, "deleted", old.st_size)
+                pending += [f"{path}/{name}" for name in _names_in(f"{self._lower}/{path}")]
+            elif old and not self._is_contested(old):
+                yield Change(path, "deleted", _stamp(old))
 
     def _same_content(self, path: str, old: os.stat_result, new: os.stat_result) -> bool:
         lower, upper = f"{self._lower}/{path}", f"{self._upper}/{path}"
@@ -111,7 +144,7 @@ class _Layers:
                 while chunk := before.read(1 << 18):
                     if chunk != after.read(1 << 18):
                         return False
-        except PermissionError:
+        except (PermissionError, FileNotFoundError):
             return False
         return True
 
@@ -120,12 +153,28 @@ def _is_folder(info: os.stat_result | None) -> bool:
     return info is not None and stat.S_ISDIR(info.st_mode)
 
 
-def _is_opaque(folder: str) -> bool:
+def _stamp(info: os.stat_result) -> tuple[int, int]:
+    return info.st_size, info.st_mtime_ns
+
+
+def _names_in(folder: str) -> list[str]:
     try:
-        marks = set(os.listxattr(folder)).intersection(_OPAQUE_MARKS)
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _marks(path: str, name: str) -> list[bytes]:
+    """The values of one of the overlay's own attributes."""
+    try:
+        present = {f"user.overlay.{name}", f"trusted.overlay.{name}"} & set(os.listxattr(path))
+        return [os.getxattr(path, mark) for mark in present]
     except OSError:
-        return False
-    return any(os.getxattr(folder, mark) == b"y" for mark in marks)
+        return []
+
+
+def _is_opaque(folder: str) -> bool:
+    return b"y" in _marks(folder, "opaque")
 
 
 def preview(upper: str, lower: str, changes: Sequence[Change]) -> str | None:

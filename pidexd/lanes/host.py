@@ -14,10 +14,13 @@ import anyio.to_thread
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.environment import child_environment
+from pidexd.core.errors import ConfigError
 from pidexd.core.files import remove_tree
+from pidexd.core.processes import kill_by_environment
 from pidexd.fence.base import Cell, Fence, Login
 from pidexd.fence.choice import BACKENDS, FenceChooser
 from pidexd.fence.hidden import hidden_paths, visible_search_path
+from pidexd.fence.mounts import HeldMounts
 from pidexd.fence.policy import Rules
 from pidexd.lanes.outcome import Written, conclude, failed, violated
 from pidexd.lanes.scratch import scratch_folders, scratch_for, watch_size
@@ -37,9 +40,11 @@ from pidexd.runners.base import Answer, Home
 from pidexd.runners.registry import RUNNERS
 from pidexd.workspace import files
 from pidexd.workspace.base import WorkspaceError
+from pidexd.workspace.git_folder import git_folders
 from pidexd.workspace.host import HostWorkspace
 
 _STARTS_FOR_A_PASSING_FAULT = 4
+_LARGEST_LOGIN = 4 * 1024 * 1024
 
 
 class HostSite:
@@ -56,6 +61,7 @@ class HostSite:
         self._settings = settings
         self._fences = fences
         self._turns = turns
+        self._mounts: dict[str, HeldMounts] = {}
 
     @property
     def waits_for_primary(self) -> bool:
@@ -70,8 +76,8 @@ class HostSite:
         except OSError as error:
             raise WorkspaceError(f"cannot open {error.filename}: {error.strerror}") from None
         self._scratch = scratch_for(root, self._places, self._settings)
-        self._fence = await self._fences.choose(self._settings.fence, self._scratch)
-        self._hidden = hidden_paths(self._places, str(self._scratch))
+        self._fence = await self._fences.choose(self._settings.fence, self._scratch, root)
+        self._hidden = hidden_paths(self._places, root, *self._scratch_folders)
         run.fence = self._fence.name
         if not self._fence.prevents:
             run.warn(
@@ -82,7 +88,10 @@ class HostSite:
     def turn(self) -> AbstractAsyncContextManager[None]:
         if self._fence.prevents:
             return contextlib.nullcontext()
-        return self._turns.take(self.workspace.root)
+        # Projects in one repository watch the same git folder, and may lie inside each other.
+        folders = git_folders(self.workspace.root)
+        shared = folders[1] if folders and os.path.isdir(folders[1]) else self.workspace.root
+        return self._turns.take(shared)
 
     async def run(self, job: LaneJob) -> LaneOutcome:
         for path in job.inputs:
@@ -92,6 +101,8 @@ class HostSite:
             return self._unstarted("expected-output-exists", f"{job.artifact} already exists")
         try:
             return await self._run_fenced(job)
+        except ConfigError as error:
+            return self._unstarted("child-pi-failed", error.message)
         except (WorkspaceError, OSError) as error:
             if not self._fence.private_view:
                 _withdraw_if_empty(job)
@@ -99,7 +110,6 @@ class HostSite:
             return self._unstarted(code, str(error))
 
     async def salvage(self, job: LaneJob, backend: str | None) -> LaneOutcome | None:
-        cell = self._cell(job)
         if backend == "overlay":
             # Published only after a clean run, so its being there proves that one ended.
             written = _read_artifact(job.workspace, job)
@@ -111,6 +121,8 @@ class HostSite:
             if job.patch and os.path.exists(os.path.join(job.workspace, job.patch)):
                 outcome.patch = job.patch
             return outcome
+        cell = self._cell(job, private_view=False)
+        await anyio.to_thread.run_sync(_sweep, cell)
         if backend in BACKENDS and (cell.scratch / "before").exists():
             try:
                 report = await BACKENDS[backend]().after(cell, interrupted=True)
@@ -122,25 +134,39 @@ class HostSite:
         return None
 
     async def release(self, job: LaneJob) -> None:
-        await anyio.to_thread.run_sync(remove_tree, self._scratch / job.name)
+        def release(mounts: HeldMounts | None) -> None:
+            remove_tree(self._scratch / job.name)
+            if mounts:
+                mounts.unmount_in_background()
+
+        await anyio.to_thread.run_sync(release, self._mounts.pop(job.name, None))
 
     async def archive(self, run: Run, lane: Lane) -> None:
         """The artifact is on the host already."""
 
     async def _run_fenced(self, job: LaneJob) -> LaneOutcome:
-        cell, fence, runner = self._cell(job), self._fence, RUNNERS[job.runner]
+        fence, runner = self._fence, RUNNERS[job.runner]
+        cell = self._cell(job, private_view=fence.private_view)
         if cell.scratch.exists():
             await self.release(job)
         cell.tmp.mkdir(parents=True)
         home = runner.make_home(cell.tmp / f".{job.runner}")
         cell = dataclasses.replace(cell, login=home.login, program_files=home.program_files)
+        if home.login:
+            cell = dataclasses.replace(cell, unwatched=(*cell.unwatched, home.login.file))
         commands_before = _commands_in(home.login)
+        if home.renewal:
+            await home.renewal.before_start(job)
         await fence.before(cell)
-        launch = self._launch(job, cell, home)
+        mounts = self._mounts[job.name] = HeldMounts()
+        launch = self._launch(job, cell, home, mounts)
         for start in range(1, _STARTS_FOR_A_PASSING_FAULT + 1):
             ended = await supervise(launch, job, runner.reader(job))
             if not ended.answer.worth_retrying or start == _STARTS_FOR_A_PASSING_FAULT:
                 break
+            if home.renewal and not await home.renewal.after_refusal(job):
+                break
+            await anyio.to_thread.run_sync(mounts.unmount)
             await anyio.sleep(start * 0.5)
 
         # The model has been paid by now, so a cancellation waits for its work to be kept.
@@ -175,52 +201,63 @@ class HostSite:
                 return self._unstarted("expected-output-exists", f"{job.artifact} already exists")
         elif not self._fence.private_view and not outcome.artifact:
             # A violator may have moved one of the user's files to the artifact's path.
-            moved_something = any(item.change == "deleted" for item in outcome.fence.violations)
-            if not moved_something:
+            listed = outcome.fence.violations
+            may_have_moved = outcome.fence.violation_count > len(listed) or any(
+                item.change == "deleted" for item in listed
+            )
+            if not may_have_moved:
                 files.withdraw(job.workspace, job.artifact)
         return outcome
 
-    def _launch(self, job: LaneJob, cell: Cell, home: Home) -> Launch:
+    def _launch(self, job: LaneJob, cell: Cell, home: Home, mounts: HeldMounts) -> Launch:
         fence = self._fence
-        environment = {**child_environment(), **job.environment, **home.environment}
-        environment |= {"TMPDIR": str(cell.tmp), "PWD": job.workspace}
+        environment = {**child_environment(), **job.environment}
+        environment |= {"TMPDIR": str(cell.tmp), "PWD": job.workspace, **home.environment}
         environment["PATH"] = visible_search_path(environment.get("PATH", os.defpath), cell.hidden)
-        writable = [str(cell.scratch), os.path.join(job.workspace, job.artifact)]
+        artifact = os.path.join(job.workspace, job.artifact)
+        writable = [str(cell.tmp), fence.written_root(cell) if fence.private_view else artifact]
         return Launch(
             argv=fence.wrap(cell, RUNNERS[job.runner].argv(job, fence.name)),
             cwd=job.workspace,
             environment=environment,
             signaller=local_signaller(fence.wrapper_generations),
             watchdog=functools.partial(watch_size, writable, job.max_scratch_bytes),
+            on_standing=mounts.hold if fence.private_view else None,
+            sweep=functools.partial(_sweep, cell),
         )
 
-    def _cell(self, job: LaneJob) -> Cell:
+    def _cell(self, job: LaneJob, *, private_view: bool) -> Cell:
         return Cell(
             workspace=job.workspace,
             rules=Rules(
                 artifact=job.artifact,
                 cache_paths=tuple(job.cache_paths),
-                discards=self._fence.private_view,
+                discards=private_view,
                 housekeeping_moves=RUNNERS[job.runner].housekeeping_moves,
-                targets=tuple(job.target_paths) if self._fence.private_view else (),
+                targets=tuple(job.target_paths) if private_view else (),
             ),
             scratch=self._scratch / job.name,
             hidden=self._hidden,
-            unwatched=self._own_folders,
+            unwatched=() if private_view else self._own_folders,
             max_manifest_files=job.max_manifest_files,
         )
 
     @functools.cached_property
     def _own_folders(self) -> tuple[str, ...]:
-        if self._fence.private_view:
-            return ()
-        scratch = scratch_folders(self._places, self._settings)
-        return (*self._places.written_by_pidexd(), *map(str, scratch))
+        return (*self._places.written_by_pidexd(), *self._scratch_folders)
+
+    @functools.cached_property
+    def _scratch_folders(self) -> list[str]:
+        return list(map(str, scratch_folders(self._places, self._settings)))
 
     def _unstarted(self, error: str, message: str) -> LaneOutcome:
         outcome = failed(error, message)
         outcome.fence = FenceReport(backend=self._fence.name)
         return outcome
+
+
+def _sweep(cell: Cell) -> None:
+    kill_by_environment("TMPDIR", str(cell.tmp))
 
 
 def _read_artifact(root: str, job: LaneJob) -> Written:
@@ -245,7 +282,9 @@ def _withdraw_if_empty(job: LaneJob) -> None:
 def _commands_in(login: Login | None) -> set[bytes]:
     """Pi runs a key that starts with `!`, so the login file is a place to plant a command."""
     try:
-        text = Path(login.file).read_bytes() if login else b""
-    except OSError:
+        text = files.read_regular(login.file, _LARGEST_LOGIN) if login else b""
+    except (OSError, files.NotRegularError):
         return set()
+    if len(text) == _LARGEST_LOGIN:
+        return {b"whatever lies beyond the limit"}
     return set(re.findall(rb'"(?:!|\\u0021)(?:[^"\\]|\\.)*', text))

@@ -21,7 +21,8 @@ def scratch_folders(places: Places, settings: Settings) -> list[Path]:
     name = f"pidexd-{os.getuid()}-{hashlib.sha256(os.fsencode(places.state)).hexdigest()[:8]}"
     chosen = Path(settings.scratch_dir).expanduser() / name if settings.scratch_dir else None
     folders = [chosen or Path(places.private, "scratch"), Path(tempfile.gettempdir(), name)]
-    return [folder.resolve() for folder in folders]
+    # In a shared folder anyone can plant a link of that name, so it is not followed.
+    return [f.parent.resolve() / name if f.name == name else f.resolve() for f in folders]
 
 
 def scratch_for(workspace: str | None, places: Places, settings: Settings) -> Path:
@@ -32,8 +33,8 @@ def scratch_for(workspace: str | None, places: Places, settings: Settings) -> Pa
         raise WorkspaceError(f"every scratch folder lies inside {workspace}; set scratch_dir")
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if folder.lstat().st_uid != os.getuid():
-            raise WorkspaceError(f"the scratch folder {folder} belongs to another user")
+        if folder.is_symlink() or folder.lstat().st_uid != os.getuid():
+            raise WorkspaceError(f"the scratch folder {folder} is a link, or another user's")
     except OSError as error:
         raise WorkspaceError(f"cannot make the scratch folder {folder}: {error.strerror}") from None
     return folder

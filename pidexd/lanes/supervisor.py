@@ -41,6 +41,10 @@ class Launch:
     watchdog: Watchdog | None = None
     # For a wrapper that takes the end of its input to mean that the daemon is gone.
     hold_stdin: bool = False
+    # Given the wrapper's pid once the fence stands, before the lane starts.
+    on_standing: Callable[[int], None] | None = None
+    # Ends what is left of the lane, should its wrapper be killed.
+    sweep: Callable[[], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -129,6 +133,9 @@ class _Supervision:
         if self._process.returncode is None:
             with contextlib.suppress(ProcessLookupError):
                 self._process.kill()
+        returncode = self._process.returncode
+        if self._launch.sweep and (returncode is None or returncode < 0):
+            await anyio.to_thread.run_sync(self._launch.sweep)
 
     async def _read_stdout(self) -> None:
         assert self._process.stdout
@@ -138,6 +145,8 @@ class _Supervision:
                     if not self._fence_stood:
                         self._fence_stood, chunk = True, chunk[1:]
                         self._running.deadline = anyio.current_time() + self._job.timeout_seconds
+                        if self._launch.on_standing:
+                            self._launch.on_standing(self._process.pid)
                         writer.start_soon(self._release_lane)
                     self._transcript.write("stdout", self._reader.feed(chunk))
                     if self._reader.fatal:

@@ -31,7 +31,12 @@ class Transcript:
             self._add(lines.finish())
         if self._end.dropped:
             self._append(f"\n[{self._end.dropped:,} bytes left out]\n".encode())
-        self._append(self._clean(self._end.value()))
+        end = self._end.value()
+        if self._end.dropped:
+            # What was left out may hold a key's first line, or its last.
+            first_edge = _KEY_EDGE.search(end.decode("utf-8", "replace"))
+            self._inside_key = first_edge[1] == "END" if first_edge else self._inside_key
+        self._append(self._clean(end))
 
     def _add(self, block: bytes) -> None:
         if self._room > 0 and block:

@@ -1,0 +1,3 @@
+from tests.lanes.rig import rig
+
+__all__ = ["rig"]
