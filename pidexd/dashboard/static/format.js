@@ -2,6 +2,8 @@
 
 import { now } from "./store.js";
 
+const CLOCK = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium" });
+
 export function count(number, noun) {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
@@ -27,7 +29,7 @@ export function ago(time) {
 }
 
 export function clock(time) {
-  return new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+  return Date.parse(time) ? CLOCK.format(Date.parse(time)) : "";
 }
 
 export function sentence(text) {

@@ -2,9 +2,9 @@
 
 import { h } from "./dom.js";
 import { duration, modelName, splitLaneId } from "./format.js";
+import { icon } from "./icons.js";
 import { runOutcome, warningName } from "./outcomes.js";
 import { button, timeAgo } from "./parts.js";
-import { icon } from "./icons.js";
 import { link } from "./screen.js";
 import { clearLane, now, store, testLane } from "./store.js";
 
@@ -29,7 +29,7 @@ export function warningNote(health) {
     ".warning-note",
     { class: until ? "warn" : "bad" },
     h("p", h("strong", warningName(health.warning_type)), health.last_failure_at && [" · ", timeAgo(health.last_failure_at)]),
-    h("p.message", health.last_message),
+    h("p.message", String(health.last_message ?? "")),
     until && h("p", `Left out of runs for another ${duration(Date.parse(until) - now())}, unless it passes a test or is cleared.`),
   );
 }

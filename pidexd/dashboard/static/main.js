@@ -65,22 +65,25 @@ function topBar(shown) {
   );
 }
 
-function lostConnection() {
+function trouble() {
   const advice = h("p", "Each start gives a new address, which ", h("code", "pidexd dashboard"), " prints.");
   if (store.connection === "expired") return callout("bad", "The daemon has been restarted", advice);
-  return store.connection === "offline" && callout("bad", "The daemon does not answer, so this page may be out of date", advice);
+  if (store.connection === "offline") return callout("bad", "The daemon does not answer, so this page may be out of date", advice);
+  return store.error && callout("bad", "This page may be out of date", h("p", store.error.message));
 }
 
 function draw() {
   const [name, ...rest] = currentRoute();
   const shown = VIEWS.get(name) ?? VIEWS.get("runs");
   const ready = store.overview && store.cursor !== undefined;
-  document.title = `${shown.title} · pidexd`;
+  const title = `${shown.title} · pidexd`;
+  if (document.title !== title) scrollTo(0, 0);
+  document.title = title;
   patch(
     document.getElementById("app"),
     h("button.skip", { onclick: () => document.querySelector("main").focus() }, "Skip to content"),
     topBar(shown),
-    lostConnection(),
+    trouble(),
     h("main", { key: shown.title, tabindex: -1 }, ready ? shown.view(...rest) : loading()),
     h(
       ".notices",

@@ -117,7 +117,7 @@ function draw() {
     h(".models", { id: "models", role: "listbox", "aria-label": "Models", tabindex: -1 }, options(models)),
     h(
       "footer",
-      h("span", { role: "status" }, catalogue && `${count(models.length, "model")}, of which ${usable.toLocaleString("en")} can be chosen`),
+      h("span", { role: "status" }, catalogue && `${count(models.length, "model")}, ${usable.toLocaleString("en")} ready`),
       button("Refresh", () => load(true), { icon: "refresh", busy: isLoading }),
     ),
   );

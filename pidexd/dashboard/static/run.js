@@ -1,7 +1,7 @@
 // One run: its gate first, then how it got there.
 
 import { artifactsOf, artifactsPanel } from "./artifacts.js";
-import { diffBlock } from "./code.js";
+import { diffBlock, withCode } from "./code.js";
 import { h } from "./dom.js";
 import { findingsPanel } from "./findings.js";
 import { allLanes, clock, count, duration, laneName, projectName, runKind, words } from "./format.js";
@@ -45,10 +45,13 @@ export function runDetail(id, panel, item) {
     back,
     heading(run),
     gate(run),
-    notes("bad", "The config has errors", run.config_errors),
-    notes("warn", count(run.warnings.length, "warning"), run.warnings),
-    notes("warn", "Conflicts", run.batch?.conflicts),
-    notes("busy", "Next steps", run.batch?.next_actions),
+    h(
+      ".card.notes",
+      notes("bad", "The config has errors", run.config_errors),
+      notes("busy", "Next steps", run.batch?.next_actions),
+      notes("warn", "Conflicts", run.batch?.conflicts),
+      notes("warn", count(run.warnings.length, "warning"), run.warnings),
+    ),
     run.lanes.length > 0 && timeline(run),
     allLanes(run).filter((lane) => lane.fence.violations.length).map(violations),
     tabs(run, shown),
@@ -104,7 +107,7 @@ function gate(run) {
     h(
       "div",
       h("h2", outcome.label, cause && h("code", cause)),
-      h("p.message", run.message ?? PROGRESS[run.state]),
+      h("p.message", withCode(run.message ?? PROGRESS[run.state] ?? "")),
       unreviewed && h("p", "The gate says continue, but no lane gave a second opinion."),
     ),
     run.route_to && h("p.route", h("span", "Route to"), h("strong", icon("arrow"), run.route_to)),
@@ -112,7 +115,7 @@ function gate(run) {
 }
 
 function notes(tone, title, lines) {
-  return lines?.length > 0 && callout(tone, title, h("ul", lines.map((line) => h("li", line))));
+  return lines?.length > 0 && callout(tone, title, h("ul", lines.map((line) => h("li", withCode(line)))));
 }
 
 function violations(lane) {

@@ -64,6 +64,15 @@ function toggle(label, checked, change) {
   });
 }
 
+/** What holds for the daemon, which is the saved state. */
+function mainState(config) {
+  const { ok, enabled } = store.status;
+  if (!ok) return { tone: "bad", label: "Config error" };
+  const label = enabled ? "Enabled" : "Disabled";
+  if (enabled !== config.enabled) return { tone: "warn", label: `${label} until you save` };
+  return { tone: enabled ? "good" : "quiet", label };
+}
+
 function statusCard(config) {
   const { ok, enabled, agents, warnings, config_path: path, config_source: source } = store.status;
   const active = agents.filter((agent) => ok && enabled && agent.enabled).flatMap((agent) => agent.provider_models.filter((model) => model.enabled));
@@ -78,7 +87,7 @@ function statusCard(config) {
       "header",
       h(
         "div",
-        h("h2", "Global status", pill(!ok ? { tone: "bad", label: "Config error" } : enabled ? { tone: "good", label: "Enabled" } : { tone: "quiet", label: "Disabled" })),
+        h("h2", "Global status", pill(mainState(config))),
         h("p", "The main switch. While it is off, no configured lane runs."),
       ),
       toggle("Enable parallel agents", config.enabled, (on) => draft.set(["enabled"], on)),

@@ -9,6 +9,7 @@ const BURST_MS = 100;
 
 export const store = {
   connection: "connecting", // or live, offline, expired
+  error: null,
   overview: null,
   status: null,
   config: null,
@@ -44,8 +45,7 @@ function coalesced(work) {
     running ??= (async () => {
       while (again) {
         again = false;
-        // The event stream is what reports a daemon that has gone.
-        await work().catch(() => {});
+        await work().catch((error) => (store.error = error));
         redraw();
       }
       running = null;
@@ -73,13 +73,15 @@ export function requestRun(id) {
 export const refreshStatus = coalesced(async () => {
   const paths = ["/page/overview", "/v1/status", "/v1/config"];
   [store.overview, store.status, store.config] = await Promise.all(paths.map((path) => get(path)));
+  store.error = null;
   clockSkew = Date.parse(store.overview.now) - Date.now();
   store.overview.unfinished.filter((id) => !store.runs.has(id)).forEach(requestRun);
 });
 
 export async function loadRuns(cursor) {
   const page = await get("/v1/runs", cursor && { cursor });
-  page.runs.forEach(keep);
+  // Events keep the known ones current, and this page may be older than the last event.
+  page.runs.filter((run) => !store.runs.has(run.run_id)).forEach(keep);
   store.cursor = page.next_cursor;
 }
 

@@ -1,0 +1,201 @@
+"""The Settings view, in Chromium, against a real daemon."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.installation import APPROVE, CRITIC, REVIEWER
+
+
+def local_file(installation):
+    return installation.config / "parallel-agents.local.json"
+
+
+def saved(installation):
+    return json.loads(local_file(installation).read_text())
+
+
+def edit(installation, change):
+    config = saved(installation)
+    change(config)
+    local_file(installation).write_text(json.dumps(config))
+
+
+def save(page):
+    expect(page.locator(".save-bar")).to_contain_text("You have unsaved changes")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator(".save-bar")).to_contain_text("No unsaved changes")
+
+
+def agent(page, name):
+    return page.get_by_role("region", name=name)
+
+
+def test_a_save_keeps_what_the_form_does_not_show(daemon, visit):
+    def add_unknown_fields(config):
+        config.update(dedupe_hours=2, team={"note": "ours"})
+        config["agents"][CRITIC].update(owner="qa")
+        config["agents"][CRITIC]["provider_models"][1].update(why="cheap", effort="unheard-of")
+
+    daemon.lanes(one=APPROVE, two=APPROVE)
+    edit(daemon, add_unknown_fields)
+    expected = daemon.ok("GET", "/v1/config")["config"]
+    page = visit(daemon, "settings")
+    critic, reviewer = agent(page, CRITIC), agent(page, REVIEWER)
+    expect(page.get_by_role("button", name="Add a")).to_have_count(0)
+
+    critic.get_by_role("button", name="Remove script/one").click()
+    expect(critic.get_by_label("Effort")).to_have_value("unheard-of")
+    critic.get_by_role("switch", name="Enable script/two").click()
+    critic.get_by_label("Time limit").fill("")
+    critic.get_by_label("Time limit").press_sequentially("90.05", delay=40)
+    reviewer.get_by_label("Effort").first.select_option("high")
+    reviewer.get_by_role("switch", name=f"Enable {REVIEWER}").click()
+    page.get_by_role("switch", name="Enable parallel agents").click()
+    expect(page.locator(".status h2")).to_contain_text("Enabled until you save")
+    save(page)
+
+    expected["enabled"] = False
+    expected["agents"][CRITIC]["timeout_seconds"] = 90.05
+    del expected["agents"][CRITIC]["provider_models"][0]
+    expected["agents"][CRITIC]["provider_models"][0]["enabled"] = False
+    expected["agents"][REVIEWER]["enabled"] = False
+    expected["agents"][REVIEWER]["provider_models"][0]["effort"] = "high"
+    assert saved(daemon) == expected
+    expect(page.locator(".status .pill")).to_have_text("Disabled")
+
+
+@pytest.mark.parametrize("choice", ["Keep my edits", "Discard my edits"])
+def test_a_save_does_not_overwrite_an_edit_made_meanwhile(daemon, visit, choice):
+    daemon.lanes(one=APPROVE)
+    page = visit(daemon, "settings")
+    visit.expected_errors = ["status of 409"]
+
+    def edit_just_before(route):
+        if route.request.method == "PUT" and saved(daemon)["agents"][CRITIC]["enabled"]:
+            edit(daemon, lambda config: config["agents"][CRITIC].update(enabled=False))
+        route.continue_()
+
+    page.route("**/v1/config", edit_just_before)
+    page.get_by_role("switch", name="Enable parallel agents").click()
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("The file has changed")
+    assert saved(daemon)["enabled"] is True
+
+    page.get_by_role("button", name=choice).click()
+    keeps = choice == "Keep my edits"
+    expect(page.get_by_role("switch", name=f"Enable {CRITIC}")).not_to_be_checked()
+    expect(page.get_by_label("Enable parallel agents")).to_be_checked(checked=not keeps)
+    if keeps:
+        save(page)
+    assert saved(daemon)["enabled"] is not keeps
+    assert saved(daemon)["agents"][CRITIC]["enabled"] is False
+
+
+def test_an_untouched_form_follows_the_file_and_can_mend_it(daemon, visit):
+    daemon.lanes(one=APPROVE)
+    page = visit(daemon, "settings")
+    edit(daemon, lambda config: config["agents"][CRITIC].update(timeout_seconds="soon"))
+
+    expect(page.get_by_role("alert")).to_contain_text("timeout_seconds must be a number")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("alert")).to_have_count(0)
+    assert saved(daemon)["agents"][CRITIC]["timeout_seconds"] == 600
+    assert "soon" in next(daemon.config.glob("*.broken-*")).read_text()
+
+
+def test_a_lane_is_tested_and_its_warnings_cleared(daemon, visit):
+    daemon.lanes(fine=APPROVE, keyless="echo '401 Unauthorized: bad API key' >&2; exit 1")
+    page = visit(daemon, "settings")
+    fine, keyless = (
+        agent(page, CRITIC).get_by_role("group", name=f"script/{name}")
+        for name in ("fine", "keyless")
+    )
+
+    fine.get_by_role("button", name="Test").click()
+    expect(fine).to_contain_text(re.compile("Healthy.*Test passed"))
+    keyless.get_by_role("button", name="Test").click()
+    expect(keyless).to_contain_text(re.compile("Sign-in failed.*bad API key.*Test failed"))
+    keyless.get_by_role("button", name="Clear warning").click()
+    expect(keyless.locator(".pill")).to_have_text("Cleared")
+
+    for lane in (f"{REVIEWER}:script:fine", f"{REVIEWER}:gone:model"):
+        daemon.ok("POST", "/v1/lanes/warn", {"lane": lane, "message": "timed out"})
+    expect(page.locator(".status")).to_contain_text("2 lanes")
+    page.get_by_role("button", name="Clear all warnings").click()
+    expect(page.locator(".status")).to_contain_text("WarningsNone")
+    assert daemon.status()["warnings"] == []
+
+
+def test_the_form_is_read_only_under_the_variable(pidexd, visit):
+    pidexd.lanes(one=APPROVE)
+    named = local_file(pidexd).rename(pidexd.folder / "managed.json")
+    pidexd.environment["PIDEX_PARALLEL_AGENTS_CONFIG"] = str(named)
+    page = visit(pidexd.start(), "settings")
+
+    expect(page.locator(".callout")).to_contain_text("read-onlyPIDEX_PARALLEL_AGENTS_CONFIG")
+    expect(page.locator(".status")).to_contain_text(str(named))
+    usable = page.locator("form :is(input, select, button):enabled")
+    expect(usable).to_have_text(["Test", "Test"])
+
+
+def test_without_pi_the_picker_says_so_and_offers_command_runners(daemon, visit):
+    daemon.set(**{"pi.program": "no-such-pi", "codex.program": "no-such-codex"})
+    page = visit(daemon, "settings")
+    agent(page, CRITIC).get_by_role("button", name="Add a model").click()
+
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile("no-such-pi", re.IGNORECASE))
+    page.get_by_role("option", name="script/default").click()
+    expect(agent(page, CRITIC)).to_contain_text("do not run while this agent is off")
+    page.get_by_role("button", name="Discard").click()
+    expect(page.locator(".pair")).to_have_count(0)
+    assert not local_file(daemon).exists()
+
+
+def test_a_new_user_picks_from_pis_models_by_keyboard(pidexd, provider, visit_beside_the_provider):
+    provider.serve_pi(pidexd)
+    provider.script(m2=[{"text": "OK"}])
+    page = visit_beside_the_provider(pidexd.start(), "settings")
+    critic, dialog, keys = agent(page, CRITIC), page.locator("dialog"), page.keyboard
+    options = dialog.locator("[role=option]")
+
+    critic.get_by_role("button", name="Add a model").press("Enter")
+    expect(options.first).to_have_attribute("aria-disabled", "false")
+    models = pidexd.ok("GET", "/v1/models")["models"]
+    assert options.count() == len(models) > 1600
+    usable = [model for model in models if model["authenticated"]]
+    expect(dialog.locator("[aria-disabled=false]")).to_have_count(len(usable))
+
+    locked = next(model for model in models if model["provider"] == "deepseek")
+    keys.insert_text(f"deepseek/{locked['model']}".upper())
+    reason = re.compile(re.escape(locked["auth_reason"]), re.IGNORECASE)
+    expect(dialog.get_by_role("group", name="deepseek", exact=True)).to_contain_text(reason)
+    keys.press("Enter")
+    options.first.click(force=True)
+    expect(dialog).to_be_visible()
+    dialog.get_by_role("combobox").fill("mock/ m")
+    keys.press("ArrowDown")
+    keys.press("ArrowDown")
+    keys.press("Enter")
+    expect(critic.locator(".choice")).to_have_text(["mock/m2"])
+
+    expect(critic.get_by_role("button", name="Add a second model")).to_be_focused()
+    keys.press("Enter")
+    keys.insert_text("mock/m")
+    expect(dialog.get_by_role("option", name="mock/m2: Already chosen")).to_be_disabled()
+    keys.press("Enter")
+    expect(critic.locator(".choice")).to_have_text(["mock/m2", "mock/m1"])
+    critic.locator(".choice").first.press("Enter")
+    keys.press("Escape")
+    expect(critic.locator(".choice").first).to_be_focused()
+
+    page.get_by_label("Enable parallel agents").press("Space")
+    page.get_by_label(f"Enable {CRITIC}").press("Space")
+    save(page)
+    lanes = pidexd.ok("GET", "/v1/eligible")["lanes"]
+    assert [lane["lane_id"] for lane in lanes] == [f"{CRITIC}:mock:m2", f"{CRITIC}:mock:m1"]
+    critic.get_by_role("button", name="Test mock/m2").press("Enter")
+    expect(critic).to_contain_text("Test passed")
+    assert len(provider.requests("m2")) == 1
