@@ -15,12 +15,12 @@ from pidexd.batch.service import BatchOrder
 from pidexd.batch.synthesis import render_synthesis, synthesis_path
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
-from pidexd.core.errors import PidexdError
+from pidexd.core.errors import PidexdError, StorageError
 from pidexd.core.redact import safe_message
 from pidexd.fence.overlay import OverlayFence
 from pidexd.lanes.site import Site
 from pidexd.records.job import LaneJob
-from pidexd.records.run import Lane, LaneStatus, Run, TaskFacts
+from pidexd.records.run import FENCE_FAILED, Lane, LaneStatus, Run, TaskFacts
 from pidexd.runs.active import ActiveRun, Ending
 from pidexd.runs.dispatcher import Dispatcher
 from pidexd.runs.jobs import make_job
@@ -100,15 +100,22 @@ class _Batch:
         return ending
 
     async def _publish(self, synthesis: bytes) -> None:
-        """In the first workspace that can be fenced, which is as a rule the first task's."""
-        run = self._run
-        root = next((root for root in self._sites if root not in self._faults), None)
-        if root is None:
-            return
-        site, path = self._sites[root], synthesis_path(run)
-        async with site.turn():
-            await site.workspace.publish(path, synthesis, replace=True)
-        run.merge_artifact = path if root == run.project else f"{root}/{path}"
+        """In the first workspace that can take it, which is as a rule the first task's."""
+        run, path = self._run, synthesis_path(self._run)
+        refusals = []
+        for root, site in self._sites.items():
+            if root in self._faults:
+                continue
+            try:
+                async with site.turn():
+                    await site.workspace.publish(path, synthesis, replace=True)
+            except (PidexdError, OSError) as error:
+                refusals.append(str(error))
+            else:
+                run.merge_artifact = path if root == run.project else f"{root}/{path}"
+                return
+        if refusals:
+            raise StorageError(f"the synthesis could not be saved: {refusals[0]}")
 
     async def _carry_out(self, lane: Lane) -> None:
         assert lane.task
@@ -116,10 +123,12 @@ class _Batch:
         if lane.unfinished:
             try:
                 await self._dispatch(site, lane, lane.task)
-            except PidexdError as error:
-                # Such as a workspace that cannot take the artifact. The other tasks go on.
-                if lane.unfinished:
-                    await self._end(lane, "failed", error.message, error.code)
+            except (PidexdError, OSError) as error:
+                # Such as a workspace that has gone, or is read-only. The other tasks go on.
+                code = error.code if isinstance(error, PidexdError) else FENCE_FAILED
+                if not lane.unfinished:
+                    raise
+                await self._end(lane, "failed", str(error), code)
         await self._parts.dispatcher.record(self._active, site, lane)
 
     async def _dispatch(self, site: Site, lane: Lane, task: TaskFacts) -> None:

@@ -96,7 +96,8 @@ class BatchService:
             example = f'{{"agents": {{"{missing[0]}": {{"model": "PROVIDER/MODEL"}}}}}}'
             others = [name for name in known if name not in missing]
             raise PidexdError(
-                f"{self.places.routes_file} has no route for the agent {', '.join(missing)}"
+                f"{self.places.routes_file} has no route for the agent "
+                + ", ".join(map(repr, missing))
                 + (f"; it has {', '.join(others)}" if others else "")
                 + f". An entry looks like {example}",
                 code="unknown-agent",

@@ -107,6 +107,17 @@ def test_no_program_named_by_git_config_runs(pidexd, project):
     assert not (pidexd.folder / "ran").exists()
 
 
+def test_a_filtered_file_applies_as_the_docs_say(pidexd, project):
+    project.write(".gitattributes", "*.md filter=shout\n")
+    project.git("config", "filter.shout.clean", "tr a-z A-Z")
+    agents(pidexd, edit=f"echo more >> README.md; echo x > locked; chmod 0 locked\n{DONE}")
+
+    run = run_batch(pidexd.start(), change("edit", project, "."), approve=["edit"])
+
+    shell(f"GIT_DIR=/dev/null git apply {run['lanes'][0]['patch']}", project.path)
+    assert (project.read("README.md"), project.read("locked")) == ("# Shop\nmore\n", "x\n")
+
+
 def test_what_a_patch_cannot_hold_is_said(pidexd, project):
     agents(
         pidexd,

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shutil
 import signal
 import subprocess
 
@@ -172,13 +173,28 @@ def test_a_workspace_that_cannot_be_fenced_fails_only_its_tasks(pidexd, project,
     assert "agents.output is a file" in synthesis(project, run)["Failures and timeouts"]
 
 
+def test_a_workspace_that_vanishes_fails_only_its_tasks(pidexd, project, tmp_path, fence):
+    other = Project.with_a_bug(tmp_path / "other")
+    agents(pidexd, a=DONE, b=pidexd.held_until("b") + DONE, c=DONE, d=DONE)
+    tasks = task("a", other), task("b", project), task("c", other), task("d", project)
+    run = submit(pidexd.start(), *tasks, maxConcurrency=1)
+    pidexd.until_holding(run)
+
+    shutil.rmtree(other.path)
+    pidexd.release("b")
+    run = pidexd.wait(run)
+
+    assert statuses(run) == {"a": "success", "b": "success", "c": "failed", "d": "success"}
+    assert "a: its report was removed" in synthesis(project, run)["Residual risk"]
+
+
 def test_what_cannot_work_is_refused_before_anything_starts(pidexd, project):
     agents(pidexd, a=DONE, b=DONE)
     pidexd.start()
     fine = task("a", project)
 
     for request, code, words in [
-        ({"plan": plan(fine, task("ghost", project))}, "unknown-agent", "ghost; it has a, b"),
+        ({"plan": plan(fine, task("ghost", project))}, "unknown-agent", "'ghost'; it has a, b"),
         ({"plan": plan(fine, task("b", project.path / "no"))}, "project-not-found", "task b"),
         ({"plan": plan(fine, task("b"))}, "invalid-request", "relative workspaceRoot"),
         ({"plan": plan(fine, fine)}, "invalid-plan", "duplicate-task-id"),
