@@ -3,6 +3,8 @@
 from pydantic import BaseModel, Field
 
 from pidexd.api.table import Call, Reply, RouteTable
+from pidexd.core.errors import UsageError
+from pidexd.findings.rounds import is_notice
 from pidexd.records.request import Name, PathText, Request
 from pidexd.store.dismissals import Dismissal
 from pidexd.store.lane_records import KEPT_DAYS, LaneRecord, lane_records
@@ -50,7 +52,14 @@ async def list_dismissals(call: Call) -> Reply:
 async def dismiss_finding(call: Call) -> Reply:
     """Silence a finding for its project."""
     body = await call.body(DismissalRequest)
-    return await call.services.dismissals.add(body.project, body.fingerprint, body.reason)
+    dismissals = call.services.dismissals
+    project, finding = dismissals.find(body.project, body.fingerprint)
+    if is_notice(finding):
+        raise UsageError(
+            f"{finding.fingerprint} stands for a review that could not be read, not for a finding; "
+            "dismissing it would let every such rejection pass"
+        )
+    return await dismissals.add(project, finding, body.reason)
 
 
 @routes.add("DELETE", "/v1/dismissals/{fingerprint}", query=InProject, answer=Dismissal)

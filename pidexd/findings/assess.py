@@ -8,7 +8,7 @@ from pidexd.findings.diff import parse_diff
 from pidexd.findings.merge import group_claims, merged_finding
 from pidexd.findings.places import candidates
 from pidexd.findings.reader import Reading
-from pidexd.findings.rounds import carry_over, fingerprint
+from pidexd.findings.rounds import carry_over, fingerprint, match_dismissals
 from pidexd.findings.severity import rank
 from pidexd.findings.verify import Sources, Verifier, is_nowhere
 from pidexd.records.finding import Finding
@@ -33,24 +33,22 @@ def assess(
     readings: Sequence[Reading],
     sources: Sources,
     *,
-    dismissed: Mapping[str, str],
+    dismissed: Mapping[str, Finding],
     previous: Sequence[Finding],
 ) -> Assessment:
+    """`dismissed` holds each dismissed finding as it then was, with its reason, by fingerprint."""
     verifier = Verifier(sources)
     claims = [as_claim(finding) for reading in readings for finding in reading.findings]
     groups = group_claims([verifier.check(claim) for claim in claims])
     findings = [merged_finding(group) for group in groups]
-    names = [[fingerprint(member) for member in group] for group in groups]
-    for finding, own in zip(findings, names, strict=True):
-        # A dismissal holds whichever lane's words lead the finding this time.
-        finding.fingerprint = next((name for name in own if name in dismissed), own[0])
-        finding.round = "new"
+    silenced = match_dismissals(groups, dismissed.values())
+    for index, (finding, group) in enumerate(zip(findings, groups, strict=True)):
+        finding.fingerprint, finding.round = fingerprint(group[0]), "new"
+        if old := silenced.get(index):
+            finding.fingerprint, finding.dismissed = old.fingerprint, old.dismissed
+            finding.disposition = "deferred"
     findings.sort(key=_order)
     gone = carry_over(findings, previous)
-    for finding in findings:
-        finding.dismissed = dismissed.get(finding.fingerprint)
-        if finding.dismissed is not None:
-            finding.disposition = "deferred"
     return Assessment(findings, gone)
 
 

@@ -14,7 +14,7 @@ from pidexd.findings.claim import (
     clip_quote,
     first_evidence,
 )
-from pidexd.findings.evidence import evidence_quotes, marked_quotes
+from pidexd.findings.evidence import evidence_quotes, marked_quotes, unless_program_output
 from pidexd.findings.labels import is_resolved, says_nothing
 from pidexd.findings.severity import WORDS, read_headline, severity_in
 from pidexd.records.finding import Severity
@@ -94,7 +94,8 @@ class Draft:
         return places.Place(place.file, lines.line, end_line), not labelled and not place.line
 
     def quotes(self) -> tuple[Quote, ...]:
-        quotes = [*self.blocks, *evidence_quotes(self.get("evidence"))]
+        given = [*self.blocks, *evidence_quotes(self.get("evidence"))]
+        quotes = [unless_program_output(quote) for quote in given]
         if not any(quote.offered_as_evidence for quote in quotes):
             names = ("issue", "body", "description", "risk", "file")
             mentioned = marked_quotes("\n".join([self.title, *map(self.get, names)]))

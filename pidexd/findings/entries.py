@@ -5,6 +5,7 @@ from typing import Literal
 
 from pidexd.findings import labels
 from pidexd.findings.draft import Draft
+from pidexd.findings.severity import SERIOUS
 from pidexd.records.finding import Severity
 
 _SUBSTANCE = ("evidence", "risk", "fix", "description", "issue")
@@ -69,7 +70,15 @@ def select_findings(entries: list[Entry]) -> list[Draft]:
         return [entry.draft for entry in kept]
     # A summary repeats the findings. Its table may still hold a severity or a row of its own.
     known = {key: draft for draft in detailed for key in _keys(draft)}
-    for row in (entry.draft for entry in kept if entry.is_summary() and entry.opener == "row"):
+    # So may its list, if it names something graver than all the rest.
+    has_serious = any(draft.severity in SERIOUS for draft in detailed)
+    rows = (
+        entry.draft
+        for entry in kept
+        if entry.is_summary()
+        if entry.opener == "row" or (entry.draft.severity in SERIOUS and not has_serious)
+    )
+    for row in rows:
         twin = next((known[key] for key in _keys(row) if key in known), None)
         if twin:
             twin.implied = twin.implied or row.severity

@@ -12,7 +12,8 @@ _WHOLLY_QUOTED = re.compile(r"[*_]?[\"“'](.{8,})[\"”'][*_.]{0,2}", re.DOTALL
 _NESTED_BACKTICKS = re.compile(r"`[^`]+[ (=]`.+`", re.DOTALL)
 _PROPOSES = re.compile(
     r"\b(?:should(?: be| use)?|instead(?: of)?|rather than|missing|without|lacks|no|not|never"
-    r"|expected|use|add|call to|e\.g\.)\W{0,3}$",
+    r"|expected|use|add|call to|e\.g\.|such as"
+    r"|passing|sending|given|input|payload|running|ran)\W{0,3}$",
     re.IGNORECASE,
 )
 _KEYWORD = (
@@ -27,6 +28,17 @@ _SENTENCE = re.compile(
 _CODE_SIGNS = re.compile(
     rf"\w[(\[]|[=;{{}}]|^[\d:+ ]{{0,40}}{_KEYWORD} (?:\S+$|.*:$)", re.MULTILINE
 )
+# A command and what it printed are a reviewer's proof too, but are in no file.
+_PROGRAM_OUTPUT = re.compile(
+    r"^(?:\$ \w|>>> |Traceback \(|FAIL(?:ED)?:? |E {3}"
+    r"|(?:\w+\.){0,3}[A-Z]\w*(?:Error|Exception): \w"
+    r"|error(?:\[E\d+\]| TS\d+):)|\A(?:ls|grep|rg|git (?:diff|grep|log)|pytest|curl) [^=(]",
+    re.MULTILINE,
+)
+
+
+def unless_program_output(quote: Quote) -> Quote:
+    return Quote(quote.text, False) if _PROGRAM_OUTPUT.search(quote.text) else quote
 
 
 def _is_code(text: str) -> bool:
@@ -50,7 +62,8 @@ def marked_quotes(text: str) -> list[str]:
 
 
 def evidence_quotes(value: str) -> list[Quote]:
-    value = value.strip()
+    # YAML opens a value of several lines with a bar.
+    value = re.sub(r"\A[|>][-+]?\n", "", value.strip()).strip()
     if says_nothing(value) or places.is_only_a_place(value):
         return []
     whole = Quote(clip_quote(places.without_leading_place(value)), False)

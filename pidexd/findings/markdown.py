@@ -15,7 +15,7 @@ _OPENING_FIELDS = ("title", "issue", "severity", "file")
 _ONE_LINE_FIELDS = ("title", "severity", "file", "line", "end_line", "status", "other")
 _PROPOSAL = re.compile(
     r"\b(?:should be|instead|suggest\w*|replace\w*|change (?:it )?to|fix|consider|for example"
-    r"|e\.g|like this|output|reproduc\w+)\b[^.]{0,60}$",
+    r"|e\.g|like this|(?:use|try|do) this|corrected|output|reproduc\w+)\b[^.]{0,60}$",
     re.IGNORECASE,
 )
 _COUNT = re.compile(r":\W{0,3}\d+\W{0,3}$")
@@ -200,7 +200,9 @@ class _Outline:
 
     def _quote(self, block: Block) -> None:
         entry = self._open
-        if labels.split_label(block.text) or entry is None:
+        is_quoting = entry and (entry.field == "evidence" or entry.draft.own_severity)
+        opens_finding = not is_quoting and read_headline(block.text).severity
+        if labels.split_label(block.text) or entry is None or opens_finding:
             self._line(block._replace(kind="text"))
         elif entry.field == "fix":
             entry.draft.add("fix", block.text)

@@ -10,6 +10,8 @@ from pidexd.records.finding import PRIMARY_SOURCE, Finding
 
 # How alike the words must be, by how well the places agree.
 SAME_LINES = 0.25
+# With no kind of defect to go by, a few shared words are all that two reports can have.
+_SAME_LINES_NO_KIND = 0.13
 _NEARBY = 0.55
 _UNPLACED = 0.7
 _REPEATED = 0.8
@@ -57,7 +59,8 @@ def _fit(item: Checked, group: list[Checked]) -> float:
             return float(here == there and claim.title == lead.title)
         return _REPEATED * (not gap and title_likeness(ours, theirs) >= _REPEATED)
     score = likeness(ours, theirs)
-    needed = _UNPLACED if gap is None else _NEARBY if gap else SAME_LINES
+    on_same_lines = SAME_LINES if ours.kinds or theirs.kinds else _SAME_LINES_NO_KIND
+    needed = _UNPLACED if gap is None else _NEARBY if gap else on_same_lines
     return score + (gap == 0) if score >= needed else 0
 
 

@@ -12,7 +12,7 @@ from pidexd.findings.verify import has_evidence, is_nowhere
 from pidexd.findings.wording import are_related, wording_of
 from pidexd.records.finding import PRIMARY_SOURCE, Finding
 
-_APPROVALS = ("APPROVED", "APPROVED_WITH_COMMENTS", "COMPLETE")
+_APPROVALS = ("APPROVED", "APPROVED_WITH_COMMENTS")
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def decide(opinions: Sequence[Opinion], findings: Sequence[Finding]) -> Decision
     if stopping := [finding for finding in ruled if _stops(finding, opinions)]:
         reasons.append(f"{count(len(stopping), 'high or critical finding')} with evidence")
     for opinion in opinions:
-        if opinion.verdict in _APPROVALS:
+        if not _objects(opinion):
             continue
         own = [finding for finding in ruled if opinion.source in finding.sources]
         if opinion.source == PRIMARY_SOURCE:
@@ -50,6 +50,15 @@ def decide(opinions: Sequence[Opinion], findings: Sequence[Finding]) -> Decision
     if set_aside := sum(finding.disposition == "rejected-no-evidence" for finding in ruled):
         reason += f"; {count(set_aside, 'finding')} set aside for lack of evidence"
     return Decision(True, reason, ruled)
+
+
+def _objects(opinion: Opinion) -> bool:
+    """COMPLETE is also what a review with no ROUTING block gets, so there its words decide."""
+    reading = opinion.reading
+    if opinion.verdict != "COMPLETE":
+        return opinion.verdict not in _APPROVALS
+    is_unread = reading.sounds_serious and not reading.findings and not reading.declared_none
+    return reading.rejects_in_words or is_unread
 
 
 def _stops(finding: Finding, opinions: Sequence[Opinion]) -> bool:
@@ -76,13 +85,16 @@ def _hold_for_primary(opinion: Opinion, own: list[Finding], ruled: list[Finding]
     for finding in grounds:
         if not has_evidence(finding):
             finding.disposition = "needs-primary-review"
+    if opinion.verdict == "COMPLETE":
+        return "the primary review objects, though its verdict is COMPLETE"
     return f"the primary review's verdict is {opinion.verdict}"
 
 
 def _hold_for_secondary(opinion: Opinion, own: list[Finding], ruled: list[Finding]) -> str | None:
     claims = opinion.reading.findings
     lost_serious = opinion.reading.omitted and all(map(is_serious, claims))
-    if not own or lost_serious:
+    missed_serious = opinion.reading.sounds_serious and not any(map(is_serious, claims))
+    if not own or lost_serious or missed_serious:
         ruled.append(_notice(opinion, "The lane rejected, but its findings could not be read"))
         return f"the rejection by {opinion.source} could not be read"
     # Without severities there is no telling whether the findings are serious.

@@ -1,5 +1,6 @@
 """Find a quote in a text. Layout may differ, but every name, number and operator must agree."""
 
+import html
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
@@ -148,6 +149,8 @@ def spellings(quote: str, *, in_old_side: bool) -> list[str]:
     found = [quote]
     if "\\n" in quote and "\n" not in quote:
         found.append(quote.replace("\\n", "\n"))
+    if re.search(r"&(?:quot|lt|gt|amp|#39|#x27);", quote):
+        found.append(html.unescape(quote))
     lines = [line for line in quote.split("\n") if line.strip() and not _DIFF_HEADER.match(line)]
     gutters = [_GUTTER.match(line) for line in lines]
     if sum(map(bool, gutters)) * 2 > len(lines):

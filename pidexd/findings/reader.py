@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from pidexd.findings.alarms import speaks_of_something_serious, states_a_rejection
 from pidexd.findings.claim import MOST_FINDINGS
+from pidexd.findings.dialects import as_markdown
 from pidexd.findings.markdown import read_markdown
 from pidexd.findings.sarif_reader import is_sarif, ran_to_the_end, read_sarif
 from pidexd.findings.severity import rank
@@ -26,6 +28,9 @@ class Reading:
     is_sarif: bool = False
     # How many findings, none more severe than those kept, were over the limit.
     omitted: int = 0
+    # What its words say, whether or not a finding or a ROUTING block came of them.
+    sounds_serious: bool = False
+    rejects_in_words: bool = False
 
 
 def read_findings(text: str, source: str) -> Reading:
@@ -43,7 +48,7 @@ def read_findings(text: str, source: str) -> Reading:
     # JSON further down may be a quote; the Markdown reader can tell.
     listed = None if "```" in around else drafts_from_json(value)
     if listed is None:
-        drafts = read_markdown(text)
+        drafts = read_markdown(as_markdown(text))
     else:
         drafts = [draft for draft in listed if not draft.is_void()] + read_markdown(around)
     omitted = max(0, len(drafts) - MOST_FINDINGS)
@@ -54,4 +59,6 @@ def read_findings(text: str, source: str) -> Reading:
         findings=[draft.claim(source) for draft in drafts],
         declared_none=not drafts and (is_empty_list or bool(_DECLARES_NONE.search(text))),
         omitted=omitted,
+        sounds_serious=speaks_of_something_serious(text),
+        rejects_in_words=states_a_rejection(text),
     )

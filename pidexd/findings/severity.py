@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pidexd.findings.places import without_leading_place
 from pidexd.records.finding import SEVERITIES, Finding, Severity
 
+SERIOUS = ("critical", "high")
 _NAMES: dict[Severity, str] = {
     "critical": "critical crit blocker fatal p0 sev0",
     "high": "high major blocking severe serious important error must-fix p1 sev1",
@@ -34,7 +35,8 @@ _ANY_WORD = re.compile(rf"(?<![a-z])(?<!not )(?:{_WORD})(?![a-z])", re.IGNORECAS
 _DECORATION = r"[^\w\[(`\"'/.~]{0,12}"
 _ID = re.compile(
     rf"{_DECORATION}[\[(]?(?:(?i:finding|issue|bug|problem|concern) ?#?\d{{1,3}}"
-    r"|(?P<letter>(?!P\d)[A-Z]{1,4}|[mn])-?\d{1,3}|\d{1,3}(?:\.\d{1,2})?(?=[.):\]]))"
+    r"|(?P<letter>(?!P\d|UTF|SHA|MD5|AES|TLS|SSL|HTTP|RFC|EC2)[A-Z]{1,4}|[mn])-?\d{1,3}"
+    r"|\d{1,3}(?:\.\d{1,2})?(?=[.):\]]))"
     r"(?:[\]).:*]{1,4}(?: |$)| |$)(?:[-–—:·|] )?"
 )
 _LEADING = [
@@ -65,7 +67,7 @@ class Headline:
 
 
 def is_serious(finding: Finding) -> bool:
-    return finding.severity in ("critical", "high")
+    return finding.severity in SERIOUS
 
 
 def rank(severity: Severity) -> int:

@@ -90,7 +90,7 @@ class Verifier:
             claim = claim.model_copy(update={"file": None})
         if claim.located_by_tool and cited and (checked := self._at_tool_location(claim, cited[0])):
             return checked
-        texts = [*cited, *self._other_texts(claim)]
+        texts = [*(cited or self._namesakes(claim.file)), *self._other_texts(claim)]
         is_unproven = False
         for quote in _deciding_quotes(claim):
             hits = list(self._hits(quote, texts, claim))
@@ -109,6 +109,17 @@ class Verifier:
             document
             for document in self._documents
             if any(f"/{document.path}".endswith(f"/{name}") for name in names)
+        ]
+
+    def _namesakes(self, file: str | None) -> list[_Text]:
+        """Changed files that a path may mean whose folder is wrong, or that is a module's name."""
+        name = (file or "").replace("\\", "/").rpartition("/")[2]
+        return [
+            text
+            for path in self._changes
+            if name in (path.rpartition("/")[2], path.rpartition(".")[0].replace("/", "."))
+            for text in self._texts[path]
+            if name
         ]
 
     def _other_texts(self, claim: Claim) -> list[_Text]:

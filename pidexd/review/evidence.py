@@ -81,7 +81,10 @@ async def check_findings(
         sorted(cited_paths(readings, workspace.root, material.diff)), _LONGEST_SOURCE
     )
     files = {path: decode(data) for path, data in cited.items()}
-    dismissed = {item.fingerprint: item.reason for item in dismissals.listed(run.project_key)}
+    dismissed = {
+        item.fingerprint: item.finding.model_copy(update={"dismissed": item.reason})
+        for item in dismissals.listed(run.project_key)
+    }
     sources = Sources(workspace.root, files, material.diff, material.documents)
     assessment = await anyio.to_thread.run_sync(
         functools.partial(assess, readings, sources, dismissed=dismissed, previous=earlier)

@@ -1,6 +1,6 @@
 """Write the built-in merge artifact, and complete an adjudicator's."""
 
-from pidexd.findings.table import has_table, render_details, render_table
+from pidexd.findings.table import has_table, inline, render_details, render_table
 from pidexd.records.routing import inert, read_routing, render_routing
 from pidexd.records.run import Lane, Run
 
@@ -35,6 +35,7 @@ def built_in_merge(run: Run, adjudicator: Lane) -> str:
         f"# Parallel review, {run.trigger}",
         f"**{adjudicator.verdict}**: {inert(adjudicator.routing_reason or '')}",
         f"## Lanes\n\n{list_lanes(run)}",
+        "\n".join(f"- Warning: {inline(warning)}" for warning in run.warnings),
         f"## Findings\n\n{render_table(run.findings)}",
         render_details(run.findings, run.gone_findings)
         if run.findings or run.gone_findings
@@ -45,10 +46,17 @@ def built_in_merge(run: Run, adjudicator: Lane) -> str:
     return "\n\n".join(part.strip("\n") for part in parts if part) + "\n"
 
 
+def _is_accounted_for(lane: Lane, text: str) -> bool:
+    """Whether one line gives both the lane and its outcome. A findings row gives only the lane."""
+    outcomes = [word for word in (lane.status, lane.verdict) if word]
+    lines = (line for line in text.split("\n") if inert(lane.lane_id) in line)
+    return any(word in line for line in lines for word in outcomes)
+
+
 def completed_merge(text: str, run: Run, adjudicator: Lane) -> str:
     """Add what the adjudicator left out, keeping the ROUTING block last. Safe to repeat."""
     added = []
-    if not all(inert(lane.lane_id) in text for lane in run.lanes):
+    if not all(_is_accounted_for(lane, text) for lane in run.lanes):
         added.append(f"## Lanes (added by pidexd)\n\n{list_lanes(run)}")
     if not has_table(text):
         added.append(f"## Findings (added by pidexd)\n\n{render_table(run.findings).strip()}")

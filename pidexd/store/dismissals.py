@@ -35,7 +35,8 @@ class Dismissals:
             for row in rows
         ]
 
-    async def add(self, project: str | None, fingerprint: str, reason: str) -> Dismissal:
+    def find(self, project: str | None, fingerprint: str) -> tuple[str, Finding]:
+        """Its project, and the finding as the latest run had it."""
         rows = self._database.query(
             "SELECT project, json_extract(value, '$.fingerprint') AS found, value FROM"
             " (SELECT project, run FROM runs WHERE project = coalesce(?, project)"
@@ -44,12 +45,15 @@ class Dismissals:
             (project, _SEARCHED_RUNS, fingerprint),
         )
         _require_one({(row[0], row[1]) for row in rows}, "finding", fingerprint, project)
-        owner, whole, finding = rows[0]
+        return rows[0]["project"], Finding.model_validate_json(rows[0]["value"])
+
+    async def add(self, project: str, finding: Finding, reason: str) -> Dismissal:
+        whole = finding.fingerprint
         await self._database.execute(
             "INSERT OR REPLACE INTO dismissals VALUES (?, ?, ?, ?, ?)",
-            (owner, whole, safe_message(reason), timestamp(), finding),
+            (project, whole, safe_message(reason), timestamp(), finding.model_dump_json()),
         )
-        return next(item for item in self.listed(owner) if item.fingerprint == whole)
+        return next(item for item in self.listed(project) if item.fingerprint == whole)
 
     async def remove(self, project: str | None, fingerprint: str) -> Dismissal:
         found = [item for item in self.listed(project) if item.fingerprint.startswith(fingerprint)]

@@ -11,9 +11,9 @@ from itertools import combinations
 
 from pidexd.findings.merge import group_claims, merged_finding
 from pidexd.findings.reader import read_findings
-from pidexd.findings.rounds import carry_over, fingerprint
+from pidexd.findings.rounds import carry_over, fingerprint, match_dismissals
 from pidexd.findings.verify import Sources, Verifier, has_evidence, is_nowhere
-from tests.benchmarks.findings_data import ROOT, plant, source_files, write_artifact
+from tests.benchmarks.findings_data import KNOWN_KINDS, ROOT, plant, source_files, write_artifact
 
 REPORTED_SEED = 2
 
@@ -70,16 +70,24 @@ def _score_merger(tally, pairs):
         if is_merged:
             tally.add("merger: precision", one.defect == other.defect, case)
         if one.defect == other.defect:
+            kinds = "known kinds" if one.defect < KNOWN_KINDS else "other kinds"
             tally.add("merger: recall", is_merged, case)
-            tally.add(
-                "fingerprint: equal in other words", fingerprint(first) == fingerprint(second), case
-            )
+            tally.add(f"merger: recall, {kinds}", is_merged, case)
+            tally.add(f"dismissal: holds in other words, {kinds}", _covers(first, second), case)
             tally.add("rounds: known again in other words", _is_known_again(first, second), case)
         elif one.true_line == other.true_line and one.is_real and other.is_real:
             tally.add("merger: two defects on a line kept apart", not is_merged, case)
+            tally.add("dismissal: spares another on the line", not _covers(first, second), case)
             tally.add(
                 "rounds: two defects on a line kept apart", not _is_known_again(first, second), case
             )
+
+
+def _covers(dismissed, later):
+    """Both are rated alike, since a dismissal is meant not to cover a graver finding."""
+    old = merged_finding([dismissed])
+    old.fingerprint, old.severity = fingerprint(dismissed), later.claim.severity
+    return bool(match_dismissals([[later]], [old]))
 
 
 def _is_known_again(earlier, later):

@@ -11,8 +11,9 @@ from pathlib import Path
 ROOT = "/srv/project"
 LANES = ("one", "two", "three")
 
-# Each defect in three reviewers' words, as "title / risk". The second half are kinds that the
-# merger has no phrases for.
+# Each defect in three reviewers' words, as "title / risk". The merger's phrases were written
+# with the first KNOWN_KINDS in view. Keep it from the rest, or they measure nothing.
+KNOWN_KINDS = 12
 DEFECTS = [
     (
         "SQL injection through {} / An attacker can read any table",
@@ -73,6 +74,36 @@ DEFECTS = [
         "Breaking change to the public API / Callers of {} will fail",
         "{} is no longer backward compatible / Existing callers break",
         "Signature changed without deprecation / Old callers of {} get a TypeError",
+    ),
+    (
+        "Only the first page is fetched / {} misses every later result",
+        "Pagination is ignored / Results beyond page one never reach {}",
+        "{} drops the continuation cursor / Large accounts get incomplete results",
+    ),
+    (
+        "Comparison is case-sensitive / {} treats Bob and bob as different users",
+        "{} is not normalised before matching / Upper-case addresses create duplicates",
+        "Lookup fails for mixed case / Lower-case {} before the comparison",
+    ),
+    (
+        "List is modified during iteration / {} skips entries",
+        "{} is mutated while the loop runs over it / Some entries are never processed",
+        "Removing inside the loop / Iterate over a copy of {}",
+    ),
+    (
+        "File is opened without an encoding / {} is garbled on Windows",
+        "{} relies on the platform's default encoding / Non-ASCII text is corrupted",
+        "UTF-8 is assumed but not requested / {} raises UnicodeDecodeError in other locales",
+    ),
+    (
+        "Handler is not idempotent / A redelivered message charges {} twice",
+        "Duplicate deliveries are processed again / {} is applied twice",
+        "{} has no deduplication / The same message takes effect more than once",
+    ),
+    (
+        "Seconds are passed where milliseconds are expected / {} expires a thousand times early",
+        "Unit mismatch in {} / The callee takes milliseconds",
+        "{} is off by a factor of 1000 / Seconds and milliseconds are mixed up",
     ),
 ]
 SEVERITY_WORDS = {

@@ -185,11 +185,41 @@ def test_a_claim_cannot_borrow_evidence_for_its_severity(quote):
     assert [f.severity for f in findings if f.evidence_status == "verified"] == ["low"]
 
 
+def dismissal(finding):
+    return {finding.fingerprint: finding.model_copy(update={"dismissed": "trusted"})}
+
+
+@pytest.mark.parametrize(
+    ("later", "silenced"),
+    [
+        (entry(title="Selecting all the columns is wasteful"), True),
+        (entry(f"{QUERY} ... cur.fetchone()[0]", title="All columns are selected"), True),
+        (entry(title="Selects every column", place="app/db.py:26"), False),
+        (entry(title="SQL injection"), False),
+    ],
+    ids=["other words", "a longer quote", "the same line elsewhere", "another defect"],
+)
+@pytest.mark.parametrize("next_round", [True, False])
+def test_what_a_dismissal_covers(later, silenced, next_round):
+    files = {"app/db.py": DB + DB.replace("def find", "def search")}
+    before = one(entry(title="Selects every column"), files=files)
+    previous = [before] if next_round else []
+    after = one(later, files=files, dismissed=dismissal(before), previous=previous)
+    assert (after.dismissed is not None, after.fingerprint == before.fingerprint) == (silenced,) * 2
+
+
+def test_dismissing_a_remark_does_not_silence_a_grave_finding_in_other_words():
+    before = one(entry(title="Selects every column", severity="low"))
+    later = entry(title="Selects the password column too", severity="critical")
+    assert one(later, dismissed=dismissal(before)).dismissed is None
+    assert one(later.replace("critical", "low"), dismissed=dismissal(before)).dismissed
+
+
 def test_a_fingerprint_survives_a_shift_and_new_words():
     before = one(entry())
     shifted = {"app/db.py": "import os\n" * 30 + DB}
     reworded = entry(QUERY[:-1], "app/db.py:41", "Query concatenates the name", "critical")
-    after = one(reworded, files=shifted, dismissed={before.fingerprint: "trusted"})
+    after = one(reworded, files=shifted, dismissed=dismissal(before))
     assert after.fingerprint == before.fingerprint
     assert (after.disposition, after.dismissed) == ("deferred", "trusted")
 

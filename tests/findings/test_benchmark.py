@@ -10,6 +10,9 @@ def test_a_small_benchmark_meets_its_floors():
         "verifier: recall": 0.97,
         "verifier: invented set aside": 0.96,
         "merger: precision": 0.97,
-        "merger: recall": 0.6,
+        "merger: recall": 0.8,
+        "merger: two defects on a line kept apart": 0.96,
+        "dismissal: holds in other words, known kinds": 0.9,
+        "dismissal: spares another on the line": 0.97,
     }
     assert {name: tally.share(name) for name in floors if tally.share(name) < floors[name]} == {}

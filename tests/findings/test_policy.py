@@ -64,6 +64,7 @@ def test_a_shared_finding_stops_only_if_the_lane_rates_it_high(text, approved):
 
 @pytest.mark.parametrize("text", [TRUE, UNQUOTED])
 def test_a_dismissal_lifts_a_lanes_rejection_but_not_the_primarys(text):
-    dismissed = {judge(lane=("REJECTED", text)).findings[0].fingerprint: "known"}
+    [finding] = judge(lane=("REJECTED", text)).findings
+    dismissed = {finding.fingerprint: finding.model_copy(update={"dismissed": "known"})}
     assert judge(dismissed, lane=("REJECTED", text)).approved
     assert not judge(dismissed, primary=("REJECTED", text)).approved

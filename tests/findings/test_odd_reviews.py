@@ -1,0 +1,91 @@
+"""Reviews that stray from the form. None may pass for an approval, nor stop a run for nothing."""
+
+import pytest
+
+from pidexd.findings.assess import Sources, assess
+from pidexd.findings.policy import Opinion, decide
+from pidexd.findings.reader import read_findings
+from tests.support.project import BUGGY_LINE as CODE
+from tests.support.project import BUGGY_QUERY, FINDING
+
+DIFF = f"--- a/app/db.py\n+++ b/app/db.py\n@@ -1,0 +2 @@\n+    {CODE}\n"
+NIT = "\n### [low] No docstring\n- file: app/db.py:1\n- evidence: `def find(cur, name):`\n"
+OPENING = "### [high] Injection\n- file: app/db.py:2\n"
+YAML = f"findings:\n  - severity: high\n    title: Injection\n    evidence: |\n      {CODE}\n"
+READABLE = {
+    "a wrong folder": FINDING.replace("app/db.py", "src/app/db.py"),
+    "another root": FINDING.replace("app/db.py", "/repo/app/db.py"),
+    "a module's name": FINDING.replace("app/db.py", "app.db"),
+    "a link": FINDING.replace("app/db.py", "[app/db.py](/w/app/db.py:2)"),
+    "fenced whole": f"Here is my review:\n\n````md\n{FINDING}\n````\n",
+    "second thoughts": f"NO_FINDINGS\n\nWait, on a second look:\n\n{FINDING}",
+    "thoughts": f"<think>\n```\nhmm\n</think>\n{FINDING}",
+    "entities": FINDING.replace('"', "&quot;"),
+    "yaml": YAML,
+    "fenced yaml": f"```yaml\n{YAML}```\n",
+    "tags": f"<finding><severity>high</severity><title>Injection</title>"
+    f"<evidence>{CODE}</evidence></finding>",
+    "chinese": f"### 【高】SQL 注入\n- 文件：app/db.py\n- 证据：`{CODE}`\n",
+    "chinese labels": f"### 1. SQL 注入\n- **严重程度**：高\n- **证据**：`{CODE}`\n",
+    "an alert box": f"> [!CAUTION]\n> **Critical:** Injection at app/db.py:2\n> `{CODE}`\n",
+    "in the summary": f"## Summary\n\n- **Critical**: Injection in `app/db.py:2`: `{CODE}`\n{NIT}",
+}
+UNREADABLE = {
+    "a verdict in prose": "The name is concatenated.\n\n**Verdict: REJECTED**\n",
+    "a verdict under a heading": "It is unsafe.\n\n## Verdict\n\nRequest changes\n",
+    "a verdict in JSON": '{"verdict": "REJECTED", "summary": "SQL injection"}',
+    "prose": "There is a critical SQL injection in the lookup.",
+    "broken JSON": '{"findings": [{"severity": "high", "title": "Injection",}]}',
+    "SARIF cut short": '{"version": "2.1.0", "runs": [{"results": [{"level": "error", "mess',
+}
+UNCHECKABLE = {
+    "prose beside a remark": f"The change introduces a critical SQL injection.\n{NIT}",
+    "a test's output": f"{OPENING}- evidence:\n```\nFAILED tests/test_db.py::test_find\n```\n",
+    "a command": f"{OPENING}- evidence:\n```\n$ python -c 'find(cur, x)'\n[('admin',)]\n```\n",
+    "an attack": f"{OPENING}- evidence: passing `' OR 1=1 --` returns every row\n",
+    "only the fix": f"{OPENING}\nUse this:\n```python\ncur.execute(QUERY, [name])\n```\n",
+}
+HARMLESS = {
+    "a denial": ("COMPLETE", "I found no critical or high-severity problems."),
+    "counts": ("COMPLETE", "Fine.\n\n- **High**: 0\n- Critical issues: none\n"),
+    "everyday words": ("COMPLETE", "At a high level the critical path is sound."),
+    "an approval": ("APPROVED", "The critical injection of the last round is mended."),
+    "what is not rejected": ("COMPLETE", "Blank names are rejected.\n\nVerdict: approved"),
+    "only a remark": ("REJECTED", f"No critical issues, but see below.\n{NIT}"),
+    "an invented quote": ("REJECTED", FINDING.replace("app/", "src/").replace("cur.", "db.")),
+    "an invented file": ("REJECTED", FINDING.replace("db.py", "ghost.py")),
+}
+
+
+def judge(verdict, text):
+    reading = read_findings(text, "lane")
+    sources = Sources("/w", {"app/db.py": BUGGY_QUERY}, DIFF, {})
+    findings = assess([reading], sources, dismissed={}, previous=[]).findings
+    return decide([Opinion("lane", verdict, reading)], findings)
+
+
+@pytest.mark.parametrize("case", READABLE)
+def test_a_true_finding_stops_whatever_the_verdict(case):
+    decision = judge("APPROVED", READABLE[case])
+    first = decision.findings[0]
+    assert (decision.approved, first.file, first.line) == (False, "app/db.py", 2)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "case"),
+    [*(("COMPLETE", case) for case in UNREADABLE), *(("REJECTED", case) for case in UNCHECKABLE)],
+)
+def test_an_objection_that_cannot_be_checked_goes_to_the_primary(verdict, case):
+    decision = judge(verdict, (UNREADABLE | UNCHECKABLE)[case])
+    assert (decision.approved, decision.findings[0].disposition) == (False, "needs-primary-review")
+
+
+@pytest.mark.parametrize("case", HARMLESS)
+def test_what_is_no_objection_passes(case):
+    assert judge(*HARMLESS[case]).approved
+
+
+def test_a_standards_name_is_no_findings_number():
+    [finding] = read_findings("### [low] UTF-8 is assumed\n", "lane").findings
+    [other] = read_findings("### UTF-8 is assumed (low)\n", "lane").findings
+    assert finding.title == other.title == "UTF-8 is assumed"
