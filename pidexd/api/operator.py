@@ -4,7 +4,7 @@ import anyio
 from pydantic import BaseModel, Field
 
 from pidexd.api.table import Call, Reply, RouteTable
-from pidexd.operator.doctor.check import Report
+from pidexd.operator.doctor.check import Report, problem
 from pidexd.operator.doctor.examine import examine
 from pidexd.operator.models import models_answer
 
@@ -29,7 +29,11 @@ async def read_models(call: Call) -> Reply:
 @routes.add("GET", "/v1/doctor", answer=Report)
 async def read_doctor(call: Call) -> Reply:
     """The checks of `pidexd doctor` that are made in the daemon's environment."""
-    settings = call.services.settings
+    services = call.services
     # So that the next run takes the fence that is reported here, and not one found long ago.
-    call.services.fences.forget()
-    return await examine(call.services.places, settings.current(), settings.error)
+    services.fences.forget()
+    report = await examine(services.places, services.settings.current(), services.settings.error)
+    if services.dashboard_error:
+        message, _, fix = services.dashboard_error.partition("; ")
+        report.checks.append(problem("dashboard", message, fix or "Restart it.", fatal=False))
+    return report

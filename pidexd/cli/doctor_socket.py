@@ -31,7 +31,8 @@ def check_daemon(places: Places, patience: float = _PATIENCE_SECONDS) -> tuple[b
         return False, [_no_daemon(places), *_check_database(places)]
     except (PidexdError, KeyError, TypeError) as error:
         said = error.message if isinstance(error, PidexdError) else f"{path} is not pidexd's"
-        return False, [problem("socket", said, f"See why in `pidexd logs`. {_RESTART}")]
+        fix = f"See why in `pidexd logs` or `journalctl --user -u pidexd`. {_RESTART}"
+        return False, [problem("socket", said, fix)]
     checks = [passed("socket", f"pidexd {version} (pid {pid}) answers on {path}")]
     if version != __version__:
         message = f"the daemon is version {version}, and this command is {__version__}"

@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 import tomllib
+import unicodedata
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -216,14 +217,21 @@ def load_settings(places: Places) -> Settings:
 
 def _read_toml(path: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_document(path))
+        text = read_document(path)
     except FileNotFoundError:
         # Falling back on the defaults would change the fence in silence.
         if os.path.islink(path):
             raise ConfigError(f"{path}: a link to a file that does not exist") from None
         return {}
+    try:
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path}: invalid TOML: {error}") from None
+        place = re.search(r"at line (\d+), column (\d+)", str(error))
+        rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+        # What word processors and web pages put in looks right, so it has to be named.
+        name = unicodedata.name(rest[0], "") if not rest[:1].isascii() else ""
+        hint = f": there is a {name.lower()}" if name else ""
+        raise ConfigError(f"{path}: invalid TOML: {error}{hint}") from None
 
 
 def _describe(error: ValidationError, path: str) -> str:

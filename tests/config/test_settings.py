@@ -137,6 +137,8 @@ def test_a_variable_overrides_only_its_own_setting(load):
         ("limits = 3", "limits: must be a table"),
         ('telegram.api_base = "ftp://x"', "telegram.api_base: String should match"),
         ("\nfence = auto", "invalid TOML: Invalid value (at line 2, column 9)"),
+        ("max_concurrency =\u00a04", "there is a no-break space"),
+        ("fence = “auto”", "there is a left double quotation mark"),
         pytest.param("a = " + "[" * 5000, "invalid TOML", id="deep"),
         (b"\n# caf\xe9", "line 2: the text is not UTF-8"),
     ],

@@ -1,7 +1,9 @@
 """`pidexd doctor`. Where Pi is beside the point, a PATH without it keeps the test quick."""
 
 import json
+import os
 import shutil
+import socket
 import sqlite3
 
 import pytest
@@ -208,6 +210,30 @@ def test_a_daemon_on_another_socket_an_open_socket_and_a_broken_edit(bare):
     bare.set(max_concurrency=0)
     verdict = Verdict(bare)
     assert (verdict.failed, verdict.answer["environment"]) == ({"socket", "settings"}, "daemon")
+
+
+def test_telegrams_token_as_a_credential(bare):
+    (bare.config / "telegram-bot-token").touch(0o600)
+    (bare.config / "telegram-bot-token").write_text(f"{TOKEN}\n")
+    bare.environment["TELEGRAM_CHAT_ID"] = "5"
+    verdict = Verdict(bare)
+    assert not verdict.failed
+    assert "-> Run `pidexd install-service`" in verdict.said("telegram", "warning")
+    passed_on = Verdict(bare, CREDENTIALS_DIRECTORY=str(bare.config))
+    assert "alerts go to chat 5" in passed_on.said("telegram", "ok")
+
+
+def test_a_state_folder_that_cannot_be_made_and_is_not_utf_8(bare):
+    file = bare.folder / os.fsdecode(b"caf\xe9")
+    file.touch()
+    verdict = Verdict(bare, PIDEX_STATE_DIR=f"{file}/state")
+    assert "is not a folder that pidexd can write to" in verdict.said("state", "failed")
+
+
+def test_a_dashboard_without_its_port(bare):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        bare.set(**{"dashboard.port": taken.getsockname()[1]})
+        assert "-> change dashboard.port" in Verdict(bare.start()).said("dashboard", "warning")
 
 
 def test_a_socket_that_accepts_and_never_answers(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """`pidexd install-service`, and the units in systemd/."""
 
+import codecs
 import json
 import os
 import re
@@ -92,7 +93,8 @@ def test_a_root_with_any_characters(pidexd, units, name):
 
     assert command_line(read)[-3:] == ["serve", "--root", str(root)]
     assert variables(read)["PIDEX_STATE_DIR"] == f"{root}/kept"
-    paths = read.get("Symlinks") or read["ListenStream"]
+    # The dump shows an address with C's escapes.
+    paths = read.get("Symlinks") or [codecs.escape_decode(read["ListenStream"][0])[0].decode()]
     assert paths == [f"{root}/kept/parallel-agents/pidexd.sock"]
     pattern = read["EnvironmentFile"][0]
     assert re.sub(r"\\(.)", r"\1", pattern) == f"-{root}/config/pidexd.env"

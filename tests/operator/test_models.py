@@ -170,6 +170,22 @@ def test_without_a_working_pi_the_configured_models_stand_in(pidexd, path_with, 
     assert answer["warnings"] == [answer["models"][1]["auth_reason"]]
 
 
+def test_codex_with_a_server_of_the_users_own(pidexd, provider):
+    folder = provider.serve_codex(pidexd)
+    config = (
+        (folder / "config.toml").read_text().replace('model_provider = "mock"', 'profile = "p"')
+    )
+    (folder / "config.toml").write_text(f'{config}[profiles.p]\nmodel_provider = "mock"\n')
+    pidexd.set(**{"pi.program": "no-pi"})
+    pidexd.lanes(models=[("codex", "m2")])
+    del pidexd.environment["MOCK_KEY"]
+    answer = models(pidexd)
+    assert ids(answer) == {"codex/m1", "codex/m2", "script/default"}
+    assert "codex" not in logins(answer)
+    (folder / ".env").write_text("export MOCK_KEY=k\n")
+    assert logins(models(pidexd))["codex"] == "MOCK_KEY is set"
+
+
 OWN_SERVER = {"model_provider": "own", "model_providers": {"own": {"env_key": "OWN_KEY"}}}
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from pidexd.core.redact import redact
+from pidexd.core.text import printable
 
 Status = Literal["ok", "warning", "failed"]
 
@@ -23,8 +24,12 @@ class Report(BaseModel):
     unset_keys: list[str] = Field(description="Variables for keys that this environment lacks.")
 
 
+def _shown(text: str) -> str:
+    return printable(redact(text))
+
+
 def passed(name: str, message: str) -> Check:
-    return Check(name=name, status="ok", message=redact(message))
+    return Check(name=name, status="ok", message=_shown(message))
 
 
 def problem(
@@ -40,8 +45,8 @@ def problem(
     return Check(
         name=name,
         status="failed" if fatal else "warning",
-        message=redact(message),
-        fix=redact(fix),
+        message=_shown(message),
+        fix=_shown(fix),
         missing_variables=variables or [],
         missing_program=program,
     )
