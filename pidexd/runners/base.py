@@ -10,10 +10,13 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from pidexd.core.capture import WholeLines
+from pidexd.core.redact import redact
+from pidexd.core.text import shorten
 from pidexd.fence.base import Login
 from pidexd.records.job import LaneJob
 
 _LONGEST_EVENT = 4 * 1024 * 1024
+_SHOWN_TOOL_TEXT = 2000
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,15 @@ class Answer:
     worth_retrying: bool = False
 
 
+class Renewal(Protocol):
+    """Keeps a login fresh from outside the fence, for a program that cannot save one inside."""
+
+    async def before_start(self, job: LaneJob) -> None: ...
+
+    async def after_refusal(self, job: LaneJob) -> bool:
+        """Whether there is now a newer login to try."""
+
+
 @dataclass(frozen=True)
 class Home:
     """A private folder for the program, with the user's real login linked into it."""
@@ -35,6 +47,7 @@ class Home:
     environment: Mapping[str, str] = field(default_factory=dict)
     login: Login | None = None
     program_files: tuple[str, ...] = ()
+    renewal: Renewal | None = None
 
 
 class OutputReader(Protocol):
@@ -57,7 +70,10 @@ class Runner(Protocol):
         """None if a job with these `tools` gets them and no others. Else a warning for the user."""
 
     def make_home(self, folder: Path) -> Home:
-        """For a lane on the host. `folder` does not exist yet, and the lane may write to it."""
+        """For a lane on the host. `folder` does not exist yet, and the lane may write to it.
+
+        Raises ConfigError if the program's own config cannot be read.
+        """
 
     def login_digest(self, model: str) -> str:
         """Changes when the user logs in again or swaps a key."""
@@ -80,6 +96,11 @@ class JsonEvents:
                 with contextlib.suppress(ValueError, RecursionError):
                     events.append(json.loads(line.decode("utf-8", "replace")))
         return events
+
+
+def tool_text(text: str) -> str:
+    """For a transcript. Redacted first, since the cut could go through a secret."""
+    return shorten(redact(text), _SHOWN_TOOL_TEXT).rstrip()
 
 
 def digest_of_login(*parts: object) -> str:

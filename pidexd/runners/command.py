@@ -27,14 +27,17 @@ class CommandRunner:
         return digest_of_login()
 
     def reader(self, job: LaneJob) -> OutputReader:
-        return _Reader()
+        return _Reader(job)
 
 
 class _Reader:
     fatal: str | None = None
 
-    def __init__(self) -> None:
-        self._response = Tail(_RESPONSE_BYTES)
+    def __init__(self, job: LaneJob) -> None:
+        # Of a review's response only the end matters, where its routing is.
+        self._must_be_whole = job.response_is_artifact
+        self._limit = job.max_artifact_bytes if self._must_be_whole else _RESPONSE_BYTES
+        self._response = Tail(self._limit)
 
     def feed(self, chunk: bytes) -> bytes:
         self._response.add(chunk)
@@ -43,4 +46,9 @@ class _Reader:
     def finish(self, exit_code: int, stderr: str) -> Answer:
         if exit_code:
             return exit_failure(exit_code, stderr)
-        return Answer(response=decode(self._response.value()))
+        response = decode(self._response.value())
+        if self._must_be_whole and self._response.dropped:
+            note = "[The start of this output is left out: it passed limits.artifact_kb.]\n"
+            kept = response.encode()[len(note) - self._limit :]
+            response = note + kept.decode("utf-8", "ignore")
+        return Answer(response=response)

@@ -11,8 +11,7 @@ from typing import Any
 
 from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
-from pidexd.core.redact import redact, remember_secret
-from pidexd.core.text import shorten
+from pidexd.core.redact import remember_secret
 from pidexd.fence.base import Login
 from pidexd.records.job import LaneJob
 from pidexd.runners.base import (
@@ -22,22 +21,22 @@ from pidexd.runners.base import (
     OutputReader,
     digest_of_login,
     exit_failure,
+    tool_text,
 )
 from pidexd.runners.tools import read_tools
 
 # No code, context or prompts from the workspace or from the user's folder.
 ISOLATION = ("--offline", "--no-session", "-na", "-nc", "-ne", "-ns", "-np")
 _PRINT_MODE = ("-p", "--mode", "json", *ISOLATION, "--no-themes", "--no-mcp")
-# Copied, since Pi locks or rewrites them; the others are only read.
-_COPIED = ("settings.json", "models-store.json")
 _LINKED = ("models.json", "bin")
 _DECIDES_WHAT_RUNS = (
     *("extensions", "skills", "prompts", "bin", "settings.json", "models.json", "mcp.json"),
     *("trust.json", "AGENTS.md", "SYSTEM.md", "APPEND_SYSTEM.md"),
 )
+_CREDENTIAL_FILES = ("auth.json", "models.json")
 _SECRET_FIELDS = ("key", "apiKey", "access", "refresh")
+_VARIABLE = re.compile(r"(?<!\$)\$\{?([A-Za-z_]\w*)")
 _LOST_LOCK = ("Lock file is already being held", "ELOCKED")
-_SHOWN_TOOL_TEXT = 2000
 
 
 def agent_folder() -> Path:
@@ -57,13 +56,42 @@ def _by_provider(name: str) -> dict[str, Any]:
     return {key: entry for key, entry in document.items() if isinstance(entry, dict)}
 
 
+def _secrets_in(entry: dict[str, Any]) -> list[str]:
+    """A value is the secret itself, a text with `$VARIABLES` in it, or a `!command`."""
+    variables = {**os.environ, **_texts(entry.get("env"))}
+    secrets = []
+    for value in _texts({field: entry.get(field) for field in _SECRET_FIELDS}).values():
+        if not value.startswith("!"):
+            secrets += [variables.get(name, "") for name in _VARIABLE.findall(value)] or [value]
+    for value in _texts(entry.get("headers")).values():
+        secrets += [variables.get(name, "") for name in _VARIABLE.findall(value)]
+    return secrets
+
+
+def _texts(table: object) -> dict[str, str]:
+    items = table.items() if isinstance(table, dict) else ()
+    return {name: value for name, value in items if isinstance(value, str)}
+
+
 def _remember_credentials() -> None:
-    for entry in (*_by_provider("auth.json").values(), *_by_provider("models.json").values()):
-        for value in map(entry.get, _SECRET_FIELDS):
-            if isinstance(value, str) and value.startswith("$"):
-                remember_secret(os.environ.get(value.strip("${}"), ""))
-            elif isinstance(value, str) and not value.startswith("!"):
-                remember_secret(value)
+    for name in _CREDENTIAL_FILES:
+        for entry in _by_provider(name).values():
+            for secret in _secrets_in(entry):
+                remember_secret(secret)
+
+
+def _copy_settings(real: Path, private: Path) -> None:
+    """The lane's umask marks its lock, but the model's commands must run with the usual one."""
+    try:
+        settings = read_json(real)
+    except (FileNotFoundError, ConfigError):
+        # Pi too goes on without settings that it cannot read.
+        settings = None
+    settings = settings if isinstance(settings, dict) else {}
+    status = Path("/proc/self/status").read_bytes()
+    umask = status.partition(b"\nUmask:")[2].split()[0].decode()
+    settings["shellCommandPrefix"] = f"umask {umask}\n{settings.get('shellCommandPrefix') or ''}"
+    private.write_text(json.dumps(settings))
 
 
 def _tool_flags(tools: Sequence[str]) -> list[str]:
@@ -84,18 +112,17 @@ class PiRunner:
 
     def unenforced_tools_reason(self, tools: Sequence[str]) -> str | None:
         if others := read_tools(tools).others:
-            return (
-                f"pi has no built-in tool for {', '.join(others)}; it gets only the others listed"
-            )
+            return f"pi has no built-in tool for {', '.join(others)}; it gets only the others"
         return None
 
     def make_home(self, folder: Path) -> Home:
         real = agent_folder()
         _remember_credentials()
         folder.mkdir(mode=0o700)
-        for name in _COPIED:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copyfile(real / name, folder / name)
+        # These two are copied, since Pi locks or rewrites them; the others are only read.
+        _copy_settings(real / "settings.json", folder / "settings.json")
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copyfile(real / "models-store.json", folder / "models-store.json")
         for name in _LINKED:
             if (real / name).exists():
                 (folder / name).symlink_to(real / name)
@@ -104,17 +131,19 @@ class PiRunner:
             # Pi locks the file that a link leads to, so the lock is shared along with it.
             login = Login(os.path.realpath(real / "auth.json"), locked=True)
             (folder / "auth.json").symlink_to(login.file)
+        # With no login to share, the lane's Pi makes an empty one in its own folder.
+        watched = _DECIDES_WHAT_RUNS if login else (*_DECIDES_WHAT_RUNS, "auth.json")
         return Home(
             environment={"PI_CODING_AGENT_DIR": str(folder)},
             login=login,
-            program_files=tuple(str(real / name) for name in _DECIDES_WHAT_RUNS),
+            program_files=tuple(str(real / name) for name in watched),
         )
 
     def login_digest(self, model: str) -> str:
         provider = model.partition("/")[0]
+        stored, custom = (_by_provider(name).get(provider, {}) for name in _CREDENTIAL_FILES)
         return digest_of_login(
-            _by_provider("auth.json").get(provider),
-            _by_provider("models.json").get(provider, {}).get("apiKey"),
+            stored, custom.get("apiKey"), _secrets_in(stored), _secrets_in(custom)
         )
 
     def reader(self, job: LaneJob) -> OutputReader:
@@ -195,14 +224,14 @@ def _text(message: dict[str, Any]) -> str:
 
 def _describe(message: dict[str, Any]) -> list[str]:
     if message.get("role") == "toolResult":
-        return [shorten(redact(_text(message)), _SHOWN_TOOL_TEXT).rstrip()]
+        return [tool_text(_text(message))]
     if message.get("role") != "assistant":
         return []
     lines = [_text(message)] if _text(message) else []
     for part in _parts(message):
         if part.get("type") == "toolCall":
-            arguments = redact(json.dumps(part.get("arguments"), ensure_ascii=False))
-            lines.append(f"→ {part.get('name')} {shorten(arguments, _SHOWN_TOOL_TEXT)}")
+            arguments = json.dumps(part.get("arguments"), ensure_ascii=False)
+            lines.append(f"→ {part.get('name')} {tool_text(arguments)}")
     if message.get("errorMessage"):
         lines.append(f"error: {message['errorMessage']}")
     return lines

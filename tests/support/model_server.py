@@ -2,10 +2,14 @@
 
 Run as `python model_server.py FOLDER`. FOLDER/script.json maps each model to its steps, and the
 conversation's length picks the step, so concurrent lanes do not disturb each other. A step is
-{"text"}, {"tool", "args"}, {"status", "error"} or {"hang"}. `{artifact}` in a step stands for the
-path that the prompt assigns. Each request is appended to FOLDER/requests.jsonl.
+{"text"}, {"tool", "args"}, {"code"} (for Codex's code mode), {"status", "error"} or {"hang"}.
+`{artifact}` in a step stands for the path that the prompt assigns.
+Each request is appended to FOLDER/requests.jsonl.
+
+`/token` refreshes an OAuth login, once the file named by the script's `refresh_latch` exists.
 """
 
+import base64
 import ctypes
 import fcntl
 import json
@@ -37,6 +41,20 @@ def enter_own_network():
         fcntl.ioctl(control, _SET_INTERFACE_FLAGS, struct.pack("16sH14x", b"lo", _UP))
 
 
+def jwt(**claims):
+    parts = (json.dumps(part).encode() for part in ({"alg": "none"}, claims, "signature"))
+    return ".".join(base64.urlsafe_b64encode(part).decode().rstrip("=") for part in parts)
+
+
+def chatgpt_tokens(generation, expires=4_000_000_000):
+    account = {"chatgpt_account_id": "account", "chatgpt_plan_type": "plus"}
+    return {
+        "id_token": jwt(**{"https://api.openai.com/auth": account}),
+        "access_token": jwt(exp=expires, generation=generation),
+        "refresh_token": f"refresh-token-{generation}",
+    }
+
+
 class Provider(BaseHTTPRequestHandler):
     folder = Path()
     lock = threading.Lock()
@@ -45,6 +63,9 @@ class Provider(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+    def do_GET(self):
+        self.answer(404, {"error": {"message": "no such route"}})
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -56,14 +77,22 @@ class Provider(BaseHTTPRequestHandler):
             self.refresh(body, script.get("refresh_latch"))
             return
         step = self.choose(script[body["model"]], body)
+        if script.get("needs_newest_token") and not self.has_newest_token():
+            step = {"status": 401, "error": "this access token has expired"}
         if step.get("hang"):
             time.sleep(170)
         elif "status" in step:
-            self.answer(step["status"], {"error": {"message": step["error"]}})
+            error = step["error"] if isinstance(step["error"], dict) else {"message": step["error"]}
+            self.answer(step["status"], {"error": error})
         elif self.path.endswith("/responses"):
             self.stream(responses_events(step))
         else:
             self.stream(chat_events(step, body["model"]))
+
+    def has_newest_token(self):
+        newest = Provider.generation
+        tokens = (f"access-token-{newest}", chatgpt_tokens(newest)["access_token"])
+        return newest and (self.headers["Authorization"] or "").removeprefix("Bearer ") in tokens
 
     def choose(self, steps, body):
         turns = body.get("messages") or body.get("input")
@@ -77,12 +106,14 @@ class Provider(BaseHTTPRequestHandler):
         while latch and not os.path.exists(latch) and time.monotonic() < deadline:
             time.sleep(0.02)
         with self.lock:
-            if body["refresh"] != f"refresh-token-{Provider.generation}":
-                self.answer(401, {"error": "this refresh token has already been used"})
+            offered = body.get("refresh") or body.get("refresh_token")
+            if offered != f"refresh-token-{Provider.generation}":
+                message = "this refresh token has already been used"
+                self.answer(401, {"error": {"code": "refresh_token_reused", "message": message}})
                 return
             Provider.generation += 1
             tokens = {name: f"{name}-token-{Provider.generation}" for name in ("access", "refresh")}
-            self.answer(200, tokens)
+            self.answer(200, tokens if "refresh" in body else chatgpt_tokens(Provider.generation))
 
     def answer(self, status, document):
         self.send(status, "application/json", json.dumps(document))
@@ -114,7 +145,10 @@ def chat_events(step, model):
 
 
 def responses_events(step):
-    if "tool" in step:
+    if "code" in step:
+        item = {"type": "custom_tool_call", "call_id": f"call_{os.urandom(4).hex()}"}
+        item |= {"name": "exec", "input": step["code"]}
+    elif "tool" in step:
         item = {"type": "function_call", "call_id": f"call_{os.urandom(4).hex()}"}
         item |= {"name": step["tool"], "arguments": json.dumps(step["args"])}
     else:

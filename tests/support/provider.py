@@ -1,4 +1,4 @@
-"""Start the scripted model provider, and point an installation's real Pi at it."""
+"""Start the scripted model provider, and point an installation's real Pi or Codex at it."""
 
 import json
 import os
@@ -24,6 +24,34 @@ def bash(command):
     return {"tool": "bash", "args": {"command": command}}
 
 
+def shell(command):
+    """A step in which Codex runs a command."""
+    return {"tool": "exec_command", "args": {"cmd": command, "yield_time_ms": 30_000}}
+
+
+def codex_review(body="NO_FINDINGS", verdict="APPROVED", route_to="orchestrator", before=()):
+    """Steps in which Codex writes its artifact and signs off."""
+    block = routing(verdict, route_to)
+    write = shell(f"cat > {{artifact}} <<'END_OF_ARTIFACT'\n{body}\n\n{block}END_OF_ARTIFACT")
+    return [*before, write, {"text": f"Done.\n\n{block}"}]
+
+
+def codex_config(login='env_key = "MOCK_KEY"', base_url=BASE_URL):
+    return f"""\
+model = "m1"
+model_provider = "mock"
+chatgpt_base_url = "{BASE_URL}/chatgpt/"
+
+[model_providers.mock]
+name = "mock"
+base_url = "{base_url}"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+{login}
+"""
+
+
 class Provider:
     def __init__(self, folder):
         need_program("nsenter")
@@ -45,7 +73,9 @@ class Provider:
 
     def script(self, **steps_by_model):
         self._script |= steps_by_model
-        (self.folder / "script.json").write_text(json.dumps(self._script))
+        # Replaced in one step, since a lane may be asking.
+        (self.folder / "next.json").write_text(json.dumps(self._script))
+        (self.folder / "next.json").replace(self.folder / "script.json")
 
     def requests(self, model=None):
         path = self.folder / "requests.jsonl"
@@ -64,6 +94,16 @@ class Provider:
         (folder / "models.json").write_text(json.dumps({"providers": {"mock": mock}}))
         (folder / "settings.json").write_text(json.dumps({"retry": {"enabled": False}}))
         (folder / "auth.json").write_text("{}")
+        return folder
+
+    def serve_codex(self, installation):
+        """Returns Codex's folder. Its lanes are ("codex", MODEL), for any model in the script."""
+        need_program("codex", "node")
+        installation.prefix = self.prefix
+        installation.environment["MOCK_KEY"] = API_KEY
+        folder = installation.home / ".codex"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "config.toml").write_text(codex_config())
         return folder
 
     def close(self):
