@@ -26,6 +26,8 @@ class Pipeline(BaseModel):
     quiet_since: float = 0
     # The next review's input, by trigger.
     inputs: dict[str, str] = {}
+    # Each reviewer's latest artifact, which no other stage may pass off as its own.
+    reviews: dict[str, str] = {}
     # The stages that have started and not completed, by actor.
     stages: dict[str, Stage] = {}
     # Runs whose stage has completed. A later start is a new round, and must not join them.

@@ -77,6 +77,8 @@ class Interpreter:
                     pipeline.inputs[AUTHORS[row.actor]] = artifact
             elif row.actor in _REVIEWERS:
                 primary = _primary(row, await self._artifact(pipeline, row, span))
+                if primary.artifact:
+                    pipeline.reviews[row.actor] = primary.artifact
                 await self._hand_in(pipeline, row, key, primary, may_start)
             pipeline.stages.pop(row.actor, None)
             pipeline.quiet_since = moment
@@ -126,6 +128,7 @@ class Interpreter:
         self, pipeline: Pipeline, row: Row, span: tuple[float, float] | None
     ) -> str | None:
         others = [p for trigger, p in pipeline.inputs.items() if trigger != AUTHORS.get(row.actor)]
+        others += [path for actor, path in pipeline.reviews.items() if actor != row.actor]
         if named := named_artifact(row, apart_from=others):
             return named
         # With nothing eligible, nothing in the workspace is scanned.

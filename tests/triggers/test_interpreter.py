@@ -207,6 +207,15 @@ def test_a_named_artifact_outranks_a_newer_file(stream, project, fields):
     assert [run["primary"]["artifact"] for run in stream.settled()] == [paths["named"]]
 
 
+def test_a_review_that_the_implementer_mentions_stays_the_reviewers(stream, project):
+    path = project.primary("REJECTED")
+    stream.completed(REVIEWER, message=f"See {path}")
+    stream.completed(IMPLEMENTER, message=f"Mended what {path} found")
+    stream.completed(REVIEWER, message=f"See {path}")
+
+    assert [run["primary"]["artifact"] for run in stream.settled()] == [path, path]
+
+
 def test_an_unnamed_artifact_is_the_newest_with_a_verdict(stream, project):
     stream.started(REVIEWER)
     review(project, "agents.output/review/first-try.md", age=-1)
