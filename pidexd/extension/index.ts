@@ -1,0 +1,22 @@
+/** pidexd's extension for Pi. `pidexd install-extension` copies this folder and keeps it current. */
+
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { registerCommand } from "./command.ts";
+import { guardHandOffs } from "./guard.ts";
+import { registerReviewTool } from "./review-tool.ts";
+import { recordUsersWords } from "./session.ts";
+
+const CHILD_MARKS = ["PIDEX_CHILD", "PIDEX_PROJECT_PIPELINE_CHILD"];
+// Whatever an orchestrator starts inherits this, also through extensions that set no mark.
+const ORCHESTRATOR = "PI_PIDEXD_ORCHESTRATOR";
+
+export default function (pi: ExtensionAPI) {
+  if (CHILD_MARKS.some((name) => process.env[name] === "1")) return;
+  process.env[ORCHESTRATOR] ||= String(process.pid);
+  if (process.env[ORCHESTRATOR] !== String(process.pid)) return;
+
+  registerCommand(pi);
+  recordUsersWords(pi);
+  registerReviewTool(pi);
+  guardHandOffs(pi);
+}
