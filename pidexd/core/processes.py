@@ -39,9 +39,11 @@ def generations(ancestor: int) -> list[list[int]]:
 
 def first_child(parent: int) -> int | None:
     """Looks first at the pids that were given out just after the parent's."""
-    pids = sorted(int(name) for name in os.listdir("/proc") if name.isdigit())
-    nearest = [pid for pid in pids if pid > parent] + [pid for pid in pids if pid < parent]
-    return next((pid for pid in nearest if _parent(pid) == parent), None)
+    for pid in range(parent + 1, parent + 32):
+        if _parent(pid) == parent:
+            return pid
+    pids = (int(name) for name in reversed(os.listdir("/proc")) if name.isdigit())
+    return next((pid for pid in pids if _parent(pid) == parent), None)
 
 
 def kill_by_environment(name: str, prefix: str) -> None:

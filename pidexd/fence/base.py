@@ -36,7 +36,8 @@ class Cell:
     unwatched: tuple[str, ...]
     max_manifest_files: int
     login: Login | None = None
-    # What in the agent program's folder decides what the user's next session runs.
+    # Outside the workspace, for a fence that can only watch: what decides what the user's next
+    # session of the agent program runs, and the lane's inputs.
     program_files: tuple[str, ...] = ()
 
     @property

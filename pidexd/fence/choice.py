@@ -8,13 +8,15 @@ import anyio
 
 from pidexd.core.environment import child_environment
 from pidexd.core.files import remove_tree
+from pidexd.core.text import decode
 from pidexd.fence.base import Cell, Fence
 from pidexd.fence.landlock import LandlockFence
 from pidexd.fence.manifest import ManifestFence
+from pidexd.fence.mounts import HeldMounts
 from pidexd.fence.overlay import OverlayFence
 from pidexd.fence.policy import Rules
 from pidexd.workspace.base import WorkspaceError
-from pidexd.workspace.command import run_helper
+from pidexd.workspace.command import send_input
 
 # The best comes first.
 BACKENDS: dict[str, Callable[[], Fence]] = {
@@ -23,6 +25,7 @@ BACKENDS: dict[str, Callable[[], Fence]] = {
     "manifest": ManifestFence,
 }
 _TRIAL = "(echo stray > source) 2>/dev/null; echo done > out/artifact"
+_TRIAL_SECONDS = 30
 _EXPLANATIONS = (
     ("Unknown option", "this bubblewrap is older than 0.11, which brought overlays"),
     ("namespace", "user namespaces are switched off or blocked, perhaps by AppArmor"),
@@ -40,29 +43,44 @@ async def probe(name: str, scratch: Path) -> Fence:
     workspace = folder / "workspace"
     rules = Rules("out/artifact", cache_paths=(), discards=fence.private_view)
     cell = Cell(str(workspace), rules, folder, hidden=(), unwatched=(), max_manifest_files=1000)
+    mounts = HeldMounts()
     try:
         cell.tmp.mkdir(parents=True)
         (workspace / ".git").mkdir(parents=True)
         await fence.before(cell)
-        done = await run_helper(
-            fence.wrap(cell, ["/bin/sh", "-c", _TRIAL]),
-            cwd=cell.workspace,
-            environment=child_environment(),
-            stdin=b"\n",
-            limit=4096,
-            timeout=20,
-        )
+        exit_code, complaint = await _try(fence, cell, mounts)
         artifact = Path(fence.written_root(cell), rules.artifact)
-        if done.exit_code or not artifact.is_file() or not artifact.read_bytes():
-            hint = next((f" ({why})" for sign, why in _EXPLANATIONS if sign in done.stderr), "")
-            raise WorkspaceError(f"{done.stderr or 'a trial command did not run'}{hint}")
+        if exit_code or not artifact.is_file() or not artifact.read_bytes():
+            hint = next((f" ({why})" for sign, why in _EXPLANATIONS if sign in complaint), "")
+            raise WorkspaceError(f"{complaint or 'a trial command did not run'}{hint}")
         if (workspace / "source").exists():
             raise WorkspaceError("a trial write reached the workspace")
     except OSError as error:
         raise WorkspaceError(f"cannot use {scratch}: {error.strerror}") from None
     finally:
         remove_tree(folder)
+        mounts.unmount_in_background()
     return fence
+
+
+async def _try(fence: Fence, cell: Cell, mounts: HeldMounts) -> tuple[int, str]:
+    """The trial's exit code and stderr."""
+    argv = fence.wrap(cell, ["/bin/sh", "-c", _TRIAL])
+    try:
+        process = await anyio.open_process(
+            argv, cwd=cell.workspace, env=child_environment(), start_new_session=True
+        )
+    except OSError as error:
+        return 1, f"cannot run {argv[0]}: {error.strerror}"
+    assert process.stdout and process.stderr
+    with anyio.move_on_after(_TRIAL_SECONDS):
+        async with process:
+            if await anext(process.stdout, None) and fence.private_view:
+                mounts.hold(process.pid)
+            await send_input(process, b"\n")
+            complaint = b"".join([chunk async for chunk in process.stderr])
+            return await process.wait(), decode(complaint).strip()
+    return 1, f"a trial command did not finish within {_TRIAL_SECONDS} s"
 
 
 class FenceChooser:

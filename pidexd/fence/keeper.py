@@ -11,7 +11,7 @@ import time
 
 from pidexd.core.processes import LANE_MARKER, signal_descendants
 from pidexd.fence import kernel
-from pidexd.fence.login_lock import LANE_UMASK, LoginLock
+from pidexd.fence.login_lock import LoginLock
 
 _SETUP_FAILED = 125
 _DAEMON_GONE = signal.SIGHUP
@@ -47,6 +47,8 @@ def main() -> None:
     kernel.prctl(kernel.CHILD_SUBREAPER, 1)
     kernel.prctl(kernel.PARENT_DEATH_SIGNAL, _DAEMON_GONE)
     locks = [LoginLock(login) for login in options["login"]]
+    for lock in locks:
+        os.umask(lock.umask)
     lane = os.fork()
     if lane == 0:
         _become_lane(options, sys.argv[end + 1 :])
@@ -56,7 +58,7 @@ def main() -> None:
     exit_code = _wait_for(lane)
     _end_all_descendants(lane)
     for lock in locks:
-        lock.tidy(killed=exit_code == 128 + signal.SIGKILL)
+        lock.tidy()
     os._exit(exit_code)
 
 
@@ -67,8 +69,6 @@ def _become_lane(options: Options, argv: list[str]) -> None:
         kernel.prctl(kernel.PARENT_DEATH_SIGNAL, signal.SIGKILL)
         if options["write"]:
             _confine(options)
-        if options["login"]:
-            os.umask(LANE_UMASK)
         os.write(1, b"\n")
         if not os.read(0, 1):
             os._exit(_SETUP_FAILED)

@@ -94,6 +94,9 @@ class ManifestFence:
             for path in sorted(new)
             if new[path] != old.get(path)
         ]
+        judgement.violations += [
+            Change(path, "deleted") for path in sorted(old.keys() - new.keys())
+        ]
         return judgement.report(self.name)
 
 
@@ -222,7 +225,7 @@ def _as_change(item: snapshot.Difference, old_digest: str, workspace: str) -> Ch
 
 
 def _program_files(cell: Cell) -> dict[str, tuple[int, int]]:
-    """The agent program's extensions and settings, which this fence can only watch."""
+    """The agent program's extensions and settings, and inputs that lie outside the workspace."""
     found = {}
     for top in cell.program_files:
         below = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)

@@ -104,6 +104,8 @@ def is_protected(path: str) -> bool:
 def is_cache(path: str, cache_paths: tuple[str, ...]) -> bool:
     """Whether the path is on the list of caches and build output, were it untracked."""
     spec = _cache_spec(cache_paths)
+    # The patterns' wildcards stop at a line break, which git's do not.
+    path = path.replace("\n", "_")
     parts = path.split("/")
     if ".git" in parts:
         # Tests make repositories inside `target`; a `dist` that is itself one is the user's.

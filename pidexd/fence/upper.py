@@ -71,6 +71,9 @@ class _Layers:
                 if stat.S_ISDIR(new.st_mode):
                     pending.append((f"{relative}/", _is_folder(old), opaque))
 
+    def _is_made_by_the_fence(self, path: str) -> bool:
+        return path == "." or self._rules.artifact.startswith(f"{path}/")
+
     def _is_contested(self, old: os.stat_result) -> bool:
         return old.st_ctime_ns > self._began
 
@@ -97,7 +100,7 @@ class _Layers:
         else:
             if _is_folder(old):
                 yield from self._swept_away([path])
-            elif old:
+            elif old and not (_is_folder(new) and self._is_made_by_the_fence(path)):
                 yield Change(path, "deleted", _stamp(old), self._is_contested(old))
             if not is_whiteout and not _is_folder(new):
                 yield Change(path, "created", _stamp(new))
@@ -105,8 +108,7 @@ class _Layers:
     def _compare_folder(
         self, path: str, old: os.stat_result, new: os.stat_result
     ) -> Iterator[Change]:
-        made_by_the_fence = path == "." or self._rules.artifact.startswith(f"{path}/")
-        mode = old.st_mode | (stat.S_IRWXU if made_by_the_fence else 0)
+        mode = old.st_mode | (stat.S_IRWXU if self._is_made_by_the_fence(path) else 0)
         if (mode ^ new.st_mode) & 0o777 and not self._is_contested(old):
             yield Change(path, "mode-changed")
 
@@ -177,14 +179,18 @@ def _is_opaque(folder: str) -> bool:
     return b"y" in _marks(folder, "opaque")
 
 
+def _text(root: str, path: str) -> str:
+    """Nothing for a link: a tracked one may lead to an ignored file, such as .env."""
+    if os.path.realpath(f"{root}/{path}") != f"{root}/{path}":
+        return ""
+    return as_text(read_inside(root, path, _PREVIEWED_BYTES) or b"") or ""
+
+
 def preview(upper: str, lower: str, changes: Sequence[Change]) -> str | None:
     """A short diff of what the lane tried to do."""
     lines: list[str] = []
     for change in changes[:_PREVIEWED_FILES]:
-        old, new = (
-            as_text(read_inside(root, change.path, _PREVIEWED_BYTES) or b"") or ""
-            for root in (lower, upper)
-        )
+        old, new = _text(lower, change.path), _text(upper, change.path)
         name = display_path(change.path)
         lines += difflib.unified_diff(
             old.splitlines(), new.splitlines(), f"a/{name}", f"b/{name}", lineterm="", n=2

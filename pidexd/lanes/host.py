@@ -39,7 +39,7 @@ from pidexd.records.run import (
 from pidexd.runners.base import Answer, Home
 from pidexd.runners.registry import RUNNERS
 from pidexd.workspace import files
-from pidexd.workspace.base import WorkspaceError
+from pidexd.workspace.base import WorkspaceError, is_within
 from pidexd.workspace.git_folder import git_folders
 from pidexd.workspace.host import HostWorkspace
 
@@ -151,7 +151,8 @@ class HostSite:
             await self.release(job)
         cell.tmp.mkdir(parents=True)
         home = runner.make_home(cell.tmp / f".{job.runner}")
-        cell = dataclasses.replace(cell, login=home.login, program_files=home.program_files)
+        watched = (*home.program_files, *(() if fence.prevents else _inputs_elsewhere(job, cell)))
+        cell = dataclasses.replace(cell, login=home.login, program_files=watched)
         if home.login:
             cell = dataclasses.replace(cell, unwatched=(*cell.unwatched, home.login.file))
         commands_before = _commands_in(home.login)
@@ -254,6 +255,17 @@ class HostSite:
         outcome = failed(error, message)
         outcome.fence = FenceReport(backend=self._fence.name)
         return outcome
+
+
+def _inputs_elsewhere(job: LaneJob, cell: Cell) -> list[str]:
+    """Less any folder that holds the workspace or pidexd's state, which do change."""
+    inputs = (os.path.realpath(os.path.join(job.workspace, path)) for path in job.inputs)
+    return [
+        path
+        for path in inputs
+        if not is_within(path, job.workspace)
+        and not any(is_within(busy, path) for busy in (job.workspace, *cell.unwatched))
+    ]
 
 
 def _sweep(cell: Cell) -> None:

@@ -269,7 +269,11 @@ async def test_only_pi_may_move_its_commands_and_only_unchanged(rig, monkeypatch
 
 @under("overlay")
 async def test_a_preview_shows_tracked_files_and_no_ignored_one(rig):
-    outcome = await rig.run("echo '# tidied' >> app/db.py; echo HIDDEN=2 >> .env")
+    (rig.project.path / "settings").symlink_to(".env")
+    rig.project.git("add", "settings")
+    rig.project.write(".env", "HIDDEN=1\n")
+
+    outcome = await rig.run("echo '# tidied' >> app/db.py; echo HIDDEN=2 >> .env; rm settings")
 
     assert "+# tidied" in outcome.fence.preview
     assert "HIDDEN" not in outcome.fence.preview

@@ -4,6 +4,7 @@ import functools
 import os
 import shutil
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import anyio
@@ -27,9 +28,10 @@ def need_program(*names):
 
 @functools.cache
 def _why_not(fence):
-    with tempfile.TemporaryDirectory() as scratch:
+    # In a thread, so that a test that has an event loop of its own can ask too.
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as thread:
         try:
-            anyio.run(probe, fence, Path(scratch))
+            thread.submit(anyio.run, probe, fence, Path(scratch)).result()
         except WorkspaceError as error:
             return error.message
     return None
