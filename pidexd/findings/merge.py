@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pidexd.findings.severity import is_serious, rank
 from pidexd.findings.verify import NEAR_LINES, Checked, has_evidence, is_nowhere
-from pidexd.findings.wording import likeness, title_likeness, wording_of
+from pidexd.findings.wording import Wording, likeness, title_likeness, wording_of
 from pidexd.records.finding import PRIMARY_SOURCE, Finding
 
 # How alike the words must be, by how well the places agree.
@@ -31,6 +31,10 @@ def group_claims(checked: Sequence[Checked]) -> list[list[Checked]]:
             groups.append([item])
             by_file[file].append(groups[-1])
     return groups
+
+
+def needed_on_same_lines(one: Wording, other: Wording) -> float:
+    return SAME_LINES if one.kinds or other.kinds else _SAME_LINES_NO_KIND
 
 
 def _precedence(item: Checked) -> tuple[object, ...]:
@@ -59,8 +63,7 @@ def _fit(item: Checked, group: list[Checked]) -> float:
             return float(here == there and claim.title == lead.title)
         return _REPEATED * (not gap and title_likeness(ours, theirs) >= _REPEATED)
     score = likeness(ours, theirs)
-    on_same_lines = SAME_LINES if ours.kinds or theirs.kinds else _SAME_LINES_NO_KIND
-    needed = _UNPLACED if gap is None else _NEARBY if gap else on_same_lines
+    needed = _UNPLACED if gap is None else _NEARBY if gap else needed_on_same_lines(ours, theirs)
     return score + (gap == 0) if score >= needed else 0
 
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from pidexd.core.text import printable
 from pidexd.findings.alarms import speaks_of_something_serious, states_a_rejection
 from pidexd.findings.claim import MOST_FINDINGS
 from pidexd.findings.dialects import as_markdown
@@ -35,7 +36,7 @@ class Reading:
 
 def read_findings(text: str, source: str) -> Reading:
     """With no findings and no `declared_none`, the artifact could not be read as a review."""
-    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\u00a0", " ")
+    text = printable(text).lstrip("\ufeff").replace("\u00a0", " ")
     value, around = leading_json(text)
     if is_sarif(value):
         claims = sorted(read_sarif(value, source), key=lambda claim: rank(claim.severity))

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from pidexd.core.redact import redact
-from pidexd.findings.merge import SAME_LINES
+from pidexd.findings.merge import SAME_LINES, needed_on_same_lines
 from pidexd.findings.quotes import tokens
 from pidexd.findings.severity import is_serious
 from pidexd.findings.verify import Checked, is_nowhere
@@ -109,6 +109,7 @@ def _dismissal_fit(item: Checked, old: Finding, *, is_lead: bool) -> float:
     if item.span is None or item.lines is None:
         alike = title_likeness(wording_of(item.claim), wording_of(old)) >= _SAME_WORDS
         return score if alike and own[:_HALF] == old.fingerprint[:_HALF] else 0
+    # Never the lower bar of a merge: a finding that is wrongly silenced is a false pass.
     if score < SAME_LINES:
         return 0
     # The two quotes may start at different lines, as long as they overlap.
@@ -161,7 +162,7 @@ def _pairs(
             score = likeness(words, old_words)
             if new.fingerprint == old.fingerprint:
                 pairs.append((score + 2, index, old.fingerprint))
-            elif score >= SAME_LINES and old_code and code:
+            elif score >= needed_on_same_lines(words, old_words) and old_code and code:
                 if any(line in joined for line in old_code) or code[0] in "\n".join(old_code):
                     pairs.append((score + 1, index, old.fingerprint))
             elif score >= _SAME_WORDS:

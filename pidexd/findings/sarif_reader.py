@@ -37,7 +37,10 @@ def _text(value: Any, *path: str | int | None) -> str:
 
 def _number(value: Any, *path: str) -> int | None:
     found = _at(value, *path)
-    return found if type(found) is int and 0 <= found < 10**9 else None
+    whole = isinstance(found, int | float | str) and re.fullmatch(
+        r"([0-9]{1,9})(?:\.0)?", str(found)
+    )
+    return int(whole[1]) if whole else None
 
 
 def _items(value: Any, *path: str) -> list[Any]:
@@ -89,7 +92,7 @@ def _severity(result: Any, rule: Any) -> Severity:
     if re.fullmatch(r"[0-9]{1,2}(?:\.[0-9]+)?", score):
         return next((severity for floor, severity in _SCORES if float(score) >= floor), "info")
     level = _text(result, "level") or _text(rule, "defaultConfiguration", "level")
-    return _LEVELS.get(level, "medium")
+    return _LEVELS.get(level.strip().lower(), "medium")
 
 
 def _message(result: Any, rule: Any) -> str:

@@ -1,9 +1,10 @@
 """Findings that a reviewer wrote as JSON."""
 
+import json
 import re
 from typing import Any
 
-from pidexd.core.documents import parse_json
+from pidexd.core.documents import TooDeepError, parse_json
 from pidexd.core.errors import ConfigError
 from pidexd.findings.draft import Draft, draft_from_fields
 from pidexd.findings.labels import field_named
@@ -12,6 +13,7 @@ from pidexd.findings.severity import WORDS, severity_in
 _LIST_KEYS = ("findings", "issues", "problems", "comments", "results")
 _OPENING = re.compile(r"^(?:\{|\[\s{0,200}[{\]])", re.MULTILINE)
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[\[\]{}]', re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|,(?=\s{0,200}[\]}])', re.DOTALL)
 _LONGEST_PREAMBLE = 2000
 
 
@@ -27,11 +29,21 @@ def leading_json(text: str) -> tuple[Any, str]:
         depth += (first in "[{") - (first in "]}")
         if depth == 0:
             try:
-                value = parse_json(text[opening.start() : token.end()], "artifact")
-            except ConfigError:
+                value = _parse_leniently(text[opening.start() : token.end()])
+            except (ValueError, RecursionError, TooDeepError):
                 break
             return value, text[: opening.start()] + text[token.end() :]
     return None, text
+
+
+def _parse_leniently(text: str) -> Any:
+    """Models leave trailing commas, and line breaks inside strings."""
+    try:
+        return parse_json(text, "artifact")
+    except TooDeepError:
+        raise
+    except ConfigError:
+        return json.loads(_STRING_OR_LAST_COMMA.sub(r"\1", text), strict=False)
 
 
 def drafts_from_json(value: Any) -> list[Draft] | None:
@@ -74,6 +86,8 @@ def _draft(item: dict[str, Any]) -> Draft | None:
     if fields.get("severity", "").isdigit():
         fields["severity"] = "p" + fields["severity"]
     draft = draft_from_fields(fields)
+    if not draft.wording and draft.own_severity and draft.get("evidence"):
+        draft.fields["title"] = "Untitled finding"
     return draft if draft.wording and draft.get("severity", "file", "evidence") else None
 
 

@@ -1,5 +1,7 @@
 """Reviews that stray from the form. None may pass for an approval, nor stop a run for nothing."""
 
+import json
+
 import pytest
 
 from pidexd.findings.assess import Sources, assess
@@ -27,6 +29,12 @@ READABLE = {
     f"<evidence>{CODE}</evidence></finding>",
     "chinese": f"### 【高】SQL 注入\n- 文件：app/db.py\n- 证据：`{CODE}`\n",
     "chinese labels": f"### 1. SQL 注入\n- **严重程度**：高\n- **证据**：`{CODE}`\n",
+    "colours": f"\x1b[31m{FINDING}\x1b[0m",
+    "loose JSON": '{"findings": [{"severity": "high", "file": "app/db.py", "line": 2,'
+    + f' "evidence": {json.dumps(CODE)},}}]}}',
+    "loose SARIF": '{"version": "2.1.0", "runs": [{"results": [{"level": "ERROR",'
+    ' "message": {"text": "Injection"}, "locations": [{"physicalLocation":'
+    ' {"artifactLocation": {"uri": "app/db.py"}, "region": {"startLine": "2"}}}]}]}]}',
     "an alert box": f"> [!CAUTION]\n> **Critical:** Injection at app/db.py:2\n> `{CODE}`\n",
     "in the summary": f"## Summary\n\n- **Critical**: Injection in `app/db.py:2`: `{CODE}`\n{NIT}",
 }
@@ -35,7 +43,7 @@ UNREADABLE = {
     "a verdict under a heading": "It is unsafe.\n\n## Verdict\n\nRequest changes\n",
     "a verdict in JSON": '{"verdict": "REJECTED", "summary": "SQL injection"}',
     "prose": "There is a critical SQL injection in the lookup.",
-    "broken JSON": '{"findings": [{"severity": "high", "title": "Injection",}]}',
+    "broken JSON": '{"findings": [{"severity": "high", "title": "Inject',
     "SARIF cut short": '{"version": "2.1.0", "runs": [{"results": [{"level": "error", "mess',
 }
 UNCHECKABLE = {
