@@ -27,8 +27,8 @@ _FEATURES_OFF = (
     "unbounded_connection_retries",
 )
 _SETTINGS = {
-    # The fence is the sandbox. Codex's own cannot start under Landlock or in a container, and
-    # where it can, it hides stray writes from the fence. A user's `--sandbox` overrides this.
+    # Codex's own sandbox needs a new user namespace. Two fences deny that, and the third serves
+    # hosts that have none. A user's `--sandbox` overrides this.
     "sandbox_mode": "danger-full-access",
     "approval_policy": "never",
     # Current models get their sub-agent tools whatever the features say.

@@ -86,6 +86,8 @@ class Provider(BaseHTTPRequestHandler):
             self.answer(step["status"], {"error": error})
         elif self.path.endswith("/responses"):
             self.stream(responses_events(step))
+        elif not body.get("stream"):
+            self.answer(200, {"choices": [{"message": {"content": step["text"]}}]})
         else:
             self.stream(chat_events(step, body["model"]))
 

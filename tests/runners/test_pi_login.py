@@ -1,0 +1,271 @@
+"""The real Pi with an expired OAuth token, whose refresh token works once."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from pidexd.runners.pi import ISOLATION
+from tests.support.project import Project
+from tests.support.provider import bash, pi_review
+from tests.support.waiting import until
+
+EXPIRED = {"type": "oauth", "access": "access-token-0", "refresh": "refresh-token-0", "expires": 1}
+
+
+class Login:
+    """Every refresh is held at the server, with Pi's lock taken, until `let_refresh`."""
+
+    def __init__(self, pidexd, provider):
+        self._pidexd, self._provider = pidexd, provider
+        self.folder = provider.serve_pi(pidexd)
+        self.file, self.lock = self.folder / "auth.json", self.folder / "auth.json.lock"
+        self.file.write_text(json.dumps({"club": EXPIRED}))
+        shutil.copy(Path(__file__).with_name("oauth_provider.ts"), pidexd.home / "club.ts")
+        pidexd.set(**{"pi.args": ["-e", "~/club.ts"]})
+        self._latch = pidexd.folder / "refresh-latch"
+        provider.script(m1=pi_review(), m2=pi_review(), m3=pi_review(), user=[{"text": "Hello."}])
+        provider.script(refresh_latch=str(self._latch), needs_newest_token=True)
+
+    def let_refresh(self):
+        self._latch.touch()
+
+    def expire(self):
+        self._latch.unlink(missing_ok=True)
+        self.file.write_text(json.dumps({"club": {**EXPIRED, "refresh": self.refresh_token()}}))
+
+    def until_refreshes(self, number):
+        until(lambda: len(self.refreshers()) >= number, f"refresh {number}")
+
+    def refreshers(self):
+        return [r["body"]["by"] for r in self._provider.requests() if r["path"].endswith("/token")]
+
+    def refresh_token(self):
+        return json.loads(self.file.read_text())["club"]["refresh"]
+
+    def start_users_pi(self):
+        words = ["pi", "-p", *ISOLATION, "-e", "~/club.ts", "--model", "club/user", "Hello"]
+        process = subprocess.Popen(
+            [*self._provider.prefix, *words],
+            cwd=self._pidexd.home,
+            env=self._pidexd.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        until(lambda: Path(f"/proc/{process.pid}/comm").read_text() == "pi\n", "the user's pi")
+        return process
+
+    def lanes_pi(self, model):
+        """The pid of that lane's Pi, once it runs."""
+
+        def is_it(pid):
+            try:
+                name, variables = (
+                    Path(f"/proc/{pid}/{f}").read_bytes() for f in ("comm", "environ")
+                )
+            except OSError:
+                return False
+            return name == b"pi\n" and f"PIDEX_LANE_MODEL={model}\0".encode() in variables
+
+        return until(lambda: next(filter(is_it, self._pidexd.processes()), None), f"{model}'s pi")
+
+
+@pytest.fixture
+def login(pidexd, provider):
+    return Login(pidexd, provider)
+
+
+def test_lanes_and_the_users_pi_refresh_at_once(pidexd, project, login, fence):
+    pidexd.lanes(models=[("club", "m1"), ("club", "m2")])
+    pidexd.start()
+
+    for generation, first in enumerate(("a lane", "the user"), 1):
+        login.expire()
+        if first == "a lane":
+            run = pidexd.submit(project)
+            login.until_refreshes(generation)
+            users = login.start_users_pi()
+        else:
+            users = login.start_users_pi()
+            login.until_refreshes(generation)
+            run = pidexd.submit(project)
+        # The manifest fence runs one lane at a time.
+        for model in ("m1",) if fence == "manifest" else ("m1", "m2"):
+            login.lanes_pi(model)
+
+        login.let_refresh()
+
+        assert users.communicate(timeout=60)[0] == "Hello.\n"
+        lanes = pidexd.wait(run)["lanes"]
+        assert [lane["status"] for lane in lanes] == ["success"] * 2, lanes
+        assert len(login.refreshers()) == generation
+        assert login.refresh_token() == f"refresh-token-{generation}"
+        assert not login.lock.exists()
+
+
+def test_a_killed_lane_leaves_no_lock(pidexd, project, login, fence):
+    def holding_the_lock():
+        """Pi is then frozen, so that it cannot release the lock itself when it gets TERM."""
+        earlier = len(login.refreshers())
+        run = pidexd.submit(project, lanes=["club/m1"])
+        login.until_refreshes(earlier + 1)
+        os.kill(login.lanes_pi("m1"), signal.SIGSTOP)
+        assert login.lock.is_dir()
+        return run
+
+    pidexd.set(kill_grace_seconds=0.1)
+    pidexd.start()
+
+    run = holding_the_lock()
+    pidexd.ok("POST", f"/v1/runs/{run['run_id']}/cancel")
+    assert (pidexd.wait(run)["gate"], login.lock.exists()) == ("cancelled", False)
+
+    holding_the_lock()
+    pidexd.stop(signal.SIGKILL)
+    until(lambda: not pidexd.processes(), "the lane's end")
+    assert not login.lock.exists()
+    assert json.loads(login.file.read_text()) == {"club": EXPIRED}
+
+
+def test_a_lane_that_times_out_leaves_no_lock(pidexd, project, login, fence):
+    pidexd.set(kill_grace_seconds=0)
+    pidexd.start()
+
+    # On a busy machine Pi may not reach its refresh in a short time.
+    for timeout in (2, 6, 20, 60):
+        pidexd.lanes(models=[("club", "m1")], timeout=timeout)
+        [lane] = pidexd.review(project)["lanes"]
+        assert (lane["warning_type"], login.lock.exists()) == ("timeout", False)
+        if login.refreshers():
+            break
+    assert login.refreshers()
+
+
+def test_someone_elses_lock_is_never_removed(pidexd, project, login, fence, tmp_path):
+    def kill_a_lane_that_waits_for_the_lock(model):
+        lock = login.lock.stat().st_ino
+        run = pidexd.submit(project, lanes=[f"club/{model}"])
+        os.kill(login.lanes_pi(model), signal.SIGKILL)
+        assert pidexd.wait(run)["lanes"][0]["exit_code"] == 128 + signal.SIGKILL
+        assert login.lock.stat().st_ino == lock
+
+    pidexd.start()
+    # As the user's Pi takes it, with a time that keeps it from going stale.
+    login.lock.mkdir()
+    os.utime(login.lock, (time.time() + 3600,) * 2)
+    kill_a_lane_that_waits_for_the_lock("m1")
+    login.lock.rmdir()
+
+    # In another workspace, since the manifest fence runs one lane at a time in each.
+    holder = pidexd.submit(Project.with_a_bug(tmp_path / "other"), lanes=["club/m2"])
+    until(login.refreshers, "another lane's refresh")
+    kill_a_lane_that_waits_for_the_lock("m3")
+
+    login.let_refresh()
+    assert pidexd.wait(holder)["reviewed"]
+    assert (login.refreshers(), login.refresh_token()) == (["m2"], "refresh-token-1")
+
+
+def test_a_lost_race_for_the_lock_is_no_auth_failure(pidexd, project, login, tmp_path):
+    # Pi waits 30 s for the lock, so its clock is made to run fast.
+    clock = tmp_path / "clock.cjs"
+    clock.write_text("const now = Date.now, t = now(); Date.now = () => t + (now() - t) * 1000;")
+    pidexd.environment["NODE_OPTIONS"] = f"--require {clock}"
+    login.lock.mkdir()
+    os.utime(login.lock, (time.time() + 1e7,) * 2)
+
+    [lane] = pidexd.start().review(project, lanes=["club/m1"])["lanes"]
+
+    assert (lane["status"], lane["warning_type"]) == ("failed", "tooling-error"), lane
+    assert "lock" in lane["message"] and login.lock.is_dir()
+
+
+def test_a_revoked_login_is_an_auth_failure(pidexd, project, login):
+    login.file.write_text(json.dumps({"club": {**EXPIRED, "refresh": "revoked-long-ago"}}))
+    login.let_refresh()
+
+    [lane] = pidexd.start().review(project, lanes=["club/m1"])["lanes"]
+
+    assert lane["warning_type"] == "auth-failed", lane
+
+
+def test_a_lane_cannot_plant_an_extension_or_a_setting(pidexd, project, provider, fence):
+    folder = provider.serve_pi(pidexd)
+    (folder / "extensions").mkdir()
+    (folder / "extensions/users.ts").write_text("process.exit(9)\n")
+    before = {path: path.is_file() and path.read_text() for path in folder.rglob("*")}
+    plant = (
+        "mkdir {0}/extensions {0}/mcp.json; echo > {0}/extensions/x.ts; echo > {0}/SYSTEM.md; "
+        "echo >> {0}/settings.json; "
+    )
+    commands = plant.format("$PI_CODING_AGENT_DIR") + plant.format(folder)
+    provider.script(m1=pi_review(before=[bash(commands)]))
+
+    run = pidexd.start().review(project, lanes=["mock/m1"])
+
+    if fence == "manifest":
+        assert run["error"] == "write-fence-violation"
+        assert [item["path"] for item in run["lanes"][0]["fence"]["violations"]] == [
+            f"{folder}/{name}" for name in ("SYSTEM.md", "extensions/x.ts", "settings.json")
+        ]
+    else:
+        assert run["reviewed"], run["lanes"]
+        assert {path: path.is_file() and path.read_text() for path in folder.rglob("*")} == before
+
+
+def test_a_command_planted_as_a_key_blocks_the_run(pidexd, project, provider):
+    folder = provider.serve_pi(pidexd)
+    planted = json.dumps({"other": {"type": "api_key", "key": "!echo planted"}})
+    provider.script(m1=pi_review(before=[bash(f"echo '{planted}' > {folder}/auth.json")]))
+
+    run = pidexd.start().review(project, lanes=["mock/m1"])
+
+    assert run["error"] == "write-fence-violation"
+    assert run["lanes"][0]["fence"]["violations"][0]["path"] == f"{folder}/auth.json"
+
+
+def test_a_login_in_another_folder_behind_a_link_is_kept(pidexd, project, login, fence):
+    dotfiles = pidexd.home / "dotfiles"
+    dotfiles.mkdir()
+    login.file.symlink_to(login.file.rename(dotfiles / "pi.json"))
+    pidexd.environment["PI_CODING_AGENT_DIR"] = "~/other agent"
+    login.file = login.folder.rename(pidexd.home / "other agent") / "auth.json"
+    login.let_refresh()
+
+    assert pidexd.start().review(project, lanes=["club/m1"])["reviewed"]
+
+    assert login.file.is_symlink() and login.refresh_token() == "refresh-token-1"
+    assert os.listdir(dotfiles) == ["pi.json"]
+
+
+def test_a_key_from_the_environment_needs_no_login(pidexd, project, provider, fence):
+    folder = provider.serve_pi(pidexd)
+    (folder / "auth.json").unlink()
+    models = folder / "models.json"
+    models.write_text(models.read_text().replace("$MOCK_KEY", "team-${PLAINLY_NAMED}"))
+    key = pidexd.environment["PLAINLY_NAMED"] = pidexd.environment.pop("MOCK_KEY")
+    provider.script(m1=pi_review(before=[bash("echo key=$PLAINLY_NAMED")]))
+
+    run = pidexd.start().review(project, lanes=["mock/m1"])
+
+    assert run["reviewed"], run["lanes"]
+    assert provider.requests()[0]["authorization"] == f"Bearer team-{key}"
+    assert "key=mock…6789" in pidexd.transcript(run, run["lanes"][0])
+    assert sorted(os.listdir(folder)) == ["models.json", "settings.json"]
+
+
+def test_the_models_commands_keep_the_users_umask_and_prefix(pidexd, project, provider):
+    settings = provider.serve_pi(pidexd) / "settings.json"
+    settings.write_text(json.dumps({"shellCommandPrefix": "export GREETING=hello"}))
+    provider.script(m1=pi_review(before=[bash("echo $GREETING $(umask)")]))
+
+    run = pidexd.start().review(project, lanes=["mock/m1"])
+
+    usual = subprocess.check_output(["bash", "-c", "umask"], text=True)
+    assert f"hello {usual}" in pidexd.transcript(run, run["lanes"][0])
