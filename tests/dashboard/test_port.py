@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -111,7 +112,9 @@ def test_a_lane_neither_finds_the_token_nor_gets_in_with_it(pidexd, project, fen
     pidexd.lanes(curious=look + pidexd.held_until("seen") + APPROVE)
 
     run = pidexd.until_holding(pidexd.submit(project))
-    assert port.send("GET", "/v1/status").status == 200
+    # The same program outside a lane. With its files hidden it is like an SSH tunnel's end.
+    outside = json.loads(subprocess.check_output(look, shell=True))
+    assert outside["with the token"] == outside["with its files hidden"] == "let in"
     pidexd.release("seen")
 
     assert pidexd.wait(run)["gate"] == "continue"

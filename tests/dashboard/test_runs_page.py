@@ -101,6 +101,25 @@ def test_a_run_is_opened_and_cancelled_by_keyboard(daemon, project, visit):
     assert daemon.get(run)["gate"] == "cancelled"
 
 
+def test_a_hidden_tab_drops_its_stream_and_catches_up_later(daemon, project, visit):
+    daemon.lanes(slow=daemon.held_until("go") + APPROVE)
+    begun = daemon.submit(project)
+    page = visit(daemon)
+    set_hidden = """value => {
+        Object.defineProperty(document, "hidden", { value, configurable: true });
+        document.dispatchEvent(new Event("visibilitychange"));
+    }"""
+    with page.expect_event("requestfailed", lambda request: request.url.endswith("/v1/events")):
+        page.evaluate(set_hidden, True)
+    daemon.release("go")
+    daemon.wait(begun)
+    missed = daemon.review(project)
+
+    page.evaluate(set_hidden, False)
+    for run in (begun, missed):
+        expect(row(page, run)).to_contain_text("Continue")
+
+
 def test_what_a_lane_wrote_stays_text(daemon, project, visit):
     with socket.create_server(("127.0.0.1", 0)) as remote:
         address = f"http://127.0.0.1:{remote.getsockname()[1]}"
@@ -210,7 +229,7 @@ def test_lanes_show_health_cooldown_and_record(daemon, project, visit):
     daemon.script("spent", OUT_OF_QUOTA)
     last = daemon.review(project)
     expect(spent).to_contain_text(re.compile("Cooling down.*usage limit.*for another \\d"))
-    expect(spent.get_by_role("img")).to_have_accessible_name(re.compile("2 runs.*Failed: 1"))
+    expect(spent.locator(".bars")).to_have_accessible_name(re.compile("2 runs.*Failed: 1"))
     expect(sharp.locator(".bars .good")).to_have_count(2)
     expect(sharp.locator("dd")).to_have_text(["2", "0", re.compile("s$"), "2", "100%", "2"])
 

@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 
 from tests.support.installation import APPROVE, CRITIC, REVIEWER
 
+NO_AGENT_PROGRAMS = {"pi.program": "no-such-pi", "codex.program": "no-such-codex"}
+
 
 def local_file(installation):
     return installation.config / "parallel-agents.local.json"
@@ -142,7 +144,7 @@ def test_the_form_is_read_only_under_the_variable(pidexd, visit):
 
 
 def test_without_pi_the_picker_says_so_and_offers_command_runners(daemon, visit):
-    daemon.set(**{"pi.program": "no-such-pi", "codex.program": "no-such-codex"})
+    daemon.set(**NO_AGENT_PROGRAMS)
     page = visit(daemon, "settings")
     agent(page, CRITIC).get_by_role("button", name="Add a model").click()
 
@@ -152,6 +154,18 @@ def test_without_pi_the_picker_says_so_and_offers_command_runners(daemon, visit)
     page.get_by_role("button", name="Discard").click()
     expect(page.locator(".pair")).to_have_count(0)
     assert not local_file(daemon).exists()
+
+
+def test_an_edit_made_while_a_model_is_picked_is_a_conflict_too(daemon, visit):
+    daemon.set(**NO_AGENT_PROGRAMS)
+    page = visit(daemon, "settings")
+    agent(page, CRITIC).get_by_role("button", name="Add a model").click()
+    expect(page.get_by_role("option")).to_have_text(["default"])
+    daemon.lanes(theirs=APPROVE)
+    expect(page.locator(".status")).to_contain_text("Local file")
+
+    page.get_by_role("option").click()
+    expect(page.get_by_role("alert")).to_contain_text("The file has changed")
 
 
 def test_a_new_user_picks_from_pis_models_by_keyboard(pidexd, provider, visit_beside_the_provider):

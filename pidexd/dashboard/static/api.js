@@ -1,6 +1,8 @@
 // Calls to the daemon. The token stays in this page's address and memory: no cookie, no storage.
 
-const authorization = { Authorization: `Bearer ${new URLSearchParams(location.search).get("token")}` };
+const authorization = {
+  Authorization: `Bearer ${new URLSearchParams(location.search).get("token")}`,
+};
 
 class ApiError extends Error {
   constructor({ code, message }) {
@@ -34,7 +36,7 @@ export async function readEvents({ signal, onOpen, onEvent }) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   onOpen();
   let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
     for (const line of lines) if (line.startsWith("data: ")) onEvent(JSON.parse(line.slice(6)));

@@ -7,14 +7,18 @@ const MOST_LINES = 3000;
 /** Lines are numbered from `first`, if it is known. */
 export function codeBlock(text, first) {
   const lines = text.split("\n").slice(0, MOST_LINES);
-  return block(lines.map((line, n) => h("span.line", { "data-number": first ? first + n : null }, line, "\n")));
+  return block(
+    lines.map((line, n) => h("span.line", { "data-number": first ? first + n : null }, line, "\n")),
+  );
 }
 
 export function diffBlock(text) {
   const lines = text.trimEnd().split("\n");
   const left = lines.length - MOST_LINES;
   return block([
-    lines.slice(0, MOST_LINES).map((line) => h("span.line", { class: diffClass(line) }, line, "\n")),
+    lines
+      .slice(0, MOST_LINES)
+      .map((line) => h("span.line", { class: diffClass(line) }, line, "\n")),
     left > 0 && h("span.line.hunk", `… ${left} more lines`),
   ]);
 }

@@ -11,6 +11,8 @@ let base = null;
 export const draft = {
   saving: false,
   error: null,
+  // While a model is being chosen, the edit that will follow is already bound to its base.
+  held: false,
 
   get dirty() {
     return edits.size > 0;
@@ -22,14 +24,14 @@ export const draft = {
 
   get config() {
     // With nothing to lose, the form follows the file.
-    if (!this.dirty) base = store.config;
+    if (!this.dirty && !this.held) base = store.config;
     const config = structuredClone(base.config);
-    for (const { path, value } of edits.values()) at(config, path.slice(0, -1))[path.at(-1)] = value;
+    for (const { path, value } of edits.values())
+      at(config, path.slice(0, -1))[path.at(-1)] = value;
     return config;
   },
 
   set(path, value) {
-    if (!this.dirty) base = store.config;
     const unchanged = JSON.stringify(value) === JSON.stringify(at(base.config, path));
     unchanged ? edits.delete(path.join()) : edits.set(path.join(), { path, value });
     this.error = null;
@@ -51,7 +53,10 @@ export const draft = {
     this.saving = true;
     const sent = [...edits.values()];
     const change = { config: this.config, revision: base.revision };
-    const error = await call("PUT", "/v1/config", change).then(() => null, (error) => error);
+    const error = await call("PUT", "/v1/config", change).then(
+      () => null,
+      (error) => error,
+    );
     await refreshStatus();
     this.saving = false;
     if (error) {
@@ -59,7 +64,8 @@ export const draft = {
       return false;
     }
     // What was typed during the save is still to be saved.
-    for (const edit of sent) if (edits.get(edit.path.join()) === edit) edits.delete(edit.path.join());
+    for (const edit of sent)
+      if (edits.get(edit.path.join()) === edit) edits.delete(edit.path.join());
     this.carryOver();
     return true;
   },

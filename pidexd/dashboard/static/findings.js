@@ -31,14 +31,23 @@ function describe(run) {
     sorted.filter(stands).map((finding) => findingCard(finding, run)),
     !sorted.length && noFindings(run),
     folded(`${count(setAside.length, "finding")} set aside`, setAside, run),
-    folded(`${count(run.gone_findings.length, "finding")} gone since the last round`, run.gone_findings, run),
+    folded(
+      `${count(run.gone_findings.length, "finding")} gone since the last round`,
+      run.gone_findings,
+      run,
+    ),
   ];
 }
 
 function noFindings(run) {
-  if (run.state !== "finished") return empty("clock", "No findings yet", h("p", "They appear once the lanes have finished."));
+  if (run.state !== "finished")
+    return empty("clock", "No findings yet", h("p", "They appear once the lanes have finished."));
   if (run.kind === "review" && !run.merge_artifact) {
-    return empty("dash", "Nothing was merged", h("p", "That is no approval: the run ended before its review was complete."));
+    return empty(
+      "dash",
+      "Nothing was merged",
+      h("p", "That is no approval: the run ended before its review was complete."),
+    );
   }
   return empty("check", "No findings", h("p", "No lane reported one."));
 }
@@ -46,7 +55,12 @@ function noFindings(run) {
 function folded(title, findings, run) {
   return (
     findings.length > 0 &&
-    h("details.folded", { key: title }, h("summary", icon("down"), title), findings.map((finding) => findingCard(finding, run)))
+    h(
+      "details.folded",
+      { key: title },
+      h("summary", icon("down"), title),
+      findings.map((finding) => findingCard(finding, run)),
+    )
   );
 }
 
@@ -57,7 +71,8 @@ function sourceName(source, run) {
 
 function findingCard(finding, run) {
   const { file, line, end_line: end, evidence, evidence_status: status } = finding;
-  const place = file && [file, line && `:${line}`, line && end > line && `–${end}`].filter(Boolean).join("");
+  const place =
+    file && [file, line && `:${line}`, line && end > line && `–${end}`].filter(Boolean).join("");
   const tags = [
     finding.classification === "confirmed-by-multiple-lanes" && "Confirmed by several",
     finding.classification === "contradicted" && "Contradicted",
@@ -76,7 +91,16 @@ function findingCard(finding, run) {
     (place || evidence) &&
       h(
         "figure",
-        h("figcaption", h("span.path", place ?? "No file named"), h("span.evidence", { class: EVIDENCE[status].tone }, icon(EVIDENCE[status].icon), EVIDENCE[status].label)),
+        h(
+          "figcaption",
+          h("span.path", place ?? "No file named"),
+          h(
+            "span.evidence",
+            { class: EVIDENCE[status].tone },
+            icon(EVIDENCE[status].icon),
+            EVIDENCE[status].label,
+          ),
+        ),
         evidence && codeBlock(evidence, ["verified", "moved"].includes(status) && line),
       ),
     facts("reasons", {

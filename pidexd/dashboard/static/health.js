@@ -19,7 +19,13 @@ export function healthOf(id) {
   const warning = store.status.warnings.findLast((warning) => warning.lane === id);
   if (!warning) return { lane_id: id };
   const { type, message, last_seen } = warning;
-  return { lane_id: id, warning_active: true, warning_type: type, last_message: message, last_failure_at: last_seen };
+  return {
+    lane_id: id,
+    warning_active: true,
+    warning_type: type,
+    last_message: message,
+    last_failure_at: last_seen,
+  };
 }
 
 export function warningNote(health) {
@@ -28,9 +34,17 @@ export function warningNote(health) {
   return h(
     ".warning-note",
     { class: until ? "warn" : "bad" },
-    h("p", h("strong", warningName(health.warning_type)), health.last_failure_at && [" · ", timeAgo(health.last_failure_at)]),
+    h(
+      "p",
+      h("strong", warningName(health.warning_type)),
+      health.last_failure_at && [" · ", timeAgo(health.last_failure_at)],
+    ),
     h("p.message", String(health.last_message ?? "")),
-    until && h("p", `Left out of runs for another ${duration(Date.parse(until) - now())}, unless it passes a test or is cleared.`),
+    until &&
+      h(
+        "p",
+        `Left out of runs for another ${duration(Date.parse(until) - now())}, unless it passes a test or is cleared.`,
+      ),
   );
 }
 
@@ -54,9 +68,19 @@ export function laneActions({ lane_id: id, warning_active: warned }) {
     h(
       "span.test-result",
       { role: "status" },
-      outcome && h("a", { class: outcome.tone, href: link("runs", run.run_id) }, icon(outcome.icon), outcome.label),
+      outcome &&
+        h(
+          "a",
+          { class: outcome.tone, href: link("runs", run.run_id) },
+          icon(outcome.icon),
+          outcome.label,
+        ),
     ),
-    warned && button("Clear warning", () => clearLane(id), { key: "clear", "aria-label": `Clear warning of ${name}` }),
+    warned &&
+      button("Clear warning", () => clearLane(id), {
+        key: "clear",
+        "aria-label": `Clear warning of ${name}`,
+      }),
     button("Test", () => test(id), {
       key: "test",
       icon: "play",

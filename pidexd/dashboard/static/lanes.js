@@ -25,7 +25,11 @@ export function lanesView() {
     ".page",
     h(
       "header.page-heading",
-      h("div", h("h1", "Lanes"), h("p", "Which reviewers work right now, and which earn their place.")),
+      h(
+        "div",
+        h("h1", "Lanes"),
+        h("p", "Which reviewers work right now, and which earn their place."),
+      ),
       segments("Period", PERIODS, days, (chosen) => (days = chosen)),
     ),
     error && callout("bad", "The lanes’ records cannot be read", h("p", error.message)),
@@ -36,17 +40,25 @@ export function lanesView() {
 function groups() {
   const { agents, warnings } = store.status;
   const idsOf = (agent) => agent.provider_models.map((model) => model.lane_id);
-  const others = new Set([...warnings.map(({ lane }) => String(lane)), ...records.map((record) => record.lane_id)]);
+  const others = new Set([
+    ...warnings.map(({ lane }) => String(lane)),
+    ...records.map((record) => record.lane_id),
+  ]);
   for (const id of agents.flatMap(idsOf)) others.delete(id);
   const sections = [
-    ...agents.toReversed().map((agent) => group(agent.agent, agent.trigger.replace("-", " "), idsOf(agent), agent)),
+    ...agents
+      .toReversed()
+      .map((agent) => group(agent.agent, agent.trigger.replace("-", " "), idsOf(agent), agent)),
     group("Other lanes", "not in the config", [...others]),
   ].filter(Boolean);
   if (!sections.length) {
     return empty(
       "chart",
       "No lanes yet",
-      h("p", "A lane is one model that reviews for one agent. Its health and its record will appear here."),
+      h(
+        "p",
+        "A lane is one model that reviews for one agent. Its health and its record will appear here.",
+      ),
       h("a.button.primary", { href: link("settings") }, "Choose models", icon("arrow")),
     );
   }
@@ -56,7 +68,15 @@ function groups() {
 function group(title, note, ids, agent) {
   return (
     ids.length > 0 &&
-    h("section.lane-group", { key: title }, h("h2", title, " ", h("span", note)), h(".lane-cards", ids.map((id) => laneCard(id, agent))))
+    h(
+      "section.lane-group",
+      { key: title },
+      h("h2", title, " ", h("span", note)),
+      h(
+        ".lane-cards",
+        ids.map((id) => laneCard(id, agent)),
+      ),
+    )
   );
 }
 
@@ -71,7 +91,7 @@ function laneCard(id, agent) {
     { key: id, "aria-label": id },
     h(
       "header",
-      h("h3", model || provider),
+      h("h3", model || provider || id),
       h("p", provider, " · ", agent ? `${health.effort} effort` : agentName),
       h(
         ".pills",
@@ -101,12 +121,17 @@ function figures(record) {
 function chart({ recent }) {
   const longest = Math.max(1, ...recent.map((run) => run.duration_ms));
   const toneOf = (run) => (!run.succeeded ? "bad" : run.accepted ? "good" : "quiet");
-  const tally = Object.entries(BARS).map(([tone, label]) => `${label}: ${recent.filter((run) => toneOf(run) === tone).length}`);
+  const tally = Object.entries(BARS).map(
+    ([tone, label]) => `${label}: ${recent.filter((run) => toneOf(run) === tone).length}`,
+  );
   return h(
     "figure.chart",
     h(
       ".bars",
-      { role: "img", "aria-label": `The last ${count(recent.length, "run")}. ${tally.join(". ")}.` },
+      {
+        role: "group",
+        "aria-label": `The last ${count(recent.length, "run")}. ${tally.join(". ")}.`,
+      },
       h("span.scale", duration(longest)),
       recent.map((run) =>
         h("a", {
@@ -119,6 +144,10 @@ function chart({ recent }) {
         }),
       ),
     ),
-    h("figcaption", h("span", "Time per run"), Object.entries(BARS).map(([tone, label]) => h("span.key", { class: tone }, label))),
+    h(
+      "figcaption",
+      h("span", "Time per run"),
+      Object.entries(BARS).map(([tone, label]) => h("span.key", { class: tone }, label)),
+    ),
   );
 }

@@ -53,7 +53,11 @@ export function logsPanel(run, key) {
       lanes.map((lane) =>
         h(
           "a",
-          { href: link("runs", run.run_id, "logs", lane.key), "aria-current": lane === shown || null, class: laneOutcome(lane).tone },
+          {
+            href: link("runs", run.run_id, "logs", lane.key),
+            "aria-current": lane === shown || null,
+            class: laneOutcome(lane).tone,
+          },
           icon(laneOutcome(lane).icon),
           laneName(lane),
         ),
@@ -66,7 +70,13 @@ export function logsPanel(run, key) {
       h("header", h("span.path", shown.lane_id), pill(laneOutcome(shown))),
       h(
         "pre.log",
-        { key: shown.key, class: !log.text && "silent", tabindex: 0, onscroll: notePlace, after: keepToTheEnd },
+        {
+          key: shown.key,
+          class: !log.text && "silent",
+          tabindex: 0,
+          onscroll: notePlace,
+          after: keepToTheEnd,
+        },
         log.text || silence,
       ),
     ),

@@ -25,7 +25,9 @@ const CONNECTIONS = {
 const root = document.documentElement;
 
 function isDark() {
-  return root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  return root.dataset.theme
+    ? root.dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
 }
 
 function switchTheme() {
@@ -52,23 +54,35 @@ function topBar(shown) {
           { href: link(name), "aria-current": view === shown ? "page" : null },
           icon(view.icon),
           view.title,
-          name === "lanes" && warnings > 0 && h("span.count.bad", warnings, h("span.unseen", " with a warning")),
+          name === "lanes" &&
+            warnings > 0 &&
+            h("span.count.bad", warnings, h("span.unseen", " with a warning")),
         ),
       ),
     ),
     h("span.connection", { class: tone, role: "status" }, h("span", connection)),
     h(
       "button.bare",
-      { onclick: action(switchTheme), "aria-label": `Switch to the ${isDark() ? "light" : "dark"} theme` },
+      {
+        onclick: action(switchTheme),
+        "aria-label": `Switch to the ${isDark() ? "light" : "dark"} theme`,
+      },
       icon(isDark() ? "sun" : "moon"),
     ),
   );
 }
 
 function trouble() {
-  const advice = h("p", "Each start gives a new address, which ", h("code", "pidexd dashboard"), " prints.");
-  if (store.connection === "expired") return callout("bad", "The daemon has been restarted", advice);
-  if (store.connection === "offline") return callout("bad", "The daemon does not answer, so this page may be out of date", advice);
+  const advice = h(
+    "p",
+    "Each start gives a new address, which ",
+    h("code", "pidexd dashboard"),
+    " prints.",
+  );
+  if (store.connection === "expired")
+    return callout("bad", "The daemon has been restarted", advice);
+  if (store.connection === "offline")
+    return callout("bad", "The daemon does not answer, so this page may be out of date", advice);
   return store.error && callout("bad", "This page may be out of date", h("p", store.error.message));
 }
 

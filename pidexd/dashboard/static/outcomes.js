@@ -26,7 +26,9 @@ export const SEVERITIES = ["critical", "high", "medium", "low", "info"];
 export function runOutcome(run) {
   if (run.state !== "finished") return UNFINISHED[run.state];
   if (run.kind === "test" && run.gate !== "cancelled") {
-    return run.gate === "continue" ? look("good", "check", "Test passed") : look("bad", "cross", "Test failed");
+    return run.gate === "continue"
+      ? look("good", "check", "Test passed")
+      : look("bad", "cross", "Test failed");
   }
   // A review that did not happen must not look like an approval.
   if (run.kind === "review" && run.gate === "continue" && !run.reviewed) {
@@ -52,7 +54,11 @@ export function laneOutcome(lane) {
         : look("good", "check", words(lane.verdict ?? "answered"));
     case "failed":
       if (lane.error === "write-fence-violation") return look("bad", "shield", "Broke its fence");
-      return look("bad", "cross", warningName(lane.error === "child-pi-failed" ? lane.warning_type : lane.error));
+      return look(
+        "bad",
+        "cross",
+        warningName(lane.error === "child-pi-failed" ? lane.warning_type : lane.error),
+      );
     case "skipped":
       return look("quiet", "skip", "Skipped");
     case "cancelled":

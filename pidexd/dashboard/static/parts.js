@@ -52,7 +52,12 @@ export function command(text) {
 export function button(label, work, { icon: name, busy = false, ...props } = {}) {
   return h(
     "button.button",
-    { type: "button", onclick: busy ? null : action(work), "aria-disabled": busy || null, ...props },
+    {
+      type: "button",
+      onclick: busy ? null : action(work),
+      "aria-disabled": busy || null,
+      ...props,
+    },
     (busy || name) && icon(busy ? "spinner" : name),
     label,
   );
@@ -64,7 +69,11 @@ export function segments(label, choices, chosen, choose) {
     ".segments",
     { role: "group", "aria-label": label },
     Object.entries(choices).map(([value, text]) =>
-      h("button", { type: "button", "aria-pressed": value === chosen, onclick: action(() => choose(value)) }, text),
+      h(
+        "button",
+        { type: "button", "aria-pressed": value === chosen, onclick: action(() => choose(value)) },
+        text,
+      ),
     ),
   );
 }
@@ -72,5 +81,9 @@ export function segments(label, choices, chosen, choose) {
 /** Pairs whose value is missing are left out. */
 export function facts(className, pairs) {
   const known = Object.entries(pairs).filter(([, value]) => value || value === 0);
-  return h("dl", { class: className }, known.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  return h(
+    "dl",
+    { class: className },
+    known.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 }

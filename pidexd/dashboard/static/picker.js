@@ -45,7 +45,10 @@ async function load(refresh) {
 
 function found() {
   const wanted = asking.search.toLowerCase().split(/\s+/);
-  return catalogue?.models.filter(({ id }) => wanted.every((word) => id.toLowerCase().includes(word))) ?? [];
+  return (
+    catalogue?.models.filter(({ id }) => wanted.every((word) => id.toLowerCase().includes(word))) ??
+    []
+  );
 }
 
 function whyNot(model) {
@@ -71,7 +74,10 @@ function onKey(event) {
 
 function onSearch(event) {
   asking.search = event.target.value;
-  asking.active = Math.max(0, found().findIndex((model) => !whyNot(model)));
+  asking.active = Math.max(
+    0,
+    found().findIndex((model) => !whyNot(model)),
+  );
   showActive();
 }
 
@@ -111,20 +117,37 @@ function draw() {
     catalogue?.warnings?.map((warning) => callout("warn", sentence(warning))),
     catalogue?.models.length > 0 &&
       !catalogue.models.some((model) => model.authenticated) &&
-      callout("warn", "No provider is signed in", h("p", "Run ", h("code", "/login"), " in Pi, or give the daemon an API key. Then refresh.")),
+      callout(
+        "warn",
+        "No provider is signed in",
+        h("p", "Run ", h("code", "/login"), " in Pi, or give the daemon an API key. Then refresh."),
+      ),
     !catalogue && !failure && loading(),
-    catalogue && !models.length && empty("search", catalogue.models.length ? "No model matches" : "No models were found"),
-    h(".models", { id: "models", role: "listbox", "aria-label": "Models", tabindex: -1 }, options(models)),
+    catalogue &&
+      !models.length &&
+      empty("search", catalogue.models.length ? "No model matches" : "No models were found"),
+    h(
+      ".models",
+      { id: "models", role: "listbox", "aria-label": "Models", tabindex: -1 },
+      options(models),
+    ),
     h(
       "footer",
-      h("span", { role: "status" }, catalogue && `${count(models.length, "model")}, ${usable.toLocaleString("en")} ready`),
+      h(
+        "span",
+        { role: "status" },
+        catalogue && `${count(models.length, "model")}, ${usable.toLocaleString("en")} ready`,
+      ),
       button("Refresh", () => load(true), { icon: "refresh", busy: isLoading }),
     ),
   );
 }
 
 function options(models) {
-  const providers = Map.groupBy(models.keys(), (n) => `${models[n].authenticated} ${models[n].provider}`);
+  const providers = Map.groupBy(
+    models.keys(),
+    (n) => `${models[n].authenticated} ${models[n].provider}`,
+  );
   return [...providers].map(([key, indexes]) => {
     const first = models[indexes[0]];
     return h(
@@ -134,7 +157,9 @@ function options(models) {
         ".provider-heading",
         { "aria-hidden": true },
         h("strong", first.provider),
-        first.authenticated ? h("span.good", icon("check"), "Ready") : h("span.quiet", icon("lock"), "Unavailable"),
+        first.authenticated
+          ? h("span.good", icon("check"), "Ready")
+          : h("span.quiet", icon("lock"), "Unavailable"),
       ),
       !first.authenticated && h("p.reason", { "aria-hidden": true }, whyNot(first)),
       indexes.map((n) => option(models[n], n)),

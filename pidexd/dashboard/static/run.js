@@ -4,7 +4,16 @@ import { artifactsOf, artifactsPanel } from "./artifacts.js";
 import { diffBlock, withCode } from "./code.js";
 import { h } from "./dom.js";
 import { findingsPanel } from "./findings.js";
-import { allLanes, clock, count, duration, laneName, projectName, runKind, words } from "./format.js";
+import {
+  allLanes,
+  clock,
+  count,
+  duration,
+  laneName,
+  projectName,
+  runKind,
+  words,
+} from "./format.js";
 import { icon } from "./icons.js";
 import { logsPanel } from "./logs.js";
 import { gateCause, runOutcome } from "./outcomes.js";
@@ -22,7 +31,8 @@ const PANELS = new Map([
 const PROGRESS = {
   queued: "It starts when a slot is free.",
   running: "Each lane works inside its own write fence.",
-  "waiting-for-primary": "The merge needs the pipeline’s own review, which has not been handed in yet.",
+  "waiting-for-primary":
+    "The merge needs the pipeline’s own review, which has not been handed in yet.",
   adjudicating: "The lanes’ findings are being checked and merged.",
 };
 
@@ -36,7 +46,12 @@ export function runDetail(id, panel, item) {
   if (!run) {
     if (requested !== id) requestRun((requested = id));
     const error = store.runErrors.get(id);
-    return h("article.run", { key: id }, back, error ? empty("search", "This run cannot be shown", h("p", error)) : loading());
+    return h(
+      "article.run",
+      { key: id },
+      back,
+      error ? empty("search", "This run cannot be shown", h("p", error)) : loading(),
+    );
   }
   const shown = PANELS.has(panel) ? panel : run.kind === "test" ? "logs" : "findings";
   return h(
@@ -53,7 +68,9 @@ export function runDetail(id, panel, item) {
       notes("warn", count(run.warnings.length, "warning"), run.warnings),
     ),
     run.lanes.length > 0 && timeline(run),
-    allLanes(run).filter((lane) => lane.fence.violations.length).map(violations),
+    allLanes(run)
+      .filter((lane) => lane.fence.violations.length)
+      .map(violations),
     tabs(run, shown),
     h("section.panel", { key: shown, "aria-label": words(shown) }, PANELS.get(shown)(run, item)),
   );
@@ -71,7 +88,8 @@ function heading(run) {
         h("span.mono", run.run_id),
         h("span", timeAgo(run.created_at)),
         h("span", icon("clock"), duration(end - Date.parse(run.created_at))),
-        run.subject?.file_count > 0 && h("span", icon("file"), `${count(run.subject.file_count, "file")} changed`),
+        run.subject?.file_count > 0 &&
+          h("span", icon("file"), `${count(run.subject.file_count, "file")} changed`),
         run.fence && h("span", icon("shield"), `${run.fence} fence`),
       ),
     ),
@@ -91,7 +109,11 @@ function cancelControl(id) {
     ".actions",
     asked
       ? button("Stop its lanes", cancel, { key: "cancel", class: "danger" })
-      : button("Cancel run", () => (confirming = id), { key: "cancel", icon: "cross", busy: cancelling.has(id) }),
+      : button("Cancel run", () => (confirming = id), {
+          key: "cancel",
+          icon: "cross",
+          busy: cancelling.has(id),
+        }),
     asked && button("Keep running", () => (confirming = null)),
   );
 }
@@ -115,7 +137,17 @@ function gate(run) {
 }
 
 function notes(tone, title, lines) {
-  return lines?.length > 0 && callout(tone, title, h("ul", lines.map((line) => h("li", withCode(line)))));
+  return (
+    lines?.length > 0 &&
+    callout(
+      tone,
+      title,
+      h(
+        "ul",
+        lines.map((line) => h("li", withCode(line))),
+      ),
+    )
+  );
 }
 
 function violations(lane) {
@@ -126,13 +158,22 @@ function violations(lane) {
     { key: `violations ${lane.key}` },
     h(
       "header",
-      h("h2", icon("shield"), `${laneName(lane)} ${prevented ? "tried to change" : "changed"} ${count(total || listed.length, "file")}`),
-      h("p", prevented ? "Your files are untouched." : "Check these files: pidexd reverts nothing."),
+      h(
+        "h2",
+        icon("shield"),
+        `${laneName(lane)} ${prevented ? "tried to change" : "changed"} ${count(total || listed.length, "file")}`,
+      ),
+      h(
+        "p",
+        prevented ? "Your files are untouched." : "Check these files: pidexd reverts nothing.",
+      ),
     ),
     h(
       "ul",
       { tabindex: 0 },
-      listed.map(({ path, change }) => h("li", pill({ tone: "bad", label: words(change) }), h("code", path))),
+      listed.map(({ path, change }) =>
+        h("li", pill({ tone: "bad", label: words(change) }), h("code", path)),
+      ),
       total > listed.length && h("li", `and ${total - listed.length} more`),
     ),
     preview && diffBlock(preview),
@@ -169,10 +210,15 @@ function detailsPanel(run) {
     Finished: run.finished_at && clock(run.finished_at),
     Gate: run.gate && [run.gate, run.error && ` (${run.error})`],
     "Primary review": primary && (primary.verdict ?? primary.state),
-    "Previous round": run.previous_run_id && h("a", { href: link("runs", run.previous_run_id) }, run.previous_run_id),
+    "Previous round":
+      run.previous_run_id &&
+      h("a", { href: link("runs", run.previous_run_id) }, run.previous_run_id),
     Resumed: run.resumes > 0 && count(run.resumes, "time"),
     Base: subject?.base && `${subject.base.slice(0, 10)} (${subject.base_source})`,
     Inputs: paths(subject?.inputs),
-    "Changed files": subject?.file_count > 0 && [paths(subject.files), unlisted > 0 && `and ${unlisted} more`],
+    "Changed files": subject?.file_count > 0 && [
+      paths(subject.files),
+      unlisted > 0 && `and ${unlisted} more`,
+    ],
   });
 }

@@ -41,18 +41,40 @@ function welcome() {
         "Give each agent up to two models, and test them.",
         h("a.button.primary", { href: link("settings") }, "Open settings", icon("arrow")),
       ),
-      step("Review a change", "Run this in a git repository that has one.", command("pidexd review")),
-      step("No model at hand?", "The demo runs in your terminal, with no key.", command("pidexd demo")),
+      step(
+        "Review a change",
+        "Run this in a git repository that has one.",
+        command("pidexd review"),
+      ),
+      step(
+        "No model at hand?",
+        "The demo runs in your terminal, with no key.",
+        command("pidexd demo"),
+      ),
     ),
   );
 }
 
 function matches(run) {
   const lanes = run.lanes.map((lane) => lane.lane_id);
-  const text = [run.run_id, run.project, run.project_id, run.pipeline_id, runKind(run), runOutcome(run).label, ...lanes]
+  const text = [
+    run.run_id,
+    run.project,
+    run.project_id,
+    run.pipeline_id,
+    runKind(run),
+    runOutcome(run).label,
+    ...lanes,
+  ]
     .join(" ")
     .toLowerCase();
-  return FILTERS[filter](run) && search.toLowerCase().split(/\s+/).every((word) => text.includes(word));
+  return (
+    FILTERS[filter](run) &&
+    search
+      .toLowerCase()
+      .split(/\s+/)
+      .every((word) => text.includes(word))
+  );
 }
 
 function runList(runs) {
@@ -75,7 +97,12 @@ function runList(runs) {
           oninput: action((event) => (search = event.target.value)),
         }),
       ),
-      segments("Kind of run", { all: "All", attention: "Needs attention", batches: "Batches" }, filter, (name) => (filter = name)),
+      segments(
+        "Kind of run",
+        { all: "All", attention: "Needs attention", batches: "Batches" },
+        filter,
+        (name) => (filter = name),
+      ),
     ),
     h(
       ".run-rows",
@@ -83,7 +110,12 @@ function runList(runs) {
       // One flat list, so that a row keeps the focus when its run finishes.
       h("h2", { key: "queue" }, "Queue", slots()),
       unfinished.map(row),
-      !unfinished.length && h("p.none", { key: "idle" }, store.overview.unfinished.length ? "None matches." : "Nothing is running."),
+      !unfinished.length &&
+        h(
+          "p.none",
+          { key: "idle" },
+          store.overview.unfinished.length ? "None matches." : "Nothing is running.",
+        ),
       h("h2", { key: "finished" }, "Finished"),
       finished.map(row),
       !finished.length && h("p.none", runs.length > listed.length ? "None matches." : "None yet."),
@@ -98,28 +130,43 @@ function slots() {
     "span.slots",
     `${running} of ${count(slots, "slot")}`,
     waiting > 0 && `, ${waiting} waiting`,
-    slots <= MOST_SLOTS_DRAWN && Array.from({ length: slots }, (_, n) => h("i", { class: n < running && "taken" })),
+    slots <= MOST_SLOTS_DRAWN &&
+      Array.from({ length: slots }, (_, n) => h("i", { class: n < running && "taken" })),
   );
 }
 
 function row(run) {
   const outcome = runOutcome(run);
   const standing = run.findings.filter(stands);
-  const worst = SEVERITIES.find((severity) => standing.some((finding) => finding.severity === severity));
+  const worst = SEVERITIES.find((severity) =>
+    standing.some((finding) => finding.severity === severity),
+  );
   const done = run.lanes.filter((lane) => !["queued", "running"].includes(lane.status)).length;
   const finished = run.state === "finished";
   const cause = gateCause(run);
   return h(
     "a.run-row",
-    { key: run.run_id, href: link("runs", run.run_id), "aria-current": run.run_id === lastOpened || null },
+    {
+      key: run.run_id,
+      href: link("runs", run.run_id),
+      "aria-current": run.run_id === lastOpened || null,
+    },
     disc(outcome),
     h("span.what", h("strong", projectName(run)), " ", runKind(run)),
-    h("span.when", finished ? timeAgo(run.created_at) : duration(now() - Date.parse(run.created_at))),
+    h(
+      "span.when",
+      finished ? timeAgo(run.created_at) : duration(now() - Date.parse(run.created_at)),
+    ),
     h("span.how", outcome.label, cause && ` · ${words(cause).toLowerCase()}`),
     h(
       "span.extra",
       finished
-        ? worst && h("span.tally", { class: worst, title: `The worst is ${worst}` }, count(standing.length, "finding"))
+        ? worst &&
+            h(
+              "span.tally",
+              { class: worst, title: `The worst is ${worst}` },
+              count(standing.length, "finding"),
+            )
         : `${done}/${run.lanes.length} done`,
     ),
   );

@@ -37,7 +37,10 @@ export const notices = new Set();
 export function notify(text, tone = "good") {
   const notice = { text, tone };
   notices.add(notice);
-  setTimeout(action(() => notices.delete(notice)), NOTICE_MS);
+  setTimeout(
+    action(() => notices.delete(notice)),
+    NOTICE_MS,
+  );
   redraw();
 }
 

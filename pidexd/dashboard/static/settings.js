@@ -16,7 +16,11 @@ const AGENTS = {
   "pidex-code-reviewer": "Second opinions on the change, once it is implemented.",
 };
 const EFFORTS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"];
-const SOURCES = { local: "Local file", "public-default": "Default; a save makes a local file", environment: "Environment" };
+const SOURCES = {
+  local: "Local file",
+  "public-default": "Default; a save makes a local file",
+  environment: "Environment",
+};
 
 function readOnly() {
   return store.status.config_source === "environment";
@@ -27,12 +31,30 @@ export function settingsView() {
   return h(
     "form.page.settings",
     { onsubmit: action(save) },
-    h("header.page-heading", h("div", h("h1", "Parallel Agents"), h("p", "Choose which models review beside your pipeline’s own reviewers."))),
+    h(
+      "header.page-heading",
+      h(
+        "div",
+        h("h1", "Parallel Agents"),
+        h("p", "Choose which models review beside your pipeline’s own reviewers."),
+      ),
+    ),
     readOnly() &&
-      callout("busy", "These settings are read-only", h("p", h("code", "PIDEX_PARALLEL_AGENTS_CONFIG"), " names the config. Edit that file, or start the daemon without the variable.")),
+      callout(
+        "busy",
+        "These settings are read-only",
+        h(
+          "p",
+          h("code", "PIDEX_PARALLEL_AGENTS_CONFIG"),
+          " names the config. Edit that file, or start the daemon without the variable.",
+        ),
+      ),
     store.status.errors.length > 0 && configErrors(),
     statusCard(config),
-    h(".agents", Object.keys(AGENTS).map((name) => agentCard(name, config))),
+    h(
+      ".agents",
+      Object.keys(AGENTS).map((name) => agentCard(name, config)),
+    ),
     !readOnly() && saveBar(),
   );
 }
@@ -48,8 +70,13 @@ function configErrors() {
   return callout(
     "bad",
     ok ? "The lanes’ status cannot be read" : "The config has errors, so no lane will run",
-    h("ul", errors.map((error) => h("li", error))),
-    !ok && !readOnly() && h("p", "The form shows what could be read. Saving it keeps a copy of the broken file."),
+    h(
+      "ul",
+      errors.map((error) => h("li", error)),
+    ),
+    !ok &&
+      !readOnly() &&
+      h("p", "The form shows what could be read. Saving it keeps a copy of the broken file."),
   );
 }
 
@@ -75,7 +102,9 @@ function mainState(config) {
 
 function statusCard(config) {
   const { ok, enabled, agents, warnings, config_path: path, config_source: source } = store.status;
-  const active = agents.filter((agent) => ok && enabled && agent.enabled).flatMap((agent) => agent.provider_models.filter((model) => model.enabled));
+  const active = agents
+    .filter((agent) => ok && enabled && agent.enabled)
+    .flatMap((agent) => agent.provider_models.filter((model) => model.enabled));
   const warned = [...new Set(warnings.map((warning) => warning.lane))];
   async function clearAll() {
     for (const lane of warned) await clearLane(lane);
@@ -95,11 +124,21 @@ function statusCard(config) {
     facts("summary", {
       "Active lanes": active.length,
       Warnings: warned.length
-        ? [h("a", { href: link("lanes") }, count(warned.length, "lane")), button("Clear all", clearAll, { "aria-label": "Clear all warnings" })]
+        ? [
+            h("a", { href: link("lanes") }, count(warned.length, "lane")),
+            button("Clear all", clearAll, { "aria-label": "Clear all warnings" }),
+          ]
         : "None",
       Config: [SOURCES[source], h("span.path", path)],
     }),
   );
+}
+
+async function pick(agent, taken) {
+  draft.held = true;
+  const chosen = await pickModel(agent, taken);
+  draft.held = false;
+  return chosen;
 }
 
 function agentCard(name, config) {
@@ -109,7 +148,7 @@ function agentCard(name, config) {
   const free = config.max_provider_models_per_agent - models.length;
   const setModels = (changed) => set("provider_models", changed);
   async function add() {
-    const chosen = await pickModel(name, models);
+    const chosen = await pick(name, models);
     if (chosen) setModels([...models, { ...chosen, effort: "medium", enabled: true }]);
   }
   return h(
@@ -128,7 +167,12 @@ function agentCard(name, config) {
           "button.add-pair",
           { type: "button", key: "add", onclick: action(add), disabled: readOnly() },
           h("strong", icon("plus"), models.length ? "Add a second model" : "Add a model"),
-          h("span", models.length ? "Both review at once, and their findings are merged." : "Up to two review side by side."),
+          h(
+            "span",
+            models.length
+              ? "Both review at once, and their findings are merged."
+              : "Up to two review side by side.",
+          ),
         ),
       idleReason(config, agent),
     ),
@@ -145,18 +189,28 @@ function agentCard(name, config) {
           required: true,
           value: agent.timeout_seconds,
           disabled: readOnly(),
-          oninput: action(({ target }) => target.validity.valid && set("timeout_seconds", target.valueAsNumber)),
+          oninput: action(
+            ({ target }) => target.validity.valid && set("timeout_seconds", target.valueAsNumber),
+          ),
         }),
         h("span.unit", "seconds"),
       ),
-      h("label", "Telegram alerts", toggle(null, agent.notify_on_unavailable, (on) => set("notify_on_unavailable", on))),
+      h(
+        "label",
+        "Telegram alerts",
+        toggle(null, agent.notify_on_unavailable, (on) => set("notify_on_unavailable", on)),
+      ),
     ),
   );
 }
 
 function idleReason(config, agent) {
   if (!agent.provider_models.length || (config.enabled && agent.enabled)) return null;
-  return h("p.idle", icon("info"), `These lanes do not run while ${agent.enabled ? "the main switch" : "this agent"} is off.`);
+  return h(
+    "p.idle",
+    icon("info"),
+    `These lanes do not run while ${agent.enabled ? "the main switch" : "this agent"} is off.`,
+  );
 }
 
 function pairRow(agent, models, index, setModels) {
@@ -165,7 +219,7 @@ function pairRow(agent, models, index, setModels) {
   const change = (fields) => setModels(models.with(index, { ...pair, ...fields }));
   const health = healthOf(`${agent}:${pair.provider}:${pair.model}`);
   async function replace() {
-    const chosen = await pickModel(agent, models.toSpliced(index, 1));
+    const chosen = await pick(agent, models.toSpliced(index, 1));
     if (chosen) change(chosen);
   }
   return h(
@@ -178,7 +232,14 @@ function pairRow(agent, models, index, setModels) {
         h("span", `Model ${index + 1}`),
         h(
           "button.choice",
-          { type: "button", onclick: action(replace), disabled: readOnly(), "aria-haspopup": "dialog", "aria-label": `Change ${name}`, title: name },
+          {
+            type: "button",
+            onclick: action(replace),
+            disabled: readOnly(),
+            "aria-haspopup": "dialog",
+            "aria-label": `Change ${name}`,
+            title: name,
+          },
           h("span", h("span.provider", `${pair.provider}/`), pair.model),
           icon("down"),
         ),
@@ -190,17 +251,41 @@ function pairRow(agent, models, index, setModels) {
           "span.select",
           h(
             "select",
-            { value: pair.effort, disabled: readOnly(), onchange: action(({ target }) => change({ effort: target.value })) },
-            [...new Set([...EFFORTS, pair.effort])].map((effort) => h("option", { key: effort, value: effort }, effort)),
+            {
+              value: pair.effort,
+              disabled: readOnly(),
+              onchange: action(({ target }) => change({ effort: target.value })),
+            },
+            [...new Set([...EFFORTS, pair.effort])].map((effort) =>
+              h("option", { key: effort, value: effort }, effort),
+            ),
           ),
           icon("down"),
         ),
       ),
       !readOnly() &&
-        h("button.bare", { type: "button", "aria-label": `Remove ${name}`, title: "Remove", onclick: action(() => setModels(models.toSpliced(index, 1))) }, icon("cross")),
+        h(
+          "button.bare",
+          {
+            type: "button",
+            "aria-label": `Remove ${name}`,
+            title: "Remove",
+            onclick: action(() => setModels(models.toSpliced(index, 1))),
+          },
+          icon("cross"),
+        ),
     ),
     warningNote(health),
-    h(".pair-health", h("label", toggle(`Enable ${name}`, pair.enabled, (enabled) => change({ enabled })), pair.enabled ? "On" : "Off"), pill(laneHealth(health)), laneActions(health)),
+    h(
+      ".pair-health",
+      h(
+        "label",
+        toggle(`Enable ${name}`, pair.enabled, (enabled) => change({ enabled })),
+        pair.enabled ? "On" : "Off",
+      ),
+      pill(laneHealth(health)),
+      laneActions(health),
+    ),
   );
 }
 
@@ -208,19 +293,40 @@ function saveBar() {
   if (draft.conflicted) {
     return h(
       ".save-bar.raised.warn",
-      h("p", { role: "alert" }, h("strong", "The file has changed since you began, so your edits are not saved. "), "Keeping them puts them on top of the new version, for you to check and save."),
-      h(".actions", button("Discard my edits", () => draft.discard(), { key: "discard" }), button("Keep my edits", () => draft.carryOver(), { key: "save", class: "primary" })),
+      h(
+        "p",
+        { role: "alert" },
+        h("strong", "The file has changed since you began, so your edits are not saved. "),
+        "Keeping them puts them on top of the new version, for you to check and save.",
+      ),
+      h(
+        ".actions",
+        button("Discard my edits", () => draft.discard(), { key: "discard" }),
+        button("Keep my edits", () => draft.carryOver(), { key: "save", class: "primary" }),
+      ),
     );
   }
   const savable = draft.dirty || !store.status.ok;
   return h(
     ".save-bar",
     { class: savable && (draft.error ? "raised bad" : "raised") },
-    h("p", { role: "status" }, draft.error ? sentence(draft.error.message) : draft.dirty ? "You have unsaved changes." : "No unsaved changes."),
+    h(
+      "p",
+      { role: "status" },
+      draft.error
+        ? sentence(draft.error.message)
+        : draft.dirty
+          ? "You have unsaved changes."
+          : "No unsaved changes.",
+    ),
     h(
       ".actions",
       draft.dirty && button("Discard", () => draft.discard(), { key: "discard" }),
-      h("button.button.primary", { key: "save", type: "submit", "aria-disabled": !savable || draft.saving || null }, "Save"),
+      h(
+        "button.button.primary",
+        { key: "save", type: "submit", "aria-disabled": !savable || draft.saving || null },
+        "Save",
+      ),
     ),
   );
 }

@@ -128,7 +128,9 @@ export async function stayCurrent() {
   while (store.connection !== "expired") {
     // A browser allows six connections to a host, so a hidden tab gives its stream up.
     while (document.hidden) {
-      await new Promise((shown) => document.addEventListener("visibilitychange", shown, { once: true }));
+      await new Promise((shown) =>
+        document.addEventListener("visibilitychange", shown, { once: true }),
+      );
     }
     const stream = new AbortController();
     const { signal } = stream;
@@ -149,7 +151,10 @@ export function fetched(load) {
     if (slot.key !== JSON.stringify(key)) {
       const started = (slot = { key: JSON.stringify(key) });
       load(...key)
-        .then((value) => (started.value = value), (error) => (started.error = error))
+        .then(
+          (value) => (started.value = value),
+          (error) => (started.error = error),
+        )
         .then(redraw);
     }
     return slot;

@@ -7,7 +7,7 @@ import { laneOutcome } from "./outcomes.js";
 import { link } from "./screen.js";
 import { now } from "./store.js";
 
-const STEP_SECONDS = [0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600];
+const STEP_SECONDS = [0.02, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600];
 const MOST_STEPS = 5;
 
 export function timeline(run) {
@@ -29,7 +29,15 @@ export function timeline(run) {
     return h(
       "li",
       { key: lane.key, class: outcome.tone },
-      h(".who", h("a", { href: link("runs", run.run_id, "logs", lane.key), title: lane.lane_id }, laneName(lane)), h("small", about(lane))),
+      h(
+        ".who",
+        h(
+          "a",
+          { href: link("runs", run.run_id, "logs", lane.key), title: lane.lane_id },
+          laneName(lane),
+        ),
+        h("small", about(lane)),
+      ),
       h(
         ".track",
         { vars: { from: share(began ?? ended), to: share(ended) } },
@@ -48,13 +56,22 @@ export function timeline(run) {
     h(
       "header",
       h("h2", "Timeline"),
-      h(".axis", { "aria-hidden": true }, Array.from({ length: steps + 1 }, (_, n) => h("span", h("span", duration(n * step))))),
+      h(
+        ".axis",
+        { "aria-hidden": true },
+        Array.from({ length: steps + 1 }, (_, n) => h("span", h("span", duration(n * step)))),
+      ),
     ),
     h(
       "ol",
       run.primary && primaryRow(run),
       allLanes(run).map(laneRow),
-      awaitsMerge && plainRow("Adjudicator", "merges the findings", { tone: "quiet", icon: "clock", label: "After the lanes" }),
+      awaitsMerge &&
+        plainRow("Adjudicator", "merges the findings", {
+          tone: "quiet",
+          icon: "clock",
+          label: "After the lanes",
+        }),
     ),
   );
 }
@@ -66,11 +83,19 @@ function about(lane) {
 }
 
 function primaryRow({ primary, state }) {
-  const awaited = { tone: "quiet", icon: "clock", label: state === "finished" ? "Not handed in" : "Awaited" };
+  const awaited = {
+    tone: "quiet",
+    icon: "clock",
+    label: state === "finished" ? "Not handed in" : "Awaited",
+  };
   const outcome = primary.verdict
     ? laneOutcome({ status: "success", verdict: primary.verdict })
     : { tone: "quiet", icon: "dash", label: words(primary.state) };
-  return plainRow("Primary review", "run by the pipeline", primary.state === "awaited" ? awaited : outcome);
+  return plainRow(
+    "Primary review",
+    "run by the pipeline",
+    primary.state === "awaited" ? awaited : outcome,
+  );
 }
 
 function plainRow(name, note, outcome) {
