@@ -77,6 +77,11 @@ class ReviewService:
         if run.state == "finished":
             return run
         workspace = await self._open_workspace(run)
+        if run.primary and run.primary.state == "ready":
+            run.primary = await read_primary(workspace, run.primary)
+            run = self._triaged(run, order)
+            if run.state == "finished":
+                return run
         material = await gather(run, order, workspace, self._places, self._settings.current())
         run.subject = material.subject
         if material.skip:
@@ -94,7 +99,12 @@ class ReviewService:
         ):
             return run
         if self._takes_a_primary(run):
-            primary = await read_primary(await self._open_workspace(run), primary)
+            try:
+                primary = await read_primary(await self._open_workspace(run), primary)
+            except PidexdError as error:
+                # The run meets the same fault and is blocked, rather than left waiting.
+                if error.code != "sandbox-unavailable":
+                    raise
         # Asked again, since reading the artifact gave the run time to move on.
         run = self._engine.get(run_id)
         if not self._takes_a_primary(run):
@@ -220,8 +230,7 @@ class ReviewService:
     def _triaged(self, run: Run, order: ReviewOrder) -> Run:
         """With its lanes, or finished at once if it gets none."""
         self._settings.current()
-        if self._settings.error:
-            run.config_errors.append(self._settings.error)
+        run.config_errors = [self._settings.error] if self._settings.error else []
         config = load_lane_config(self._places)
         skip = triage(run, order.request, config, self._health.cooldown)
         if not skip and run.primary and run.primary.rejected:

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import statistics
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -68,17 +69,20 @@ class Bench:
 
 
 def _grow(project, files):
+    """Through fast-import, which leaves one pack, as a clone does."""
     chance = random.Random(files)
-    project.write(".gitignore", "agents.output/\n")
+    with subprocess.Popen(
+        ["git", "fast-import", "--quiet"], cwd=project.path, stdin=subprocess.PIPE, text=True
+    ) as git:
+        git.stdin.write("commit refs/heads/main\ncommitter Test <> 0 +0000\ndata 0\n")
+        git.stdin.write("M 644 inline .gitignore\ndata <<END\nagents.output/\nEND\n")
+        for index in range(files):
+            folder = index // _FILES_IN_A_FOLDER
+            path = f"src/{folder // 40}/{folder % 40}/{index}.txt"
+            content = chance.randbytes(_FILE_BYTES[files] // 2).hex()
+            git.stdin.write(f"M 644 inline {path}\ndata {len(content)}\n{content}\n")
+    project.git("reset", "--quiet", "--hard")
     project.write("agents.output/plan.md", "# Plan\n")
-    for index in range(files):
-        folder = index // _FILES_IN_A_FOLDER
-        content = chance.randbytes(_FILE_BYTES[files] // 2).hex()
-        project.write(f"src/{folder // 40}/{folder % 40}/{index}.txt", content)
-    project.git("config", "gc.auto", "0")
-    # One pack, as in a clone, rather than a loose object for each file.
-    project.git("-c", "core.bigFileThreshold=1", "-c", "core.compression=1", "add", "--all")
-    project.git("commit", "--quiet", "--message", "Grow")
     # Files as new as the index would be read again by every `git status`.
     time.sleep(1.1)
     project.git("status")
