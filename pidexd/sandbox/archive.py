@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import anyio.to_thread
 
@@ -73,7 +74,11 @@ async def sync_archive(
         batch = _next_batch(selection, waiting)
         if not batch:
             break
-        contents = await workspace.read(batch, MAX_FILE_BYTES + 1, "without_links")
+        # Hashing many files takes one process in the container, and reading them one each.
+        digests = await workspace.digests(batch)
+        contents = await anyio.to_thread.run_sync(_unchanged, folder, digests)
+        changed = [path for path in batch if path not in contents]
+        contents |= await workspace.read(changed, MAX_FILE_BYTES + 1, "without_links")
         await anyio.to_thread.run_sync(_take, selection, batch, contents, strays)
     selection.left_out |= {
         path: selection.lacks_room(1, size) or "archive-full" for path, size in waiting.items()
@@ -87,6 +92,7 @@ async def _list(workspace: ContainerWorkspace, most: int) -> dict[str, Entry]:
     names = [word for name in exclusions.EXCLUDED_FOLDERS for word in ("-o", "-iname", name)]
     # An excluded folder is listed, and what it holds is not.
     closed = ("(", "(", *names[1:], ")", "-prune", "-o", "-name", "*", ")")
+    # `find` does not count the top folder, so this lists the first level that is too deep.
     depth = ("-maxdepth", str(exclusions.MAX_DEPTH))
     listing = await workspace.listing("list", *ARCHIVED_FOLDERS, *depth, *closed, most=most)
     return await anyio.to_thread.run_sync(manifest.entries, listing)
@@ -113,6 +119,19 @@ def _next_batch(selection: Selection, waiting: dict[str, int]) -> list[str]:
     return batch
 
 
+def _archived_copy(folder: Path, path: str) -> bytes | None:
+    return read_inside(os.path.realpath(folder), path, MAX_FILE_BYTES + 1)
+
+
+def _unchanged(folder: Path, digests: Mapping[str, str]) -> dict[str, bytes]:
+    return {
+        path: data
+        for path, digest in digests.items()
+        if (data := _archived_copy(folder, path)) is not None
+        and hashlib.sha256(data).hexdigest() == digest
+    }
+
+
 def _take(
     selection: Selection, batch: list[str], contents: Mapping[str, bytes], strays: Strays
 ) -> None:
@@ -125,17 +144,17 @@ def _take(
 def _store(selection: Selection, folder: Path, strays: Strays) -> None:
     # What a lane overwrote or deleted stays in the archive as it was.
     overwritten = strays.written.keys() & selection.left_out.keys()
-    for path in sorted(overwritten | strays.deleted):
-        earlier = read_inside(str(folder.resolve()), path, MAX_FILE_BYTES + 1)
-        if earlier is not None and not _clashes(path, selection.files):
+    folders = {parent for path in selection.files for parent in _parents(path)}
+    for path in sorted((overwritten | strays.deleted) - folders):
+        earlier = _archived_copy(folder, path) if exclusions.is_safe_name(path) else None
+        if earlier is not None and selection.files.keys().isdisjoint(_parents(path)):
             selection.offer(path, earlier, strays)
     files = {**selection.files, REPORT: json.dumps(_report(selection), indent=2).encode() + b"\n"}
     replace_folder(folder, files, owned=(*ARCHIVED_FOLDERS, REPORT))
 
 
-def _clashes(path: str, files: Collection[str]) -> bool:
-    """Whether it would be both a file and a folder."""
-    return any(other.startswith(f"{path}/") or path.startswith(f"{other}/") for other in files)
+def _parents(path: str) -> list[str]:
+    return list(map(str, PurePosixPath(path).parents))
 
 
 def _report(selection: Selection) -> dict[str, object]:

@@ -44,11 +44,16 @@ def is_archived_path(path: str) -> bool:
     return path.partition("/")[0] in ARCHIVED_FOLDERS
 
 
+def is_safe_name(path: str) -> bool:
+    """A listing is only the container's word."""
+    is_plain = path == display_path(path) and "\\" not in path
+    return is_plain and is_archived_path(path) and {"", ".", ".."}.isdisjoint(path.split("/"))
+
+
 def excluded_entry(path: str, entry: Entry) -> str | None:
-    """From its name and metadata. The listing is the container's word, so the path is checked."""
+    """From its name and metadata."""
     parts = path.lower().split("/")
-    is_plain = path == display_path(path) and "\\" not in path and not {"", ".", ".."} & {*parts}
-    if not is_plain or not is_archived_path(path) or (entry.is_file and len(parts) == 1):
+    if not is_safe_name(path) or (entry.is_file and len(parts) == 1):
         return "unsafe-name"
     if any(part in EXCLUDED_FOLDERS for part in parts):
         return "excluded-folder"

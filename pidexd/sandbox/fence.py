@@ -17,6 +17,7 @@ import anyio
 import anyio.to_thread
 
 from pidexd.core.clock import parse_timestamp
+from pidexd.fence import policy
 from pidexd.fence.policy import Change, GitFacts, Rules, is_cache, is_protected, judge
 from pidexd.records.job import LaneJob
 from pidexd.records.run import FenceReport
@@ -32,11 +33,8 @@ NAME = "container"
 _MOST_HASHED_FILES = 5000
 _MOST_HASHED_BYTES = 32 * 1024 * 1024
 _LIST_INDEX = ("ls-files", "-z", "--stage", "-v")
-_INDEX = ".git/index"
+_SUBMODULE = re.compile(r" 160000 \w+ \d\t([^\0]*)")
 _INDEX_ROW = re.compile(r"(\w) \d+ (\w+) \d\t([^\0]*)\0")
-_DIGEST_ROW = re.compile(r"^([0-9a-f]{64})  \./(.*)$", re.MULTILINE)
-# `sha256sum` prints such names differently from one maker to the next.
-_AWKWARD = re.compile(r"[\\\n\r]")
 _FRACTION_OF_A_SECOND = re.compile(rb":\d\d\.0*[1-9]\d* [+-]\d{4} ")
 
 
@@ -82,7 +80,7 @@ class ContainerFence:
         listing = await self._workspace.listing("list", ".", most=job.max_manifest_files)
         index, dirty = await self._ask_index()
         chosen = await anyio.to_thread.run_sync(_worth_hashing, listing, index, dirty, caches)
-        digests = dict.fromkeys(dirty, "") | await self._hash(chosen)
+        digests = dict.fromkeys(dirty, "") | await self._workspace.digests(chosen)
         if not _FRACTION_OF_A_SECOND.search(listing):
             # With times in whole seconds, a write could hide in the second of the one before.
             await anyio.sleep(1)
@@ -116,34 +114,41 @@ class ContainerFence:
         judgement = await anyio.to_thread.run_sync(
             judge, changes, baseline.rules, GitFacts(tracked=indexed)
         )
-        index_touched = any(item.path == _INDEX for item in found)
-        if index_touched and not judgement.violations and await self._staging_changed(baseline):
-            judgement.violations.append(Change(_INDEX, "modified"))
+        indexes = [
+            c for c in changes if c.path.endswith("/index") and policy.is_git_housekeeping(c)
+        ]
+        if indexes and not judgement.violations and await self._staging_changed(baseline):
+            judgement.violations += indexes
         rewritten = {change.path for change in changes if change.kind != "mode-changed"}
         return Aftermath(judgement.report(NAME), [i for i in found if i.path in rewritten])
 
     async def _ask_index(self) -> tuple[bytes | None, list[str]]:
         """The index, and the files that may differ from it."""
         try:
-            index = await self._git.run(*_LIST_INDEX)
+            index, submodules = await self._list_index()
         except NotARepositoryError:
             return None, []
         dirty = await self._git.run(
             "diff-files", "-z", "--name-only", "--relative", "--ignore-submodules", reads_files=True
         )
-        return index.stdout, split_names(dirty.stdout)
+        unasked = [path for path in _read_index(index) if path.startswith(submodules)]
+        return index, split_names(dirty.stdout) + unasked
+
+    async def _list_index(self) -> tuple[bytes, tuple[str, ...]]:
+        """With the files of submodules in it. Also gives their folders."""
+        listing = (await self._git.run(*_LIST_INDEX)).stdout
+        submodules = tuple(f"{path}/" for path in _SUBMODULE.findall(os.fsdecode(listing)))
+        if submodules:
+            # Git before 2.36 refuses this.
+            whole = await self._git.run(*_LIST_INDEX, "--recurse-submodules", accept=(0, 128))
+            listing = whole.stdout or listing
+        return listing, submodules
 
     async def _staging_changed(self, baseline: Baseline) -> bool:
         """A refresh rewrites the index too, but leaves what it lists alone."""
         if baseline.index_listing is None:
             return False
-        return (await self._git.run(*_LIST_INDEX)).stdout != baseline.index_listing
-
-    async def _hash(self, paths: Sequence[str]) -> dict[str, str]:
-        if not paths:
-            return {}
-        done = await self._container.ask("digests", *paths, limit=_MOST_HASHED_BYTES)
-        return {path: digest for digest, path in _DIGEST_ROW.findall(os.fsdecode(done.stdout))}
+        return (await self._list_index())[0] != baseline.index_listing
 
     async def _intact(self, found: Sequence[Difference], known: Mapping[str, str]) -> set[str]:
         """The files that were touched, but hold what they held."""
@@ -185,7 +190,8 @@ def _worth_hashing(
     listing: bytes, index: bytes | None, dirty: Collection[str], caches: tuple[str, ...]
 ) -> list[str]:
     """Artifacts first, then nearest the root: those are what a tool is likely to rewrite."""
-    clean = {path for path, blob_id in _read_index(index).items() if blob_id}.difference(dirty)
+    tracked = _read_index(index)
+    clean = {path for path, blob_id in tracked.items() if blob_id}.difference(dirty)
     files = {
         path: entry.size
         for path, entry in manifest.entries(listing).items()
@@ -193,7 +199,7 @@ def _worth_hashing(
     }
     chosen, room = [], _MOST_HASHED_BYTES
     for path in sorted(files, key=lambda path: (not is_protected(path), path.count("/"))):
-        if files[path] <= room and not _AWKWARD.search(path) and not is_cache(path, caches):
+        if files[path] <= room and (path in tracked or not is_cache(path, caches)):
             chosen.append(path)
             room -= files[path]
         if len(chosen) == _MOST_HASHED_FILES:
@@ -203,16 +209,18 @@ def _worth_hashing(
 
 def _holds(data: bytes, digest: str) -> bool:
     """`digest` is a SHA-256 of the content, or the id that git gave it."""
-    blob = b"blob %d\0%s" % (len(data), data)
-    hashes = (hashlib.sha1(blob), hashlib.sha256(data), hashlib.sha256(blob))
-    return any(found.hexdigest() == digest for found in hashes)
+    algorithm = "sha256" if len(digest) == 64 else "sha1"
+    # Git may store with LF what it checks out with CRLF.
+    blobs = [b"blob %d\0%s" % (len(form), form) for form in {data, data.replace(b"\r\n", b"\n")}]
+    return any(hashlib.new(algorithm, form).hexdigest() == digest for form in (data, *blobs))
 
 
 def _as_change(item: Difference, is_intact: bool) -> Change | None:
     old, new = item.old, item.new
     if old is None or new is None:
         entry = old or new
-        return Change(item.path, "deleted" if old else "created", entry.size if entry else None)
+        stamp = (entry.size, entry.modified) if entry else None
+        return Change(item.path, "deleted" if old else "created", stamp)
     if not (is_intact or old.is_folder):
         return Change(item.path, "modified")
     return Change(item.path, "mode-changed") if old.mode != new.mode else None

@@ -10,13 +10,14 @@ from typing import NamedTuple
 from pidexd.workspace.base import WorkspaceError
 
 RECORD_END = b"//\n"
-_RECORD = re.compile(r"([0-9a-f]+) (\d+) (\d+) \d+ (\S+ \S+) \S+ (?:\./)?(.+)", re.DOTALL)
+_RECORD = re.compile(r"([0-9a-f]+) (\d+) (\d+) \d+ (-?\d+) (\S+ \S+) \S+ (?:\./)?(.+)", re.DOTALL)
 
 
 class Entry(NamedTuple):
     mode: int
     size: int
     links: int
+    modified: int
     # The inode's change time in UTC, which no program can set. It sorts as text.
     changed_at: str
 
@@ -46,8 +47,8 @@ def _parse(records: Iterable[bytes]) -> dict[str, Entry]:
         fields = _RECORD.fullmatch(os.fsdecode(record))
         if fields is None:
             raise WorkspaceError(f"the container's `stat` printed {record[:80]!r}")
-        mode, size, links, changed_at, path = fields.groups()
-        found[path] = Entry(int(mode, 16), int(size), int(links), changed_at)
+        mode, size, links, modified, changed_at, path = fields.groups()
+        found[path] = Entry(int(mode, 16), int(size), int(links), int(modified), changed_at)
     return found
 
 

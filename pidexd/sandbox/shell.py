@@ -137,15 +137,20 @@ class _Session:
                 await self._read_stderr()
                 await anyio.sleep_forever()
         finally:
-            with anyio.CancelScope(shield=True):
-                with anyio.move_on_after(_EXIT_SECONDS):
-                    await send_input(self.process, b"")
-                    await self._read_stderr()
-                    await self.process.wait()
-                with contextlib.suppress(ProcessLookupError):
-                    self.process.kill()
-                await self.process.aclose()
+            await self._leave()
+
+    async def _leave(self) -> None:
+        try:
+            with anyio.move_on_after(_EXIT_SECONDS):
+                await send_input(self.process, b"")
+                await self._read_stderr()
+                await self.process.wait()
+        finally:
+            # Also reached when the event loop closes, which cancels this task.
             self.gone.set()
+            with contextlib.suppress(ProcessLookupError):
+                self.process.kill()
+            await self.process.aclose()
 
     async def _read_stderr(self) -> None:
         assert self.process.stderr

@@ -160,8 +160,8 @@ class SandboxSite:
     ) -> None:
         accepted = outcome.artifact if outcome else None
         # A violator may have moved one of the user's files to the artifact's path.
-        moved_something = any(item.change == "deleted" for item in aftermath.report.violations)
-        withdraws = not accepted and not moved_something
+        moved_something = any(item.new is None for item in aftermath.rewritten)
+        withdraws = not accepted and not (moved_something and aftermath.report.violations)
         if withdraws:
             await self.workspace.withdraw(baseline.artifact)
         settled = baseline.artifact if accepted or withdraws else None

@@ -1,6 +1,8 @@
 """A workspace in a container."""
 
 import errno
+import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
@@ -17,6 +19,9 @@ _LONGEST_LISTING = 512 * 1024 * 1024
 _LONGEST_RECORD = 4200
 _MOST_FILES_SEEN_IN_A_FOLDER = 100_000
 _NOT_FOUND = 127
+_DIGEST_ROW = re.compile(r"^([0-9a-f]{64})  \./(.*)$", re.MULTILINE)
+# `sha256sum` prints such names differently from one maker to the next.
+_AWKWARD = re.compile(r"[\\\n\r]")
 
 
 class ContainerWorkspace:
@@ -84,6 +89,14 @@ class ContainerWorkspace:
         if not paths:
             return []
         return (await self._container.ask("kinds", *paths)).stdout.decode().split()
+
+    async def digests(self, paths: Collection[str]) -> dict[str, str]:
+        """The SHA-256 of most of these regular files."""
+        plain = [path for path in paths if not _AWKWARD.search(path)]
+        if not plain:
+            return {}
+        done = await self._container.ask("digests", *plain, limit=MAX_BYTES_IN_ONE_READ)
+        return {path: digest for digest, path in _DIGEST_ROW.findall(os.fsdecode(done.stdout))}
 
     async def listing(self, *words: str, most: int) -> bytes:
         """The records that a listing function of helpers.sh prints."""

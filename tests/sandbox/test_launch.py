@@ -77,6 +77,16 @@ def test_a_killed_daemon_takes_its_lane_along_and_resumes(pidexd, project, image
     assert [row["archive_sync_status"] for row in pidexd.metric_rows()] == ["complete"] * 3
 
 
+def test_a_lane_that_loses_its_wrapper_is_ended_before_it_is_judged(pidexd, sandbox):
+    pidexd.lanes(a=STRAGGLER + "kill -9 $PPID; exec sleep 907")
+    pidexd.start()
+
+    run = sandbox.review()
+
+    assert (run["lanes"][0]["error"], run["lanes"][0]["exit_code"]) == ("child-pi-failed", 137)
+    assert not {"sleep 901", "sleep 907"} & {*sandbox.processes()}
+
+
 def test_a_violation_before_a_crash_blocks_the_resumed_run(pidexd, sandbox):
     pidexd.lanes(a="echo planted > agents.output/x.md\n" + pidexd.held_until("never"), b=APPROVE)
     pidexd.start()

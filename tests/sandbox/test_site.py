@@ -95,6 +95,10 @@ def test_the_command_works_without_a_daemon(pidexd, project, sandbox):
     assert run["subject"]["inputs"] == ["agents.output/plans/1.md"]
     assert run["merge_artifact"] in sandbox.archived()
 
+    project.primary("REJECTED", "pidex-implementer")
+    dry = pidexd.cli(*words, "--dry-run", "--primary", primary)
+    assert json.loads(dry.stdout)["skipped"] == "primary-failed"
+
     missing = pidexd.cli(*words, "--input", pidexd.config / "pidexd.toml")
     assert (missing.returncode, json.loads(missing.stdout)["error"]) == (
         4,
@@ -128,9 +132,26 @@ def test_a_trigger_row_starts_lanes_only_after_the_primary(pidexd, project, sand
     run = hand_in(run)
     assert (run["gate"], run["route_to"], run["reviewed"]) == ("continue", "pidex-security", True)
 
+    run = awaiting(3)
+    sandbox.stop()
+    assert hand_in(run)["error"] == "sandbox-unavailable"
+
+
+def test_the_documented_row_starts_a_run(pidexd, project, sandbox):
+    page = (Path(__file__).parents[2] / "docs/modes.md").read_text()
+    [row] = [line for line in page.splitlines() if line.startswith('{"event_type"')]
+    project.write("agents.output/code-review/007.md", routing("REJECTED", "pidex-implementer"))
+    pidexd.lanes(a=APPROVE)
+    pidexd.start()
+
+    pidexd.append(f"{row}\n")
+    run = pidexd.wait(pidexd.until_runs(1)[0])
+
+    assert (run["project_run_id"], run["skipped"]) == ("pprun-007", "primary-failed"), run
+
 
 def test_lanes_take_turns_in_a_container_but_not_between_containers(pidexd, tmp_path, sandbox):
-    alone = "mkdir /tmp/busy || exit 1\n{}rmdir /tmp/busy\n" + APPROVE
+    alone = "mkdir /tmp/busy || exit 1\n{}rm -r /tmp/busy\n" + APPROVE
     pidexd.lanes(a=alone.format(pidexd.held_until("go")), b=alone.format(""))
     pidexd.start()
 

@@ -78,7 +78,7 @@ kinds() {
 # list FIND_ARGUMENT...: no path holds two slashes, so they end a record.
 list() {
   {
-    faults=$({ find "$@" -exec stat -c '%f %s %h %i %z %n//' {} + || echo "status $?" >&2; } \
+    faults=$({ find "$@" -exec stat -c '%f %s %h %i %Y %z %n//' {} + || echo "status $?" >&2; } \
       2>&1 >&3)
   } 3>&1
   # A folder that is closed to the container's user, or a file that has just gone, is no fault.
