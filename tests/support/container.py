@@ -25,6 +25,7 @@ import pytest
 
 from tests.support.container_images import NODE_UID, write_image
 from tests.support.needs import need_program, unavailable
+from tests.support.waiting import until
 
 # As PIDEX starts a sandbox. Process 1 is `sleep`, which reaps nothing.
 _OPTIONS = (
@@ -64,8 +65,17 @@ class Podman:
             self._images[kind] = name
         return self._images[kind]
 
+    def _is_in_use(self):
+        for path in Path("/proc").glob("[0-9]*/cmdline"):
+            with contextlib.suppress(OSError):
+                if f"{self.folder}/root".encode() in path.read_bytes():
+                    return True
+        return False
+
     def _close(self):
         self("rm", "--all", "--force", check=False)
+        # A late clean-up of podman's own would make the store again.
+        until(lambda: not self._is_in_use(), "podman's processes to end")
         as_owner = [*self.argv, "unshare"] if os.getuid() else []
         subprocess.run([*as_owner, "umount", f"{self.folder}/root/overlay"], capture_output=True)
         subprocess.run([*as_owner, "rm", "-rf", f"{self.folder}/root"], capture_output=True)
