@@ -11,19 +11,18 @@ from pydantic.json_schema import JsonSchemaMode, models_json_schema
 from pidexd import __version__
 from pidexd.api.table import ErrorAnswer, Route
 
-Schemas = dict[tuple[type[BaseModel], JsonSchemaMode], dict[str, Any]]
+# Each model's schema, by the model and its JsonSchemaMode.
+Schemas = dict[Any, dict[str, Any]]
 
 
 def openapi_document(routes: Sequence[Route]) -> dict[str, Any]:
-    bodies = [route.body for route in routes if route.body]
-    answers = [ErrorAnswer, *(route.answer for route in routes if isinstance(route.answer, type))]
-    schemas, shared = models_json_schema(
-        [
-            *((model, "validation") for model in bodies),
-            *((model, "serialization") for model in answers),
-        ],
-        ref_template="#/components/schemas/{model}",
-    )
+    models: list[tuple[type[BaseModel], JsonSchemaMode]] = [(ErrorAnswer, "serialization")]
+    for route in routes:
+        if route.body:
+            models.append((route.body, "validation"))
+        if isinstance(route.answer, type):
+            models.append((route.answer, "serialization"))
+    schemas, shared = models_json_schema(models, ref_template="#/components/schemas/{model}")
     paths: dict[str, dict[str, Any]] = {}
     for route in routes:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
@@ -51,7 +50,7 @@ def _operation(route: Route, schemas: Schemas) -> dict[str, Any]:
     if route.method == "POST" and any(item["name"] == "wait" for item in parameters):
         responses["202"] = {"description": "Stored, and not waited for.", "content": content}
     error = _json(schemas[ErrorAnswer, "serialization"])
-    operation = {
+    operation: dict[str, Any] = {
         "operationId": route.handler.__name__,
         "description": inspect.getdoc(route.handler),
         "parameters": parameters,

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import anyio.to_thread
-from markdown_it import MarkdownIt
 
 from pidexd.core.redact import redact_all
 from pidexd.core.text import decode
@@ -100,6 +99,9 @@ def _sections(text: str) -> dict[str, str]:
 
 def _headings(text: str) -> list[tuple[str, int, int, int]]:
     """Each one's words, its level, its first line and the line after it."""
+    # Here, so that a daemon that runs no batch does not pay for it at start-up.
+    from markdown_it import MarkdownIt
+
     tokens = MarkdownIt().disable("inline").parse(text)
     found = []
     for token, inner in itertools.pairwise(tokens):

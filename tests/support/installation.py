@@ -54,6 +54,7 @@ class Installation:
         self.process = None
         # Put before every command, to run it in a network namespace.
         self.prefix = []
+        self.command = PIDEXD
         self._mark = uuid.uuid4().hex
         self.environment = {
             "PATH": os.environ["PATH"],
@@ -111,11 +112,11 @@ class Installation:
 
     def spawn(self, *words, **options):
         options.setdefault("env", self.environment)
-        return subprocess.Popen([*self.prefix, *PIDEXD, *map(str, words)], **options)
+        return subprocess.Popen([*self.prefix, *self.command, *map(str, words)], **options)
 
     def cli(self, *words, cwd=None, environment=None, stdin=""):
         return subprocess.run(
-            [*self.prefix, *PIDEXD, *map(str, words)],
+            [*self.prefix, *self.command, *map(str, words)],
             cwd=cwd or self.home,
             env={**self.environment, **(environment or {})},
             input=stdin,

@@ -1,0 +1,89 @@
+"""Installed as a user would, outside the checkout, everything that ships still works."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from pidexd import __version__
+from tests.dashboard.port import Port
+from tests.extension.pi_session import PiSession
+from tests.operator.units import as_systemd_reads
+from tests.support.installation import APPROVE, REVIEWER
+from tests.support.needs import need_program, unavailable
+from tests.support.project import Project
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+def uv(*words, **variables):
+    environment = {**os.environ, **variables}
+    done = subprocess.run(["uv", *map(str, words)], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def files_in(package):
+    return {path.relative_to(package) for path in package.rglob("*.*") if path.suffix != ".pyc"}
+
+
+@pytest.fixture
+def published(tmp_path):
+    """A repository with the checkout's present files."""
+    repository = Project.empty(tmp_path / "published")
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(CHECKOUT / name, repository.path)
+    shutil.copytree(CHECKOUT / "pidexd", repository.path / "pidexd")
+    repository.commit()
+    return repository.path
+
+
+@pytest.fixture(params=["wheel 3.11", "wheel 3.13", "git 3.11", "git 3.13"])
+def tool(request, published, pidexd, tmp_path):
+    """The folder that `uv tool install` made. The installation's commands now come from it."""
+    need_program("uv")
+    source, version = request.param.split()
+    found = subprocess.run(["uv", "python", "find", "--system", version], capture_output=True)
+    if found.returncode:
+        unavailable(f"Python {version} is not installed")
+    requirement = f"git+file://{published}"
+    if source == "wheel":
+        uv("build", "--out-dir", tmp_path / "dist", published)
+        [requirement] = (tmp_path / "dist").glob("*.whl")
+    folders = {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
+    uv("tool", "install", "--python", found.stdout.decode().strip(), requirement, **folders)
+    shutil.rmtree(published)
+    pidexd.command = [str(tmp_path / "bin/pidexd")]
+    package = tmp_path / f"tools/pidexd/lib/python{version}/site-packages/pidexd"
+    assert files_in(package) == files_in(CHECKOUT / "pidexd")
+    return tmp_path / "tools/pidexd"
+
+
+def test_the_installed_tool_works(tool, pidexd, project, provider):
+    def run(*words):
+        done = pidexd.cli(*words)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    assert run("--version") == f"pidexd {__version__}\n"
+    assert "Gate: blocked (write-fence-violation)" in run("demo")
+
+    run("install-service")
+    units = as_systemd_reads(*pidexd.home.glob(".config/systemd/user/pidexd.*"), home=pidexd.home)
+    assert any(line.startswith(str(tool)) for line in units["Command Line"])
+
+    pidexd.lanes(a=APPROVE)
+    port = Port(pidexd.start())
+    assert run("dashboard") == f"{port.url}\n"
+    linked = re.findall(r'(?:src|href)="(/[^"]+)"', port.send("GET", f"/?token={port.token}").text)
+    assert {port.send("GET", path).status for path in linked} == {200}
+    assert "Gate: continue" in run("review", project)
+    pidexd.stop()
+
+    provider.serve_pi(pidexd, models=("boss",))
+    run("install-extension")
+    with contextlib.closing(PiSession(pidexd, provider, project.path, (), {})) as pi:
+        assert f"{REVIEWER}:script:a: success" in pi.command("/pdparallel status")[1]
