@@ -3,6 +3,7 @@
 import json
 import shlex
 import signal
+import subprocess
 
 import pytest
 
@@ -134,6 +135,21 @@ def test_the_users_own_words_decide_and_nobody_elses(pidexd, pi_folder, open_pi)
     assert "Keep handoffs small" not in prompt
     gate, _ = gate_after("/pidex")
     assert "None of the user's words were at hand" in gate
+
+
+def test_print_mode_ends_by_itself_and_an_attached_file_is_not_the_users_words(
+    pidexd, provider, project
+):
+    pidexd.lanes(a=APPROVE)
+    notes = project.write("notes.txt", "The table is small.\n")
+    finish = review("finish", primary_artifact=project.primary())
+    provider.script(boss=[review("start"), finish, review("start"), {"text": "Done."}])
+
+    command = [*provider.prefix, *PI, "-p", f"@{notes}", "Add search"]
+    subprocess.run(command, cwd=project.path, env=pidexd.environment, input=b"", timeout=120)
+
+    runs = [(run["task_checked"], run["reviewed"], run["gate"]) for run in stored_runs(pidexd)]
+    assert (runs[0], runs[1][2]) == ((True, True, "continue"), "cancelled")
 
 
 @pytest.mark.parametrize("daemon", [True, False])

@@ -1,12 +1,17 @@
 """Each row acts once, whatever happens to its file."""
 
+import contextlib
 import json
+import math
 import os
 import re
 import shutil
+import sqlite3
 
 import pytest
 
+from pidexd.store.database import Database
+from pidexd.store.event_files import EventFiles
 from tests.support.installation import APPROVE, REVIEWER
 from tests.support.project import Project
 from tests.support.waiting import until
@@ -154,9 +159,8 @@ def test_a_long_row_that_comes_in_pieces_is_logged_once(stream):
 
 
 def test_a_file_of_rubbish_does_not_flood_the_log(stream):
-    replace_with = "rubbish\n" * 1000
     stream.path.parent.mkdir(parents=True)
-    replace(stream.path, replace_with)
+    replace(stream.path, "rubbish\n" * 1000)
 
     [rest] = until(lambda: stream.logged("events.bad-rows"))
     assert (len(stream.logged("events.bad-row")), rest["message"]) == (100, "and 900 more bad rows")
@@ -218,3 +222,28 @@ def test_a_row_waits_while_the_queue_is_full(own_stream, pidexd, project):
     until(lambda: len(stream.logged("events.bad-row")) > 1)
     assert [entry["line"] for entry in stream.logged("events.bad-row")] == [1, 3]
     assert len(stream.logged("events.postponed")) == 1
+
+
+def test_a_row_waits_while_the_database_is_locked(own_stream, pidexd):
+    pidexd.start()
+    with contextlib.closing(sqlite3.connect(pidexd.private / "pidexd.db", timeout=60)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        own_stream.append(own_stream.trigger("a"))
+        [postponed] = until(lambda: own_stream.logged("events.postponed"))
+        assert "locked" in postponed["message"]
+
+    own_stream.until_runs(1)
+    assert own_stream.names() == ["a"]
+
+
+async def test_rows_are_forgotten_only_when_they_are_old_and_their_file_is_gone(tmp_path):
+    (tmp_path / "kept").touch()
+    with contextlib.closing(Database(str(tmp_path / "pidexd.db"))) as database:
+        store = EventFiles(database)
+        for name in ("kept", "gone"):
+            await store.advance(str(tmp_path / name), "[]", {name: 1}, rewound=False)
+
+        await store.prune(before=0)
+        assert (store.times_acted("kept"), store.times_acted("gone")) == (1, 1)
+        await store.prune(before=math.inf)
+        assert (store.times_acted("kept"), store.times_acted("gone")) == (1, 0)

@@ -2,10 +2,12 @@
 
 import contextlib
 import shutil
+import subprocess
 
 import anyio
 
 from pidexd.triggers.doorbell import Doorbell
+from tests.support.needs import need_program, unavailable
 from tests.support.waiting import until
 from tests.triggers.stream import Stream
 
@@ -54,3 +56,19 @@ async def test_the_doorbell_names_what_was_made_written_or_moved_in(tmp_path):
         (tmp_path / "outside").rename(folder / "moved")
 
         assert await doorbell.rung() == {f"{folder}/{n}" for n in ("old", "new folder", "moved")}
+
+
+def test_rows_act_when_inotify_is_used_up(own_stream, pidexd):
+    # The limit belongs to the daemon's own user namespace.
+    limit = 'echo 0 > /proc/sys/user/max_inotify_instances && exec "$@"'
+    pidexd.prefix = ["unshare", "--user", "--map-root-user", "sh", "-c", limit, "sh"]
+    need_program("unshare")
+    if subprocess.run([*pidexd.prefix, "true"], capture_output=True).returncode:
+        unavailable("cannot set a limit in a user namespace")
+    own_stream.append("")
+    pidexd.start()
+
+    own_stream.append(own_stream.trigger("a"))
+
+    assert own_stream.names() == ["a"]
+    assert "events.polling" in [entry["event"] for entry in pidexd.log()]
