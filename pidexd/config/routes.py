@@ -14,7 +14,6 @@ class Route(NamedTuple):
     model: str = ""
     effort: str = "medium"
     timeout_seconds: float = 600.0
-    tools: tuple[str, ...] | None = None
 
 
 def load_route(places: Places, agent: str) -> Route | None:
@@ -27,7 +26,6 @@ def load_route(places: Places, agent: str) -> Route | None:
             entry.text("model", route.model),
             entry.text("effort", route.effort),
             float(entry.number("timeout_seconds", route.timeout_seconds)),
-            _tools(entry, route.tools),
         )
     _raise_faults(places, top)
     if not route.provider and not route.model:
@@ -66,13 +64,3 @@ def _read(places: Places) -> Fields:
 def _raise_faults(places: Places, fields: Fields) -> None:
     if fields.errors:
         raise ConfigError(f"{places.routes_file}: {'; '.join(fields.errors)}")
-
-
-def _tools(entry: Fields, default: tuple[str, ...] | None) -> tuple[str, ...] | None:
-    value = entry.raw.get("tools")
-    names = value.split(",") if isinstance(value, str) else value
-    if isinstance(names, list) and all(isinstance(name, str) for name in names):
-        return tuple(name.strip() for name in names if name.strip())
-    if value is not None:
-        entry.refuse("tools", "must be a list of tool names")
-    return default

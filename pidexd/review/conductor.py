@@ -97,6 +97,9 @@ class _Review:
     async def _conclude(self, route: Route | None) -> Ending:
         run = self._run
         run.reviewed = any(lane.status == "success" for lane in run.lanes)
+        for lane in run.lanes:
+            if lane.error == "routing-invalid":
+                run.warn(f"{lane.lane_id}: its review was not merged; read {lane.artifact}")
         blocked = gate.blocked_by_lanes(run.lanes) or gate.too_few_lanes(run, self._request)
         blocked = blocked or await self._await_primary()
         if not run.reviewed:

@@ -10,7 +10,7 @@ from pidexd.records.run import Lane, Run, SkipReason
 from pidexd.review.skips import asks_for_minimal_run
 from pidexd.runs.jobs import lane_artifact, merge_artifact, unique_keys
 
-BUILT_IN = Route(provider="pidexd", model="built-in", effort="none", timeout_seconds=0, tools=None)
+BUILT_IN = Route(provider="pidexd", model="built-in", effort="none", timeout_seconds=0)
 
 
 def plan_lanes(run: Run, request: ReviewRequest, config: LaneConfig) -> list[Lane]:

@@ -32,8 +32,7 @@ def test_no_file_or_no_entry_is_no_route(places):
         (None, Route("pi", "openai-codex/mini", "medium", 300)),
         ({"model": "z/big", "effort": "high"}, Route("pi", "z/big", "high", 300)),
         ({"provider": "x", "timeout_seconds": 1.5}, Route("x", DEFAULTS["model"], "medium", 1.5)),
-        ({"model": "m", "tools": ["read"]}, Route("pi", "m", "medium", 300, ("read",))),
-        ({"model": "m", "tools": "read, bash"}, Route("pi", "m", "medium", 300, ("read", "bash"))),
+        ({"model": "m", "tools": ["read"]}, Route("pi", "m", "medium", 300)),
     ],
 )
 def test_the_entry_lies_over_the_defaults(places, entry, route):
@@ -54,7 +53,6 @@ def test_only_a_runner_needs_no_model(places):
     ("content", "cause"),
     [
         ('{"agents": {"a": {"timeout_seconds": "soon"}}}', "agents.a.timeout_seconds"),
-        ('{"agents": {"a": {"tools": [1]}}}', "agents.a.tools"),
         ('{"agents": {"a": "pi"}}', "agents.a must be a JSON object"),
         ('{"defaults": {"provider": 5}}', "defaults.provider"),
         ("{\n// mine\n}", "line 2"),

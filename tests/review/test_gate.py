@@ -59,7 +59,8 @@ def test_a_review_that_did_not_happen_is_no_approval(daemon, project):
 )
 def test_a_lanes_routing(daemon, project, script, verdict, recovered, error):
     daemon.lanes(a=script)
-    [lane] = daemon.review(project)["lanes"]
+    run = daemon.review(project)
+    [lane] = run["lanes"]
 
     assert (lane["verdict"], lane["routing_recovered"], lane["error"]) == (
         verdict,
@@ -67,6 +68,8 @@ def test_a_lanes_routing(daemon, project, script, verdict, recovered, error):
         error,
     )
     assert lane["attempts"] == 1
+    pointer = f"{lane['lane_id']}: its review was not merged; read {lane['artifact']}"
+    assert (pointer in run["warnings"]) == (error == "routing-invalid")
 
 
 @pytest.mark.parametrize(
