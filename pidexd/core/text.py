@@ -20,10 +20,10 @@ def sniff_encoding(head: bytes) -> str:
             return encoding
     # UTF-16 without a mark: mostly-ASCII text has a zero in every other byte.
     even, odd = head[0:64:2], head[1:64:2]
-    if len(odd) >= 2 and odd.count(0) * 2 > len(odd) and not even.count(0):
-        return "utf-16-le"
-    if len(odd) >= 2 and even.count(0) * 2 > len(even) and not odd.count(0):
-        return "utf-16-be"
+    for high, low, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
+        # A few characters, such as 一 and 😀, have a zero on the other side.
+        if len(odd) >= 2 and high.count(0) * 2 > len(high) and low.count(0) * 4 < high.count(0):
+            return encoding
     return "utf-8"
 
 
