@@ -141,7 +141,9 @@ class _Reader:
                 worth_retrying=not self._has_worked,
             )
         if self._failure:
-            return Answer(failure=self._failure)
+            # Codex means the variable that holds the provider's key, whatever its name.
+            keyless = self._failure.startswith("Missing environment variable")
+            return Answer(failure=self._failure, warning_type="auth-failed" if keyless else None)
         if exit_code and (refusal := _REFUSED_ARGUMENT.search(stderr)):
             failure = f"this version of codex refuses an argument: {refusal[0].partition(' ')[2]}"
             return Answer(failure=failure, warning_type="tooling-error")

@@ -126,25 +126,20 @@ def test_a_killed_lane_leaves_no_lock(pidexd, project, login, fence):
     pidexd.ok("POST", f"/v1/runs/{run['run_id']}/cancel")
     assert (pidexd.wait(run)["gate"], login.lock.exists()) == ("cancelled", False)
 
+    # On a busy machine Pi may not reach its refresh in a short time.
+    for timeout in (2, 6, 20, 60):
+        pidexd.lanes(models=[("club", "m2")], timeout=timeout)
+        [lane] = pidexd.review(project)["lanes"]
+        assert (lane["warning_type"], login.lock.exists()) == ("timeout", False)
+        if "m2" in login.refreshers():
+            break
+    assert "m2" in login.refreshers()
+
     holding_the_lock()
     pidexd.stop(signal.SIGKILL)
     until(lambda: not pidexd.processes(), "the lane's end")
     assert not login.lock.exists()
     assert json.loads(login.file.read_text()) == {"club": EXPIRED}
-
-
-def test_a_lane_that_times_out_leaves_no_lock(pidexd, project, login, fence):
-    pidexd.set(kill_grace_seconds=0)
-    pidexd.start()
-
-    # On a busy machine Pi may not reach its refresh in a short time.
-    for timeout in (2, 6, 20, 60):
-        pidexd.lanes(models=[("club", "m1")], timeout=timeout)
-        [lane] = pidexd.review(project)["lanes"]
-        assert (lane["warning_type"], login.lock.exists()) == ("timeout", False)
-        if login.refreshers():
-            break
-    assert login.refreshers()
 
 
 def test_someone_elses_lock_is_never_removed(pidexd, project, login, fence, tmp_path):
@@ -230,7 +225,7 @@ def test_a_command_planted_as_a_key_blocks_the_run(pidexd, project, provider):
     assert run["lanes"][0]["fence"]["violations"][0]["path"] == f"{folder}/auth.json"
 
 
-def test_a_login_in_another_folder_behind_a_link_is_kept(pidexd, project, login, fence):
+def test_a_login_in_another_folder_behind_a_link_is_kept(pidexd, project, login):
     dotfiles = pidexd.home / "dotfiles"
     dotfiles.mkdir()
     login.file.symlink_to(login.file.rename(dotfiles / "pi.json"))
@@ -244,7 +239,7 @@ def test_a_login_in_another_folder_behind_a_link_is_kept(pidexd, project, login,
     assert os.listdir(dotfiles) == ["pi.json"]
 
 
-def test_a_key_from_the_environment_needs_no_login(pidexd, project, provider, fence):
+def test_a_key_from_the_environment_needs_no_login(pidexd, project, provider):
     folder = provider.serve_pi(pidexd)
     (folder / "auth.json").unlink()
     models = folder / "models.json"
