@@ -126,7 +126,7 @@ def _write_sarif(run: RunObject, path: str) -> None:
 
 
 def add_test(parser: ArgumentParser) -> None:
-    parser.add_argument("lane", metavar="LANE", help="AGENT:PROVIDER:MODEL")
+    parser.add_argument("lane", metavar="LANE", help="AGENT:PROVIDER:MODEL, or PROVIDER/MODEL")
     parser.add_argument("project", nargs="?", metavar="PROJECT", help="default: an empty folder")
     add_json_flag(parser, "print the run object")
     parser.epilog = examples("test pidex-critic:deepseek:deepseek-v4-pro")

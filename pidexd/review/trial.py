@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pidexd.config.lanes import AGENT_FOR_TRIGGER, load_lane_config, split_lane_id
+from pidexd.config.lanes import AGENT_FOR_TRIGGER, lane_id, load_lane_config, split_lane_id
 from pidexd.config.places import Places
 from pidexd.config.routes import known_agents, load_route
 from pidexd.config.settings import Settings
@@ -35,7 +35,7 @@ class LaneTrials:
     open_site: Callable[[Run], Awaitable[Site]]
 
     async def submit(self, request: LaneTestRequest) -> Run:
-        agent, provider, model = split_lane_id(request.lane)
+        agent, provider, model = split_lane_id(_as_lane_id(request.lane))
         project = existing_project(request.project) if request.project else self._empty_project()
         run = Run(kind="test", project=project, trigger=_TRIGGERS.get(agent, "batch"))
         entry = self._entry(agent, provider, model)
@@ -72,3 +72,11 @@ class LaneTrials:
         folder = f"{self.places.state}/parallel-agents/lane-test"
         os.makedirs(folder, exist_ok=True)
         return os.path.realpath(folder)
+
+
+def _as_lane_id(lane: str) -> str:
+    """PROVIDER/MODEL, as `review --lane` takes it, means the code reviewer's lane."""
+    provider, slash, model = lane.partition("/")
+    if not slash or ":" in provider:
+        return lane
+    return lane_id(AGENT_FOR_TRIGGER["after-implementation"], provider, model)

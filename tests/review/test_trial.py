@@ -17,3 +17,14 @@ def test_a_batch_agent_can_be_tested_and_an_unknown_one_is_refused(daemon):
     status, answer = try_lane(daemon, "spy:script:echo")
     assert status == 400
     assert "one of pidex-code-reviewer, pidex-critic, scout" in answer["error"]["message"]
+
+
+def test_a_lane_may_be_named_as_for_a_review(daemon):
+    daemon.set(**{"runners.any.command": ["echo", "OK"]})
+
+    for name in ("any/vendor/m:free", "pidex-code-reviewer:any:vendor/m:free"):
+        [lane] = try_lane(daemon, name)[1]["lanes"]
+        assert (lane["lane_id"], lane["status"]) == (
+            "pidex-code-reviewer:any:vendor/m:free",
+            "success",
+        )
