@@ -1,5 +1,7 @@
 """The interface that every fence backend gives."""
 
+import contextlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +9,8 @@ from typing import Protocol
 
 import anyio.to_thread
 
-from pidexd.fence.policy import Change, GitFacts, Judgement, Rules, in_question, judge
+from pidexd.core.files import remove_tree
+from pidexd.fence.policy import Change, GitFacts, Judgement, Rules, in_question, is_cache, judge
 from pidexd.records.run import FenceReport
 from pidexd.workspace.base import Workspace
 from pidexd.workspace.git import Git
@@ -90,11 +93,24 @@ async def judge_with_git(
     if not changes:
         return Judgement(), GitFacts()
     # In threads, since a build leaves many thousands of changes.
-    questioned = await anyio.to_thread.run_sync(in_question, changes, rules)
+    questioned, new = await anyio.to_thread.run_sync(_questions, changes, rules)
     git = Git(workspace)
-    new = [change.path for change in questioned if change.may_be_new]
     facts = GitFacts(
         tracked=await git.tracked([change.path for change in questioned]),
-        ignored=await git.ignored(new if rules.discards else ()),
+        ignored=await git.ignored(new),
     )
     return await anyio.to_thread.run_sync(judge, questioned, rules, facts), facts
+
+
+def _questions(changes: Sequence[Change], rules: Rules) -> tuple[list[Change], list[str]]:
+    """The changes to judge, and the paths of which it matters whether they are ignored."""
+    questioned = in_question(changes, rules)
+    new = [change.path for change in questioned if change.may_be_new and rules.discards]
+    return questioned, [p for p in new if rules.targets or not is_cache(p, rules.cache_paths)]
+
+
+def remove_scratch(folder: Path) -> None:
+    # An overlay leaves this with mode 000, which would send every lane down the slow path.
+    with contextlib.suppress(OSError):
+        os.chmod(folder / "work/work", 0o700)
+    remove_tree(folder)

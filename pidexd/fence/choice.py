@@ -7,9 +7,8 @@ from pathlib import Path
 import anyio
 
 from pidexd.core.environment import child_environment
-from pidexd.core.files import remove_tree
 from pidexd.core.text import decode
-from pidexd.fence.base import Cell, Fence
+from pidexd.fence.base import Cell, Fence, remove_scratch
 from pidexd.fence.landlock import LandlockFence
 from pidexd.fence.manifest import ManifestFence
 from pidexd.fence.mounts import HeldMounts
@@ -58,7 +57,7 @@ async def probe(name: str, scratch: Path) -> Fence:
     except OSError as error:
         raise WorkspaceError(f"cannot use {scratch}: {error.strerror}") from None
     finally:
-        remove_tree(folder)
+        remove_scratch(folder)
         mounts.unmount_in_background()
     return fence
 

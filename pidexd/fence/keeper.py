@@ -82,8 +82,11 @@ def _become_lane(options: Options, argv: list[str]) -> None:
     try:
         os.execvp(argv[0], argv)
     except OSError as error:
-        os.write(2, os.fsencode(f"{argv[0]}: {error.strerror}\n"))
-        os._exit(127 if isinstance(error, FileNotFoundError) else 126)
+        # A closed folder on PATH makes a missing program look like a forbidden one.
+        folders = [""] if "/" in argv[0] else os.get_exec_path()
+        found = any(os.path.exists(os.path.join(folder, argv[0])) for folder in folders)
+        os.write(2, os.fsencode(f"{argv[0]}: {error.strerror if found else 'not found'}\n"))
+        os._exit(126 if found else 127)
 
 
 def _confine(options: Options) -> None:

@@ -106,12 +106,13 @@ async def _ask_index(cell: Cell) -> tuple[bytes | None, list[str], list[str], li
         listing, submodules = await index.read_listing(cell.workspace)
     except NotARepositoryError:
         return None, [], [], [""]
-    git = Git(HostWorkspace(cell.workspace))
-    edited = await git.run(
-        "diff-files", "-z", "--name-only", "--relative", "--ignore-submodules", reads_files=True
+    # Half the work of `diff-files`, and in one thread, which leaves a core to the scan.
+    asked = await Git(HostWorkspace(cell.workspace)).run(
+        "ls-files", "-z", "-t", "--modified", "--others", "--directory", reads_files=True
     )
-    dirty = split_names(edited.stdout) + index.unwatched_files(listing)
-    others = split_names((await git.run("ls-files", "-z", "--others", "--directory")).stdout)
+    rows = split_names(asked.stdout)
+    dirty = [row[2:] for row in rows if row[0] != "?"] + index.unwatched_files(listing)
+    others = [row[2:] for row in rows if row[0] == "?"]
     # Where git tracks nothing in the project, it names the project itself.
     return listing, submodules, dirty, ["" if path == "./" else path for path in others]
 

@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from pidexd.core.redact import redact
 from pidexd.core.text import display_path, printable, shorten
 from pidexd.fence.base import Cell
-from pidexd.fence.policy import Change
+from pidexd.fence.policy import Change, is_cache
 from pidexd.workspace.base import WorkspaceError
 from pidexd.workspace.files import read_inside
 from pidexd.workspace.patches import as_text
 
+_CHANGES_KEPT_UNSORTED = 5000
 _PREVIEWED_FILES = 5
 _PREVIEWED_BYTES = 64 * 1024
 _PREVIEW_LENGTH = 8000
@@ -20,9 +21,14 @@ _PREVIEW_LENGTH = 8000
 
 def read_changes(upper: str, cell: Cell) -> list[Change]:
     changes: list[Change] = []
-    for change in _Layers(upper, cell).changes():
-        changes.append(change)
-        if len(changes) > cell.max_manifest_files:
+    rules = cell.rules
+    for seen, change in enumerate(_Layers(upper, cell).changes(), 1):
+        # A new file in a cache matters only if git tracks it although the user had deleted it.
+        # That is not worth the memory that a large build would take.
+        is_bulk = seen > _CHANGES_KEPT_UNSORTED and change.kind == "created" and not rules.targets
+        if not (is_bulk and is_cache(change.path, rules.cache_paths)):
+            changes.append(change)
+        if seen > cell.max_manifest_files:
             raise WorkspaceError(
                 f"the lane changed more than {cell.max_manifest_files:,} files "
                 "(limits.manifest_files)"

@@ -15,9 +15,8 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.environment import child_environment
 from pidexd.core.errors import ConfigError
-from pidexd.core.files import remove_tree
 from pidexd.core.processes import kill_by_environment
-from pidexd.fence.base import Cell, Fence, Login
+from pidexd.fence.base import Cell, Fence, Login, remove_scratch
 from pidexd.fence.choice import BACKENDS, FenceChooser
 from pidexd.fence.hidden import hidden_paths, visible_search_path
 from pidexd.fence.mounts import HeldMounts
@@ -135,7 +134,7 @@ class HostSite:
 
     async def release(self, job: LaneJob) -> None:
         def release(mounts: HeldMounts | None) -> None:
-            remove_tree(self._scratch / job.name)
+            remove_scratch(self._scratch / job.name)
             if mounts:
                 mounts.unmount_in_background()
 

@@ -233,6 +233,21 @@ async def test_a_new_ignored_file_is_a_warning_only_where_it_was_discarded(rig):
     assert (rig.project.path / "test.log").exists() == (rig.backend == "manifest")
 
 
+async def test_caches_stay_only_under_a_manifest(rig):
+    outcome = await rig.run("echo x > target/new && echo written")
+
+    assert outcome.status == "success"
+    assert ("written" in rig.transcript()) == (rig.backend != "landlock")
+    assert (rig.project.path / "target/new").exists() == (rig.backend == "manifest")
+
+
+@under("overlay")
+async def test_a_stray_file_is_found_beyond_a_large_build(rig):
+    outcome = await rig.run("touch $(seq -f %g.pyc 5100); echo x > app/new.py; echo x > app/a.pyc")
+
+    assert violations(outcome) == {("app/new.py", "created")}
+
+
 @under("overlay")
 async def test_a_lane_that_drops_an_ignore_rule_is_judged_by_the_old_one(rig):
     outcome = await rig.run("true > .gitignore; echo x > test.log")
