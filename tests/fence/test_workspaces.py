@@ -1,5 +1,6 @@
 """Workspaces as people have them."""
 
+import fcntl
 import os
 
 import pytest
@@ -140,6 +141,19 @@ async def test_a_workspace_that_holds_the_root_of_pidexd(rig):
     assert ("in-the-" in rig.transcript()) == (rig.backend == "manifest")
     stray = await rig.run("echo x > config/pidexd.toml")
     assert violations(stray) == seen(rig, ("config/pidexd.toml", "created"))
+
+
+@under("manifest")
+async def test_a_manifest_leaves_the_locks_on_pidexd_s_database_alone(rig):
+    """A process loses them when it closes the file, even after only reading it."""
+    rig.places = Places(str(rig.project))
+    rig.project.write(database := "state/parallel-agents/pidexd/pidexd.db", "rows")
+    with (rig.project.path / database).open("r+") as file:
+        fcntl.lockf(file, fcntl.LOCK_EX)
+        lock = f"import fcntl; fcntl.lockf(open({database!r}, 'r+'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+        await rig.run(python(lock))
+
+    assert "BlockingIOError" in rig.transcript()
 
 
 async def test_files_of_another_group_do_not_stand_in_the_artifact_s_way(rig):
