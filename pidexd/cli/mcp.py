@@ -18,7 +18,10 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 def add_mcp(parser: ArgumentParser) -> None:
     parser.epilog = """\
-set-up:
+examples:
+  pidexd mcp --root ~/pidex
+
+set-up, in the client of your choice:
   claude mcp add pidexd -- pidexd mcp
   codex mcp add pidexd --env XDG_RUNTIME_DIR="$XDG_RUNTIME_DIR" -- pidexd mcp
   opencode mcp add pidexd -- pidexd mcp

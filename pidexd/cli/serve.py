@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from pidexd.cli.parser import examples
 from pidexd.config.places import Places
+from pidexd.core.startup import lasting_imports
 
 
 def add_serve(parser: ArgumentParser) -> None:
@@ -11,7 +12,8 @@ def add_serve(parser: ArgumentParser) -> None:
 
 
 def run_serve(args: Namespace, places: Places) -> int:
-    from pidexd.daemon.serve import serve
+    with lasting_imports():
+        from pidexd.daemon.serve import serve
 
     serve(places)
     return 0

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pidexd.cli.client import Client, NoDaemonError
 from pidexd.config.places import Places
+from pidexd.core.startup import lasting_imports
 
 
 @contextlib.contextmanager
@@ -17,7 +18,8 @@ def connect(places: Places) -> Iterator[Client]:
     else:
         yield client
         return
-    from pidexd.daemon.embedded import embedded_services
+    with lasting_imports():
+        from pidexd.daemon.embedded import embedded_services
 
     with embedded_services(places) as path:
         yield Client(path, is_daemon=False)

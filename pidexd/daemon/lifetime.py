@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 from collections.abc import AsyncIterator
+from typing import Any
 
 import anyio
 from aiohttp import web
@@ -28,6 +29,7 @@ async def running_services(
     # Keeps the user's other processes, lanes above all, out of this one's environment and memory.
     kernel.prctl(kernel.DUMPABLE, 0)
     _watch_children_without_threads()
+    asyncio.get_running_loop().set_exception_handler(_report_unless_unread_input)
     with contextlib.closing(Database(places.database)) as database:
         configure_logging(places.log_file, settings.current().log_level, to_stderr=owner is None)
         async with anyio.create_task_group() as runs:
@@ -59,3 +61,9 @@ def _watch_children_without_threads() -> None:
             watcher = asyncio.PidfdChildWatcher()
             watcher.attach_loop(asyncio.get_running_loop())
             asyncio.set_child_watcher(watcher)
+
+
+def _report_unless_unread_input(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A program need not read its input, but Python 3.11 reports that as a lost exception."""
+    if not ("future" in context and isinstance(context.get("exception"), BrokenPipeError)):
+        loop.default_exception_handler(context)

@@ -1,7 +1,6 @@
 """The daemon from start to stop."""
 
 import contextlib
-import gc
 import resource
 import signal
 import socket
@@ -64,8 +63,6 @@ async def _serve(places: Places, settings: SettingsFile, listener: socket.socket
             side.start_soon(services.alerts.deliver_forever, name="alerts")
             side.start_soon(prune_forever, services, name="retention")
             await _report_set_up(services)
-            # What start-up built is there to stay, so collections need not walk it.
-            gc.freeze()
             log.info("daemon.ready", version=__version__, socket=places.socket, state=places.state)
             systemd.notify("READY=1")
 

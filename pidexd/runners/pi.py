@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -94,6 +95,14 @@ def _copy_settings(real: Path, private: Path) -> None:
     private.write_text(json.dumps(settings))
 
 
+def _compile_cache() -> dict[str, str]:
+    """Node keeps Pi's compiled code under TMPDIR. In a lane's new one, Pi would start cold."""
+    usual = os.path.join(tempfile.gettempdir(), "node-compile-cache")
+    folder = os.environ.get("NODE_COMPILE_CACHE") or usual
+    is_ours = os.path.isdir(folder) and os.stat(folder).st_uid == os.getuid()
+    return {"NODE_COMPILE_CACHE": folder} if is_ours else {}
+
+
 def _tool_flags(tools: Sequence[str]) -> list[str]:
     known, others = read_tools(tools)
     # A plain name may be an extension's tool. To Pi, `+name`, `-name` and `*` mean more tools.
@@ -134,7 +143,7 @@ class PiRunner:
         # With no login to share, the lane's Pi makes an empty one in its own folder.
         watched = _DECIDES_WHAT_RUNS if login else (*_DECIDES_WHAT_RUNS, "auth.json")
         return Home(
-            environment={"PI_CODING_AGENT_DIR": str(folder)},
+            environment={"PI_CODING_AGENT_DIR": str(folder), **_compile_cache()},
             login=login,
             program_files=tuple(str(real / name) for name in watched),
         )

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from pidexd.runners.pi import PiRunner
 from tests.support.installation import REVIEWER
 from tests.support.project import BUGGY_LINE, BUGGY_QUERY, FINDING, routing
 from tests.support.provider import API_KEY, bash, pi_review
@@ -168,3 +169,14 @@ def test_a_300_kb_prompt_reaches_the_model_whole(pidexd, project, provider, pi_f
 
     assert len(plan) > 300_000 and run["reviewed"]
     assert json.dumps(plan)[1:-1] in json.dumps(provider.requests()[0]["body"]["messages"])
+
+
+def test_a_lane_starts_from_the_users_compile_cache_if_there_is_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("PI_CODING_AGENT_DIR", str(tmp_path / "pi"))
+    monkeypatch.delenv("NODE_COMPILE_CACHE", raising=False)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert "NODE_COMPILE_CACHE" not in PiRunner().make_home(tmp_path / "cold").environment
+
+    (tmp_path / "node-compile-cache").mkdir()
+    environment = PiRunner().make_home(tmp_path / "warm").environment
+    assert environment["NODE_COMPILE_CACHE"] == str(tmp_path / "node-compile-cache")
