@@ -21,6 +21,7 @@ Manifest = dict[str, bytes]
 _PACKING = 2
 _UNREADABLE = "\0unreadable"
 _Row = tuple[int, int, int, int, int]
+_Stamp = tuple[int, int] | None
 _row = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 
 
@@ -50,7 +51,7 @@ def watched_roots(cell: Cell) -> dict[str, str]:
     return roots
 
 
-def scan(cell: Cell) -> Iterator[tuple[str, bytes]]:
+def scan(cell: Cell, earlier: Mapping[str, bytes] | None = None) -> Iterator[tuple[str, bytes]]:
     files = 0
     unwatched: dict[str, set[str]] = {}
     for folder, name in map(os.path.split, cell.unwatched):
@@ -58,7 +59,8 @@ def scan(cell: Cell) -> Iterator[tuple[str, bytes]]:
     pending = list(watched_roots(cell).items())
     while pending:
         prefix, folder = pending.pop()
-        names, rows = _list(folder, unwatched.get(folder))
+        known = earlier.get(prefix) if earlier and prefix else None
+        stamp, names, rows = _list(folder, unwatched.get(folder), known)
         inner = [n for n, row in zip(names, rows, strict=True) if row[0] & 0o170000 == 0o040000]
         pending += [(f"{prefix}{name}/", f"{folder}/{name}") for name in inner]
         files += len(names)
@@ -69,23 +71,40 @@ def scan(cell: Cell) -> Iterator[tuple[str, bytes]]:
             )
         if not prefix:
             names, rows = [*names, "."], [*rows, _row(os.lstat(folder))]
-        yield prefix, marshal.dumps(("/".join(names), rows), _PACKING)
+        yield (
+            prefix,
+            marshal.dumps((stamp, "/".join(names), marshal.dumps(rows, _PACKING)), _PACKING),
+        )
 
 
-def _list(folder: str, unwatched: set[str] | None) -> tuple[list[str], list[_Row]]:
+def _list(
+    folder: str, unwatched: set[str] | None, earlier: bytes | None
+) -> tuple[_Stamp, list[str], list[_Row]]:
     try:
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
-            names = os.listdir(descriptor)
+            stamp = _stamp(os.fstat(descriptor))
+            old_stamp, old_names, _ = marshal.loads(earlier) if earlier else (None, "", b"")
+            if stamp and stamp == old_stamp:
+                # Listing is a quarter of a scan's time.
+                names = old_names.split("/") if old_names else []
+            else:
+                names = os.listdir(descriptor)
             if unwatched:
                 names = [name for name in names if name not in unwatched]
-            return _stat_all(names, descriptor)
+            return stamp, *_stat_all(names, descriptor)
         finally:
             os.close(descriptor)
     except (FileNotFoundError, NotADirectoryError):
-        return [], []
+        return None, [], []
     except PermissionError:
-        return [_UNREADABLE], [(0, 0, 0, 0, 0)]
+        return None, [_UNREADABLE], [(0, 0, 0, 0, 0)]
+
+
+def _stamp(folder: os.stat_result) -> _Stamp:
+    """Changes whenever a name comes or goes. Only a local disk with fine times is trusted to."""
+    trusted = os.major(folder.st_dev) and folder.st_ctime_ns % 10**9
+    return (folder.st_ctime_ns, folder.st_ino) if trusted else None
 
 
 def _stat_all(names: list[str], folder: int) -> tuple[list[str], list[_Row]]:
@@ -103,10 +122,12 @@ def _stat_all(names: list[str], folder: int) -> tuple[list[str], list[_Row]]:
 
 def entries_of(packed: bytes | None) -> dict[str, Entry]:
     """A folder has only a mode. What else happens to it shows in its own entries."""
-    names, rows = marshal.loads(packed) if packed else ("", [])
+    if not packed:
+        return {}
+    _, names, rows = marshal.loads(packed)
     return {
         name: Entry(row[0], 0, 0, 0, 0) if stat.S_ISDIR(row[0]) else Entry(*row)
-        for name, row in zip(names.split("/"), rows, strict=False)
+        for name, row in zip(names.split("/"), marshal.loads(rows), strict=False)
     }
 
 
@@ -114,7 +135,7 @@ def differences(before: Mapping[str, bytes], cell: Cell) -> list[Difference]:
     """Scan again. A folder that merely came or went is no difference; its files are."""
     found: list[Difference] = []
     unseen = set(before)
-    for prefix, packed in scan(cell):
+    for prefix, packed in scan(cell, before):
         unseen.discard(prefix)
         if packed != before.get(prefix):
             found += _compare(prefix, entries_of(before.get(prefix)), entries_of(packed))
