@@ -87,5 +87,6 @@ def remove_tree(path: Path) -> None:
     if os.path.lexists(path):
         import subprocess
 
+        search_path = f"{os.defpath}:{os.environ.get('PATH', '')}"
         for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
-            subprocess.run([*command, "--", path], capture_output=True, check=False)
+            subprocess.run([*command, "--", path], capture_output=True, env={"PATH": search_path})

@@ -10,7 +10,7 @@ import sys
 import time
 
 from pidexd.core.processes import LANE_MARKER, signal_descendants
-from pidexd.fence import kernel
+from pidexd.fence import kernel, mode_witness
 from pidexd.fence.login_lock import LoginLock
 
 _SETUP_FAILED = 125
@@ -27,7 +27,7 @@ def command(options: Options, argv: list[str]) -> list[str]:
     """Each option is a list of paths.
 
     `write` turns Landlock on. `hide` cannot be read, except for a `read` folder inside it.
-    `login` is a file with a lock beside it.
+    `login` is a file with a lock beside it. `modes` is where to note the lane's calls of chmod.
     """
     package_parent = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     start = "import sys; sys.path.append(sys.argv[2]); import pidexd.fence.keeper as k; k.main()"
@@ -38,7 +38,7 @@ def command(options: Options, argv: list[str]) -> list[str]:
 
 def main() -> None:
     end = sys.argv.index("--")
-    options: Options = {"write": [], "hide": [], "read": [], "login": []}
+    options: Options = {"write": [], "hide": [], "read": [], "login": [], "modes": []}
     for word in sys.argv[3:end]:
         name, _, value = word.partition("=")
         options[name].append(value)
@@ -49,11 +49,15 @@ def main() -> None:
     locks = [LoginLock(login) for login in options["login"]]
     for lock in locks:
         os.umask(lock.umask)
+    listeners = {record: mode_witness.start(record) for record in options["modes"]}
     lane = os.fork()
     if lane == 0:
         _become_lane(options, sys.argv[end + 1 :])
     # Else a lane that exits without reading its prompt would leave the daemon's write blocked.
     os.close(0)
+    for record, listener in listeners.items():
+        if listener is not None:
+            mode_witness.answer_in_background(listener, record)
 
     exit_code = _wait_for(lane)
     _end_all_descendants(lane)

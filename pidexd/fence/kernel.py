@@ -1,4 +1,4 @@
-"""The few Linux calls that Python does not wrap: prctl, capset and Landlock."""
+"""The few Linux calls that Python does not wrap: prctl, capset, seccomp and Landlock."""
 
 import ctypes
 import os
@@ -13,6 +13,11 @@ NO_NEW_PRIVILEGES = 38
 
 # The same on every architecture that has Landlock.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+
+_SECCOMP = {"x86_64": 317, "aarch64": 277}
+_SET_FILTER = 1
+# With a listener, and no signal but KILL ends a call's wait once the listener has it.
+_LISTEN_UNDISTURBED = 1 << 3 | 1 << 5
 
 WRITE_FILE = 1 << 1
 READ_FILE = 1 << 2
@@ -48,6 +53,15 @@ def prctl(option: int, value: int) -> None:
 def drop_capabilities() -> None:
     header = ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0))
     _checked(_libc.capset(header, bytes(24)), "capset")
+
+
+def listen_to_calls(program: bytes) -> int:
+    """Install a seccomp filter, and give the descriptor that its notices arrive on."""
+    prctl(NO_NEW_PRIVILEGES, 1)
+    steps = ctypes.create_string_buffer(program)
+    header = struct.pack("HP", len(program) // 8, ctypes.addressof(steps))
+    call = _SECCOMP[os.uname().machine]
+    return _checked(_libc.syscall(call, _SET_FILTER, _LISTEN_UNDISTURBED, header), "seccomp")
 
 
 def landlock_version() -> int:

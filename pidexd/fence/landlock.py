@@ -1,12 +1,13 @@
 """The Landlock fence: the kernel denies stray writes, and no namespace is needed."""
 
 import os
+import stat
 from collections.abc import Sequence
 from typing import cast
 
 import anyio.to_thread
 
-from pidexd.fence import keeper, kernel, snapshot
+from pidexd.fence import keeper, kernel, mode_witness, snapshot
 from pidexd.fence.base import Cell, judge_with_git
 from pidexd.fence.policy import Change, in_question, is_cache, list_paths
 from pidexd.records.run import ARTIFACT_FOLDER, FenceReport
@@ -45,6 +46,7 @@ class LandlockFence:
             "hide": list(cell.hidden),
             "read": [cell.workspace],
             "login": [login.file] if login and login.locked else [],
+            "modes": [_mode_record(cell)],
         }
         options["write"] += [login.file] if login else []
         return keeper.command(options, list(argv))
@@ -59,18 +61,30 @@ class LandlockFence:
         return judgement.report(self.name, warnings if others else [])
 
 
+def _mode_record(cell: Cell) -> str:
+    return str(cell.scratch / "modes")
+
+
 def _witness(cell: Cell) -> tuple[list[Change], list[Change]]:
-    """Changes of mode, which Landlock does not stop, and those that only others can have made."""
+    """The lane's changes of mode, which Landlock does not stop, and what others changed."""
+    asked = mode_witness.asked_for(_mode_record(cell))
     modes, others = [], []
     for item in snapshot.differences(cast(snapshot.Manifest, snapshot.kept(cell)), cell):
         old, new = item.old, item.new
         if old and new and (old.size, old.inode) == (new.size, new.inode):
-            if old.mode != new.mode:
+            if old.mode != new.mode and _may_be_the_lanes(old.mode, new.mode, asked):
                 modes.append(Change(item.path, "mode-changed"))
-            if old.mode != new.mode or old.modified == new.modified:
+                continue
+            if (old.mode, old.modified) == (new.mode, new.modified):
                 continue
         if not is_within(item.path, ARTIFACT_FOLDER) and not is_cache(
             item.path, cell.rules.cache_paths
         ):
             others.append(Change(item.path, "modified"))
     return modes, sorted(in_question(others, cell.rules), key=lambda change: change.path)
+
+
+def _may_be_the_lanes(old: int, new: int, asked: set[int] | None) -> bool:
+    # The kernel itself drops the set-id bits, on a chown for one, so they prove nothing.
+    usual = 0o7777 & ~(stat.S_ISUID | stat.S_ISGID)
+    return asked is None or new & usual in {mode & usual for mode in (old, *asked)}

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from pidexd.workspace.base import Completed, Workspace, WorkspaceError
 
 _LISTING_LIMIT = 512 * 1024 * 1024
+_MOST_NAMED = 100
 _ENVIRONMENT = {
     "GIT_OPTIONAL_LOCKS": "0",
     # A partial clone fetches missing objects, through whatever program its config names.
@@ -64,10 +65,13 @@ class Git:
         return await self.answer("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
 
     async def tracked(self, paths: Collection[str]) -> set[str]:
+        paths = [path for path in paths if not path.startswith("../")]
         if not paths:
             return set()
+        # Each name is matched against the whole index, so many are better served by one list.
+        named = [f":(literal){path}" for path in paths] if len(paths) <= _MOST_NAMED else []
         try:
-            listing = await self.run("ls-files", "-z", "--recurse-submodules")
+            listing = await self.run("ls-files", "-z", "--recurse-submodules", "--", *named)
         except NotARepositoryError:
             return set()
         return set(paths).intersection(split_names(listing.stdout))

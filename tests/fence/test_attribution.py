@@ -3,8 +3,10 @@
 import asyncio
 import shutil
 
+import pytest
+
 from pidexd.lanes.turns import Turns
-from tests.lanes.rig import under, violations
+from tests.lanes.rig import python, under, violations
 from tests.support.installation import APPROVE
 from tests.support.project import Project
 
@@ -98,12 +100,42 @@ async def test_the_user_may_stage_after_the_lane_refreshed_the_index(rig):
     assert violations(await finish()) == set()
 
 
-async def test_a_user_s_change_of_mode_is_told_apart_only_by_an_overlay(rig):
-    finish = await rig.hold()
+async def test_only_a_manifest_blames_the_lane_for_a_user_s_change_of_mode(rig):
+    finish = await rig.hold('touch "$TMPDIR/own"; chmod 600 "$TMPDIR/own" && echo allowed')
     (rig.project.path / "README.md").chmod(0o755)
+    outcome = await finish()
 
-    blamed = set() if rig.backend == "overlay" else {("README.md", "mode-changed")}
-    assert violations(await finish()) == blamed
+    blamed = {("README.md", "mode-changed")} if rig.backend == "manifest" else set()
+    assert violations(outcome) == blamed
+    assert "allowed" in rig.transcript()
+    if rig.backend == "landlock":
+        assert outcome.fence.warnings == ["the workspace changed during the review: README.md"]
+
+
+@under("overlay", "landlock")
+async def test_a_change_of_mode_is_pinned_on_one_of_two_lanes(rig):
+    innocent = await rig.hold()
+    guilty = await rig.run("chmod 700 README.md")
+
+    assert violations(guilty) == {("README.md", "mode-changed")}
+    assert violations(await innocent()) == set()
+
+
+@under("landlock")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "os.fchmod(os.open('README.md', os.O_RDONLY), 0o600)",
+        "os.chmod('README.md', 0o600, dir_fd=os.open('.', os.O_RDONLY))",
+        # An access list of the owner's rw- alone.
+        "os.setxattr('README.md', 'system.posix_acl_access', "
+        "struct.pack('<I' + 'HHi' * 3, 2, 1, 6, -1, 4, 0, -1, 32, 0, -1))",
+    ],
+)
+async def test_a_mode_changed_by_another_call_is_still_the_lane_s(rig, call):
+    outcome = await rig.run(python(f"import os, struct; {call}"))
+
+    assert violations(outcome) == {("README.md", "mode-changed")}, rig.transcript()
 
 
 @under("manifest")
