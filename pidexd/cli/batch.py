@@ -10,7 +10,7 @@ from pidexd.cli.following import EXIT_CODES, follow_own, show
 from pidexd.cli.parser import add_json_flag, add_root_flag, examples
 from pidexd.cli.session import connect
 from pidexd.config.places import Places
-from pidexd.core.documents import MAX_FILE_BYTES, parse_json
+from pidexd.core.documents import parse_json, read_bounded
 from pidexd.core.errors import ConfigError, PidexdError
 from pidexd.core.text import one_line, printable
 
@@ -81,15 +81,14 @@ def run_batch(args: Namespace, places: Places) -> int:
 def _validate(file: str) -> dict[str, Any]:
     from pidexd.batch.validation import Issue, refusal, validate
 
+    origin = "stdin" if file == "-" else file
     try:
         with open(0 if file == "-" else file, "rb", closefd=file != "-") as source:
-            data = source.read(MAX_FILE_BYTES + 1)
+            data = read_bounded(source, origin)
     except OSError as error:
         raise PidexdError(f"cannot read {file}: {error.strerror}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise PidexdError(f"{file} is larger than {MAX_FILE_BYTES >> 20} MiB")
     try:
-        document = parse_json(data, "stdin" if file == "-" else file)
+        document = parse_json(data, origin)
     except ConfigError as error:
         return refusal([Issue("invalid-json", error.message)], [])
     return validate(document, os.getcwd())

@@ -7,7 +7,7 @@ from collections.abc import Container
 from typing import Any, NamedTuple
 
 from pidexd.config.places import Places
-from pidexd.core.documents import MAX_FILE_BYTES, parse_json, read_document
+from pidexd.core.documents import parse_json, read_bounded, read_document
 from pidexd.core.errors import ConfigError, PidexdError, UsageError
 from pidexd.core.redact import redact
 from pidexd.core.text import one_line
@@ -224,7 +224,7 @@ def load_lane_config(places: Places) -> LaneConfig:
     data, raw, errors = b"", {}, []
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_FILE_BYTES)
+            data = read_bounded(file, path)
         raw = parse_json(data, path)
     except OSError as error:
         named_by = f" (named by {CONFIG_VARIABLE})" if source == "environment" else ""

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from typing import Any
+from typing import IO, Any
 
 from pidexd.core.errors import ConfigError
 from pidexd.core.text import decode
@@ -11,7 +11,7 @@ from pidexd.core.text import decode
 MAX_DEPTH = 64
 MAX_FILE_BYTES = 16 * 1024 * 1024
 
-_STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]', re.DOTALL)
+_USUAL_FILE_BYTES = 64 * 1024
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _HINTS = (
     (re.compile(r"//|/\*|#"), "JSON has no comments"),
@@ -36,17 +36,25 @@ def decode_document(data: bytes, origin: str) -> str:
         ) from None
 
 
+def read_bounded(file: IO[bytes], origin: str) -> bytes:
+    # One read of the limit would map that much memory for every small file.
+    data = file.read(_USUAL_FILE_BYTES)
+    if len(data) == _USUAL_FILE_BYTES:
+        data += file.read(MAX_FILE_BYTES + 1 - len(data))
+    if len(data) > MAX_FILE_BYTES:
+        raise ConfigError(f"{origin}: larger than {MAX_FILE_BYTES >> 20} MiB")
+    return data
+
+
 def read_document(path: str | os.PathLike[str]) -> str:
     """The file's text. FileNotFoundError passes through: absence is the caller's to judge."""
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            data = read_bounded(file, os.fspath(path))
     except FileNotFoundError:
         raise
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise ConfigError(f"{path}: larger than {MAX_FILE_BYTES >> 20} MiB")
     return decode_document(data, os.fspath(path))
 
 
@@ -58,9 +66,11 @@ def parse_json(source: str | bytes, origin: str) -> Any:
     text = source if isinstance(source, str) else decode_document(source, origin)
     if not text.strip():
         raise ConfigError(f"{origin}: line 1: it is empty, where JSON was expected")
-    _check_depth(text, origin)
     try:
         value = json.loads(text, parse_constant=_refuse_constant)
+        too_deep = text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value)
+    except RecursionError:
+        too_deep = True
     except json.JSONDecodeError as error:
         hint = next((f" ({why})" for sign, why in _HINTS if sign.match(text, error.pos)), "")
         raise ConfigError(
@@ -68,6 +78,8 @@ def parse_json(source: str | bytes, origin: str) -> Any:
         ) from None
     except ValueError as error:
         raise ConfigError(f"{origin}: invalid JSON: {error}") from None
+    if too_deep:
+        raise TooDeepError(f"{origin}: JSON is nested more than {MAX_DEPTH} levels deep")
     if "\\ud" in text or "\\uD" in text:
         # Half a surrogate pair is legal JSON, but could never be stored or logged.
         return json.loads(_LONE_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
@@ -78,12 +90,13 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a number")
 
 
-def _check_depth(text: str, origin: str) -> None:
-    if text.count("[") + text.count("{") <= MAX_DEPTH:
-        return
-    depth = 0
-    for token in _STRING_OR_BRACKET.finditer(text):
-        first = text[token.start()]
-        depth += (first in "[{") - (first in "]}")
-        if depth > MAX_DEPTH:
-            raise TooDeepError(f"{origin}: JSON is nested more than {MAX_DEPTH} levels deep")
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        nests = [item for item in level if type(item) in (dict, list)]
+        if not nests:
+            return False
+        level = []
+        for nest in nests:
+            level += nest.values() if isinstance(nest, dict) else nest
+    return True

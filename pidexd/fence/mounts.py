@@ -8,7 +8,8 @@ from typing import IO
 
 from pidexd.core.processes import first_child
 
-_unmounts_under_way = threading.BoundedSemaphore(64)
+# As many as lanes can end at once.
+_unmounts_under_way = threading.BoundedSemaphore(256)
 
 
 def mount_inside(folder: str) -> str | None:

@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import AsyncIterator
 
 import anyio
+import anyio.lowlevel
 
 
 class Scheduler:
@@ -15,6 +16,7 @@ class Scheduler:
         self._running: Counter[str] = Counter()
         # In order of who has gone longest without a turn.
         self._waiting: dict[str, deque[anyio.Event]] = {}
+        self._doorway = anyio.Lock(fast_acquire=True)
         self._paused = False
         self._idle: anyio.Event | None = None
 
@@ -44,6 +46,9 @@ class Scheduler:
         self._grant()
         try:
             await ticket.wait()
+            # One by one, so that the socket is served between the starts of a hundred lanes.
+            async with self._doorway:
+                await anyio.lowlevel.checkpoint()
             yield
         finally:
             if ticket.is_set():

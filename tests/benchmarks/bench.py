@@ -50,8 +50,9 @@ class Bench:
             pidexd.close()
 
     def compare(self, what, ours, baseline, name, *, at_most=None, faster=None, unit="ms"):
-        ratio = baseline / ours if faster or ours < baseline / 5 else ours / baseline
-        wording = "× faster than" if faster or ours < baseline / 5 else "×"
+        as_speed_up = faster or (not at_most and ours < baseline)
+        ratio = baseline / ours if as_speed_up else ours / baseline
+        wording = "× faster than" if as_speed_up else "×"
         line = f"{what}: {ours:,.2f} {unit}, {ratio:,.2f}{wording} {name} ({baseline:,.2f} {unit})"
         if faster:
             line += self._verdict(baseline / ours >= faster, f"{faster}× faster")

@@ -3,11 +3,21 @@
 import contextlib
 import functools
 import os
+import shutil
 import statistics
 import threading
 import time
 
-from tests.benchmarks.bench import NO_OP, ask, cpu_seconds, megabytes, milliseconds, review_plan
+from pidexd.core.text import count
+from tests.benchmarks.bench import (
+    NO_OP,
+    ask,
+    cpu_seconds,
+    medians,
+    megabytes,
+    milliseconds,
+    review_plan,
+)
 
 _FLAT = 1.25
 _IDLE_SECONDS = 30
@@ -50,7 +60,7 @@ def many_lanes(bench):
 
         for shape, work in (("as 64 runs", many_runs), ("as one run", one_run)):
             with probing(pidexd) as p99:
-                took = milliseconds(work)
+                [took] = medians(3, work)
             bench.compare(shape, took, 5000, "the sleep", at_most=1.25)
             bench.bound("the socket's p99 meanwhile", p99(), 50, "ms")
 
@@ -73,12 +83,14 @@ def idle(bench):
         bench.bound("resident memory", megabytes(pidexd.process.pid), 80, "MiB")
 
 
-def start_up(pidexd):
+def start_up(pidexd, *, first=False):
     """The median time from starting the daemon to its first answer. It is left running."""
     samples = []
-    for _ in range(5):
+    for _ in range(9):
         if pidexd.process and pidexd.process.poll() is None:
             pidexd.stop()
+        if first:
+            shutil.rmtree(pidexd.private, ignore_errors=True)
         samples.append(milliseconds(pidexd.start))
     return statistics.median(samples)
 
@@ -115,8 +127,8 @@ def old_rows(bench):
                 name = f"p{index + 1}.jsonl"
                 pidexd.append(old * rows, pidexd.events.with_name(name))
                 os.utime(pidexd.events.with_name(name), (1e9, 1e9))
-            first = milliseconds(pidexd.start)
-            again = start_up(pidexd)
+            os.sync()
+            first, again = start_up(pidexd, first=True), start_up(pidexd)
             return first, again, megabytes(pidexd.process.pid), share_of_a_core(pidexd)
 
     none = with_history(1, 0)
@@ -124,6 +136,6 @@ def old_rows(bench):
         *figures, share = with_history(files, 100_000 // files)
         names = (("first start", "ms"), ("later start", "ms"), ("resident memory", "MiB"))
         for (what, unit), figure, baseline in zip(names, figures, none, strict=False):
-            label = f"in {files:,} files, {what}"
+            label = f"in {count(files, 'file')}, {what}"
             bench.compare(label, figure, baseline, "with none", at_most=_FLAT, unit=unit)
-        bench.bound(f"in {files:,} files, idle", share, 0.5, "% of a core")
+        bench.bound(f"in {count(files, 'file')}, idle", share, 0.5, "% of a core")

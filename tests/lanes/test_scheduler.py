@@ -55,6 +55,19 @@ async def test_the_bound_holds_across_runs():
     assert lanes.load == (0, 0)
 
 
+async def test_other_work_goes_on_between_the_starts_of_many_lanes():
+    lanes = Lanes(50)
+    adding = asyncio.create_task(lanes.add(*(f"a{number}" for number in range(50))))
+
+    counts_seen = {0}
+    while len(lanes.started) < 50:
+        await asyncio.sleep(0)
+        counts_seen.add(len(lanes.started))
+
+    await adding
+    assert counts_seen == set(range(51))
+
+
 async def test_runs_take_turns_at_a_single_slot():
     lanes = Lanes(1)
     await lanes.add("a1", "a2", "a3", "a4", "b1", "b2", "c1")
