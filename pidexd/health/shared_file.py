@@ -1,12 +1,13 @@
 """A JSON state file that PIDEX's scripts and dashboard also rewrite, without a lock."""
 
+import functools
 import os
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from pidexd.config.places import Places
-from pidexd.core.documents import read_json
+from pidexd.core.documents import parse_json, read_document
 from pidexd.core.errors import ConfigError
 
 T = TypeVar("T")
@@ -14,6 +15,7 @@ T = TypeVar("T")
 _TRIES = 5
 _PAUSE_SECONDS = 0.02
 _FRESH_SECONDS = 1.0
+_parse_if_changed = functools.lru_cache(maxsize=1)(parse_json)
 
 
 class SharedFile:
@@ -26,11 +28,15 @@ class SharedFile:
     ) -> None:
         self._places, self.path, self._shape, self._on_broken = places, path, shape, on_broken
 
-    def read(self) -> tuple[dict[str, Any], str | None]:
-        """The content, and what is wrong with the file if that content is only a blank."""
+    def read(self, *, shared: bool = False) -> tuple[dict[str, Any], str | None]:
+        """The content, and what is wrong with the file if that content is only a blank.
+
+        `shared` content is parsed once for all who read the same text, so it must not be changed.
+        """
+        parse = _parse_if_changed if shared else parse_json
         for _ in range(_TRIES):
             try:
-                return self._shaped(read_json(self.path)), None
+                return self._shaped(parse(read_document(self.path), self.path)), None
             except FileNotFoundError:
                 return self._shaped({}), None
             except ConfigError as error:

@@ -132,7 +132,7 @@ class LaneHealth:
             lane["cooldown_trial_until"] = timestamp(now + trial_seconds)
             return None
 
-        seen = lane_entry(self.read()[0], lane_id)
+        seen = self._entry(lane_id)
         if cooldown_end(seen) is None:
             return None
         refusal = decide(seen, [], self._clock())
@@ -140,13 +140,16 @@ class LaneHealth:
         return refusal if refusal or not claim else self._update(lane_id, decide)
 
     def release_trial(self, lane_id: str) -> None:
-        if "cooldown_trial_until" in lane_entry(self.read()[0], lane_id):
+        if "cooldown_trial_until" in self._entry(lane_id):
             self._update(lane_id, lambda lane, *_: lane.pop("cooldown_trial_until", None))
 
     def end_cooldown(self, lane_id: str) -> None:
         """Its warning stays until the lane succeeds."""
-        if cooldown_end(lane_entry(self.read()[0], lane_id)) is not None:
+        if cooldown_end(self._entry(lane_id)) is not None:
             self._update(lane_id, lambda lane, *_: _end_cooldown(lane))
+
+    def _entry(self, lane_id: str) -> Entry:
+        return dict(lane_entry(self._file.read(shared=True)[0], lane_id))
 
     def _recover(self, lane_id: str, last_status: str, **fields: str) -> None:
         def change(lane: Entry, warnings: list[Any], _: float) -> None:

@@ -39,6 +39,11 @@ class Scheduler:
         if self.running:
             await self._idle.wait()
 
+    async def single_file(self) -> None:
+        """Lets one lane pass at a time, so that the socket is served between a hundred of them."""
+        async with self._doorway:
+            await anyio.lowlevel.checkpoint()
+
     @contextlib.asynccontextmanager
     async def slot(self, run_id: str) -> AsyncIterator[None]:
         ticket = anyio.Event()
@@ -46,9 +51,7 @@ class Scheduler:
         self._grant()
         try:
             await ticket.wait()
-            # One by one, so that the socket is served between the starts of a hundred lanes.
-            async with self._doorway:
-                await anyio.lowlevel.checkpoint()
+            await self.single_file()
             yield
         finally:
             if ticket.is_set():

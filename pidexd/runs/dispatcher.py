@@ -62,6 +62,7 @@ class Dispatcher:
         if lane.status not in ("success", "failed"):
             return
         with anyio.CancelScope(shield=True):
+            await self._scheduler.single_file()
             await site.archive(run, lane)
             if active.resumed and self._telemetry.has_row(run, lane):
                 return
@@ -128,10 +129,11 @@ class Dispatcher:
         await site.release(job)
 
     async def _finish(self, run: Run, lane: Lane, outcome: LaneOutcome) -> None:
-        lane.take(outcome)
-        for warning in lane.fence.warnings:
-            run.warn(f"{lane.lane_id}: {warning}")
         with anyio.CancelScope(shield=True):
+            await self._scheduler.single_file()
+            lane.take(outcome)
+            for warning in lane.fence.warnings:
+                run.warn(f"{lane.lane_id}: {warning}")
             await self._journal.commit("lane.finished", run, lane)
 
 
