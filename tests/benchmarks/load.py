@@ -83,16 +83,18 @@ def idle(bench):
         bench.bound("resident memory", megabytes(pidexd.process.pid), 80, "MiB")
 
 
-def start_up(pidexd, *, first=False):
-    """The median time from starting the daemon to its first answer. It is left running."""
-    samples = []
-    for _ in range(9):
-        if pidexd.process and pidexd.process.poll() is None:
-            pidexd.stop()
+def start_ups(*installations, first=False):
+    """For each, the median time from starting its daemon to the first answer. They take turns."""
+
+    def start_up(pidexd):
         if first:
             shutil.rmtree(pidexd.private, ignore_errors=True)
-        samples.append(milliseconds(pidexd.start))
-    return statistics.median(samples)
+        took = milliseconds(pidexd.start)
+        pidexd.stop()
+        return took
+
+    samples = [list(map(start_up, installations)) for _ in range(15)]
+    return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
 def many_runs(bench):
@@ -105,11 +107,14 @@ def many_runs(bench):
         pid = pidexd.process.pid
         return took, megabytes(pid), len(os.listdir(f"/proc/{pid}/fd"))
 
-    with bench.installation(fence="overlay") as pidexd:
+    with (
+        bench.installation(fence="overlay") as pidexd,
+        bench.installation(fence="overlay") as unused,
+    ):
         pidexd.lanes(a=NO_OP)
-        empty = start_up(pidexd)
-        first, last = after(pidexd, 1000), after(pidexd, 9000)
-        full = start_up(pidexd)
+        first, last = after(pidexd.start(), 1000), after(pidexd, 9000)
+        pidexd.stop()
+        full, empty = start_ups(pidexd, unused)
     names = (("a run", "ms"), ("resident memory", "MiB"), ("open files", "files"))
     for (what, unit), late, early in zip(names, last, first, strict=True):
         bench.compare(what, late, early, "at 1,000 runs", at_most=_FLAT, unit=unit)
@@ -119,23 +124,21 @@ def many_runs(bench):
 def old_rows(bench):
     """100,000 old event rows, against none"""
     project = bench.tree(10)
-
-    def with_history(files, rows):
-        with bench.installation() as pidexd:
-            old = pidexd.row(project, "pipeline_stage_completed", timestamp="2020-01-01T00:00:00Z")
-            for index in range(files):
-                name = f"p{index + 1}.jsonl"
-                pidexd.append(old * rows, pidexd.events.with_name(name))
-                os.utime(pidexd.events.with_name(name), (1e9, 1e9))
-            os.sync()
-            first, again = start_up(pidexd, first=True), start_up(pidexd)
-            return first, again, megabytes(pidexd.process.pid), share_of_a_core(pidexd)
-
-    none = with_history(1, 0)
     for files in (1, 2000):
-        *figures, share = with_history(files, 100_000 // files)
-        names = (("first start", "ms"), ("later start", "ms"), ("resident memory", "MiB"))
-        for (what, unit), figure, baseline in zip(names, figures, none, strict=False):
-            label = f"in {count(files, 'file')}, {what}"
-            bench.compare(label, figure, baseline, "with none", at_most=_FLAT, unit=unit)
-        bench.bound(f"in {count(files, 'file')}, idle", share, 0.5, "% of a core")
+        with bench.installation() as old, bench.installation() as new:
+            row = old.row(project, "pipeline_stage_completed", timestamp="2020-01-01T00:00:00Z")
+            for index in range(files):
+                path = old.events.with_name(f"p{index + 1}.jsonl")
+                old.append(row * (100_000 // files), path)
+                os.utime(path, (1e9, 1e9))
+            new.append("")
+            os.sync()
+            figures = {
+                ("first start", "ms"): start_ups(old, new, first=True),
+                ("later start", "ms"): start_ups(old, new),
+                ("resident memory", "MiB"): [megabytes(i.start().process.pid) for i in (old, new)],
+            }
+            where = f"in {count(files, 'file')}"
+            for (what, unit), pair in figures.items():
+                bench.compare(f"{where}, {what}", *pair, "with none", at_most=_FLAT, unit=unit)
+            bench.bound(f"{where}, idle", share_of_a_core(old), 0.5, "% of a core")
