@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import os
-import re
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
@@ -16,12 +15,14 @@ from pidexd.config.settings import Settings
 from pidexd.core.environment import child_environment
 from pidexd.core.errors import ConfigError
 from pidexd.core.processes import kill_by_environment
-from pidexd.fence.base import Cell, Fence, Login, remove_scratch
+from pidexd.fence.base import Cell, Fence, remove_scratch
 from pidexd.fence.choice import BACKENDS, FenceChooser
 from pidexd.fence.hidden import hidden_paths, visible_search_path
 from pidexd.fence.mounts import HeldMounts
 from pidexd.fence.policy import Rules
-from pidexd.lanes.outcome import Written, conclude, failed, violated
+from pidexd.lanes import artifact
+from pidexd.lanes.login_commands import commands_in
+from pidexd.lanes.outcome import conclude, failed, violated
 from pidexd.lanes.scratch import scratch_folders, scratch_for, watch_size
 from pidexd.lanes.supervisor import Ended, Launch, local_signaller, supervise
 from pidexd.lanes.turns import Turns
@@ -43,7 +44,6 @@ from pidexd.workspace.git_folder import git_folders
 from pidexd.workspace.host import HostWorkspace
 
 _STARTS_FOR_A_PASSING_FAULT = 4
-_LARGEST_LOGIN = 4 * 1024 * 1024
 
 
 class HostSite:
@@ -104,14 +104,14 @@ class HostSite:
             return self._unstarted("child-pi-failed", error.message)
         except (WorkspaceError, OSError) as error:
             if not self._fence.private_view:
-                _withdraw_if_empty(job)
+                artifact.withdraw_if_empty(job)
             code = error.code if isinstance(error, WorkspaceError) else FENCE_FAILED
             return self._unstarted(code, str(error))
 
     async def salvage(self, job: LaneJob, backend: str | None) -> LaneOutcome | None:
         if backend == "overlay":
             # Published only after a clean run, so its being there proves that one ended.
-            written = _read_artifact(job.workspace, job)
+            written = artifact.read(job.workspace, job)
             if not written.data:
                 if job.patch:
                     files.withdraw(job.workspace, job.patch)
@@ -154,7 +154,7 @@ class HostSite:
         cell = dataclasses.replace(cell, login=home.login, program_files=watched)
         if home.login:
             cell = dataclasses.replace(cell, unwatched=(*cell.unwatched, home.login.file))
-        commands_before = _commands_in(home.login)
+        commands_before = commands_in(home.login)
         if home.renewal:
             await home.renewal.before_start(job)
         await fence.before(cell)
@@ -172,41 +172,18 @@ class HostSite:
         # The model has been paid by now, so a cancellation waits for its work to be kept.
         with anyio.CancelScope(shield=True):
             report = await fence.after(cell)
-            if home.login and _commands_in(home.login) - commands_before:
+            if home.login and commands_in(home.login) - commands_before:
                 report.violations.append(Violation(path=home.login.file, change="modified"))
                 report.violation_count += 1
-            written = self._written(job, cell, ended.answer)
+            written = artifact.collect(fence, cell, job, ended.answer)
             outcome = conclude(job, ended, written, report)
-        return self._publish(job, cell, outcome, written)
-
-    def _written(self, job: LaneJob, cell: Cell, answer: Answer) -> Written:
-        written = _read_artifact(self._fence.written_root(cell), job)
-        if job.response_is_artifact and written == Written.of(b"", 0):
-            written = Written.of(answer.response.encode("utf-8", "replace"), job.max_artifact_bytes)
-            if written.data and not self._fence.private_view:
-                files.publish(job.workspace, job.artifact, written.data, replace=True)
-        return written
-
-    def _publish(
-        self, job: LaneJob, cell: Cell, outcome: LaneOutcome, written: Written
-    ) -> LaneOutcome:
-        if self._fence.private_view and outcome.artifact:
-            # The patch comes first: after a crash, the artifact is the sign that all is there.
-            if job.patch and cell.patch.exists():
-                files.publish(job.workspace, job.patch, cell.patch.read_bytes(), replace=True)
-                outcome.patch = job.patch
+        if fence.private_view and outcome.artifact:
             try:
-                files.publish(job.workspace, job.artifact, written.data)
+                artifact.publish(cell, job, outcome, written)
             except FileExistsError:
                 return self._unstarted("expected-output-exists", f"{job.artifact} already exists")
-        elif not self._fence.private_view and not outcome.artifact:
-            # A violator may have moved one of the user's files to the artifact's path.
-            listed = outcome.fence.violations
-            may_have_moved = outcome.fence.violation_count > len(listed) or any(
-                item.change == "deleted" for item in listed
-            )
-            if not may_have_moved:
-                files.withdraw(job.workspace, job.artifact)
+        elif not fence.private_view and not outcome.artifact:
+            artifact.withdraw_after_failure(job, outcome.fence)
         return outcome
 
     def _launch(self, job: LaneJob, cell: Cell, home: Home, mounts: HeldMounts) -> Launch:
@@ -214,8 +191,8 @@ class HostSite:
         environment = {**child_environment(), **job.environment}
         environment |= {"TMPDIR": str(cell.tmp), "PWD": job.workspace, **home.environment}
         environment["PATH"] = visible_search_path(environment.get("PATH", os.defpath), cell.hidden)
-        artifact = os.path.join(job.workspace, job.artifact)
-        writable = [str(cell.tmp), fence.written_root(cell) if fence.private_view else artifact]
+        in_place = os.path.join(job.workspace, job.artifact)
+        writable = [str(cell.tmp), fence.written_root(cell) if fence.private_view else in_place]
         return Launch(
             argv=fence.wrap(cell, RUNNERS[job.runner].argv(job, fence.name)),
             cwd=job.workspace,
@@ -269,33 +246,3 @@ def _inputs_elsewhere(job: LaneJob, cell: Cell) -> list[str]:
 
 def _sweep(cell: Cell) -> None:
     kill_by_environment("TMPDIR", str(cell.tmp))
-
-
-def _read_artifact(root: str, job: LaneJob) -> Written:
-    parent, _, name = job.artifact.rpartition("/")
-    try:
-        with files.open_folder(root, parent) as folder:
-            data = files.read_regular(name, job.max_artifact_bytes + 1, folder=folder)
-    except files.NotRegularError as error:
-        return Written(problem=f"is {error}, not a regular file")
-    except (FileNotFoundError, WorkspaceError):
-        data = b""
-    except OSError as error:
-        return Written(problem=f"cannot be read: {error.strerror}")
-    return Written.of(data, job.max_artifact_bytes)
-
-
-def _withdraw_if_empty(job: LaneJob) -> None:
-    if files.read_inside(job.workspace, job.artifact, 1) == b"":
-        files.withdraw(job.workspace, job.artifact)
-
-
-def _commands_in(login: Login | None) -> set[bytes]:
-    """Pi runs a key that starts with `!`, so the login file is a place to plant a command."""
-    try:
-        text = files.read_regular(login.file, _LARGEST_LOGIN) if login else b""
-    except (OSError, files.NotRegularError):
-        return set()
-    if len(text) == _LARGEST_LOGIN:
-        return {b"whatever lies beyond the limit"}
-    return set(re.findall(rb'"(?:!|\\u0021)(?:[^"\\]|\\.)*', text))
