@@ -25,7 +25,8 @@ class Assessment:
 def cited_paths(readings: Sequence[Reading], root: str, diff: str) -> set[str]:
     """The workspace-relative paths that `assess` wants in `Sources.files`, where they exist."""
     changed = parse_diff(diff)
-    cited = {finding.file for reading in readings for finding in reading.findings if finding.file}
+    claims = (as_claim(finding) for reading in readings for finding in reading.findings)
+    cited = {name for claim in claims for name in (claim.file, *claim.fuller_names) if name}
     return {path for file in cited for path in candidates(file, root, changed)}
 
 

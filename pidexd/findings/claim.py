@@ -25,6 +25,8 @@ class Claim(Finding):
     quotes: tuple[Quote, ...] = ()
     rated: bool = True
     file_is_guess: bool = False
+    # The first of these that exists is meant, rather than `file`.
+    fuller_names: tuple[str, ...] = ()
     located_by_tool: bool = False
     rule: str | None = None
 

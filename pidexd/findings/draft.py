@@ -20,6 +20,7 @@ from pidexd.findings.severity import WORDS, read_headline, severity_in
 from pidexd.records.finding import Severity
 
 _FIELD_LIMIT = QUOTE_LIMIT + 1000
+_CITING_FIELDS = ("issue", "body", "description", "evidence")
 _ORNAMENT = re.compile(r"^[\s*:—–|\u2600-\u27bf\ufe0f\U0001f300-\U0001faff-]+")
 _RATED_IN_PROSE = re.compile(r"\b(?:critical|high|medium|low)\W{1,3}(?:severity|priority)", re.I)
 _EMPHASIS = re.compile(r"(`[^`]*`)|\*\*")
@@ -108,6 +109,7 @@ class Draft:
         title, rest = _split_title(self.wording)
         told = (self.get(name) for name in ("risk", "description", "issue", "body"))
         risk = next((t for t in told if t and t != self.wording and t.lower() not in WORDS), rest)
+        citing = [self.get("file"), self.title, *map(self.get, _CITING_FIELDS)]
         return Claim(
             severity=self.severity or "medium",
             title=brief(title, TITLE_LIMIT) or "Untitled finding",
@@ -121,6 +123,7 @@ class Draft:
             quotes=quotes,
             rated=self.severity is not None,
             file_is_guess=guessed,
+            fuller_names=places.fuller_names(place.file, "\n".join(citing)) if place.file else (),
         )
 
 

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from urllib.parse import unquote
@@ -27,6 +28,8 @@ _SEGMENT = r"(?:[\w@.+$~%-]|(?<=/)[\[(]{1,2}[\w.-]{1,40}[\])]{1,2})"
 # Not possessive: before Python 3.11.5 a possessive group can end in the wrong place.
 _PATH = re.compile(rf"(?:[a-z]{{3,5}}://)?(?:{_SEGMENT}|[/\\])+")
 _WHOLE_VALUE = re.compile(r"`([^`:#]{1,500})[`:#]|([^`:#,*\[(]{1,500}\.\w{1,8})(?=$|[:#,]| \()")
+_NAME_START = re.compile(r"(?:^|(?<=[\s`\"'*(\[“‘]))\S")
+_MOST_FULLER_NAMES = 8
 _NO_PLACE = re.compile(r"\W*(?:n/?a|none|unknown|multiple|various|general|all|null)?\W*$", re.I)
 
 
@@ -107,6 +110,25 @@ def read_place(value: str) -> Place:
         lines = _LINES_IN_PROSE.search(value) or _LINES_ALONE.fullmatch(value)
         return _place(place.file, lines)
     return place
+
+
+def fuller_names(file: str, text: str) -> tuple[str, ...]:
+    """What else the text may call the file, longest first.
+
+    A name can hold a space, a bracket or any other sign, so only the files that exist can tell
+    where it starts.
+    """
+    before, found, _ = text.partition(file)
+    before = before.rpartition("\n")[2][-PATH_LIMIT // 2 :] if found else ""
+    starts = [start.start() for start in _NAME_START.finditer(before)][-_MOST_FULLER_NAMES:]
+    written = [*(before[start:] + file for start in starts), file]
+    spellings = (
+        spelling
+        for name in written
+        for plain in (name, unquote(name))
+        for spelling in (plain, *(unicodedata.normalize(form, plain) for form in ("NFC", "NFD")))
+    )
+    return tuple(dict.fromkeys(spellings))
 
 
 def relative_path(cited: str, root: str) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from pidexd.findings.claim import Claim, Quote, clip_quote
+from pidexd.findings.claim import Claim, Quote, clip_quote, first_evidence
 from pidexd.findings.diff import FileChange, parse_diff
 from pidexd.findings.places import candidates, relative_path
 from pidexd.findings.quotes import Haystack, Match, spellings, tokens
@@ -85,6 +85,7 @@ class Verifier:
         texts += [_Text(path, "new", change.new.lines), _Text(path, "old", change.old.lines)]
 
     def check(self, claim: Claim) -> Checked:
+        claim = self._with_real_name(claim)
         cited = self._cited_texts(claim.file) if claim.file else []
         if claim.file_is_guess and not cited:
             claim = claim.model_copy(update={"file": None})
@@ -100,6 +101,18 @@ class Verifier:
                 return self._found(claim, quote, text, match, is_cited=text in cited)
             is_unproven = is_unproven or (bool(hits) and quote.offered_as_evidence)
         return self._missing(claim, cited, is_unproven=is_unproven)
+
+    def _with_real_name(self, claim: Claim) -> Claim:
+        name = next(filter(self._cited_texts, claim.fuller_names), claim.file)
+        if name is None:
+            return claim
+        # The reader took a place that it could not make out for a quote.
+        is_place = re.compile(rf"{re.escape(name)}(?:[:#][\dL:-]+)?").fullmatch
+        quotes = tuple(quote for quote in claim.quotes if not is_place(quote.text))
+        if (name, quotes) == (claim.file, claim.quotes):
+            return claim
+        update = {"file": name, "quotes": quotes, "evidence": first_evidence(quotes)}
+        return claim.model_copy(update=update)
 
     def _cited_texts(self, file: str) -> list[_Text]:
         paths = candidates(file, self._root, self._changes)
