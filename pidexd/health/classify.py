@@ -32,6 +32,8 @@ _RULES = (
     (phrases.TOO_LONG, TOOLING),
     (status("401"), AUTH),
     (phrases.QUOTA, USAGE),
+    # With these statuses, the limit is on the request's size.
+    (unless(status("400|413|422"), phrases.SOME_LIMIT), USAGE),
     (status("402|429"), USAGE),
     (phrases.BAD_CALL, TOOLING),
     # Before the 5xx, in which a gateway wraps whatever the provider answered.
@@ -39,12 +41,16 @@ _RULES = (
     (status("502|503"), UNAVAILABLE),
     (phrases.SLOW, TIMEOUT),
     (status("408|504|524"), TIMEOUT),
-    (status("400|404|405|413|415|422"), TOOLING),
+    (phrases.DENIED, AUTH),
+    (status("40[04-69]|41[0-5]|42[26]|431"), TOOLING),
+    (status("424|499|5[0-3][0-9]"), UNAVAILABLE),
+    # Before DOWN: gateways report these as "upstream request failed" or "connection error".
+    (phrases.REJECTED, TOOLING),
     (phrases.DOWN, UNAVAILABLE),
-    (status("5[0-3][0-9]"), UNAVAILABLE),
-    (phrases.REFUSED, AUTH),
+    (phrases.ABOUT_LOGIN, AUTH),
     (phrases.BROKEN, TOOLING),
     (phrases.SERVICE_TROUBLE, UNAVAILABLE),
+    (unless(phrases.VAGUE, phrases.COMPLAINT), TOOLING),
 )
 
 
@@ -66,9 +72,15 @@ def _words(message: str) -> str:
     return re.sub(r"[_ \t]+", " ", text).lower().strip()
 
 
+def _first_match(words: str) -> str | None:
+    return next((kind for pattern, kind in _RULES if re.search(pattern, words)), None)
+
+
 def classify(message: str) -> str:
     words = _words(message)
-    return next((kind for pattern, kind in _RULES if re.search(pattern, words)), UNKNOWN)
+    # Guesses at the cause, and labels put on every error, count only if no cause is stated.
+    stated = re.sub(phrases.ASIDE, "", words)
+    return (stated != words and _first_match(stated)) or _first_match(words) or UNKNOWN
 
 
 def is_rate_limit(message: str) -> bool:

@@ -15,8 +15,9 @@ def _any(phrases: str) -> str:
 def status(codes: str) -> str:
     """An HTTP status, as opposed to a line number, a port or a count."""
     word = r"\b(?:status|(?<!exit )code|http(?:/[\d.]+)?|error|exception|failed|returned|got|with)"
-    alone = r"(?![\w-]|[.,:]\d| (?:ms|bytes|files|lines|tests|tokens|errors))"
-    lead = rf"(?:(?:^|\n|{word})\W{{0,6}}|[(\[]|: )"
+    word += "|码|错误|报错"
+    alone = r"(?![a-z\d-]|[.,:]\d| (?:ms|bytes|files|lines|tests|tokens|errors))"
+    lead = rf"(?:(?:^|\n|{word})\W{{0,6}}|[(\[]|: |\":\"|<title>)"
     named = r"(?:status|error|response|bad |unauthori|forbidden|not found|too many|internal)"
     return rf"{lead}(?:{codes}){alone}|\b(?:{codes})\W{{1,3}}{named}"
 
@@ -25,219 +26,244 @@ def unless(exception: str, pattern: str) -> str:
     return rf"\A(?![\s\S]*(?:{exception}))[\s\S]*?(?:{pattern})"
 
 
-_SPENT = r"(?:exceed|exhaust|reached|\bhit\b|deplet|used up|r[au]n out|consumed)"
-_SECRET = r"(?:api[ -]?key|\bkey\b|(?<!unexpected )\btoken\b|credentials?|\bjwt\b|\bsession\b)"
-_HOLDER = r"\b(?:account|organi[sz]ation|workspace|project|team|user|consumer|ip(?: address)?)s?\b"
-_BARRED = (
-    r"\b(?:disabled|deactivated|suspended|banned|restricted|blocked|locked|frozen|flagged|deleted"
-    r"|on hold|not (?:active|activated|verified|eligible|allowed|whitelisted)|be verified)"
+_SPENT = r"(?:exceed|exhaust|reached|\bhit\b|deplet|used (?:up|all)|r[au]n out|consumed)"
+_BUDGET = r"(?<!retry )(?<!thinking )(?<!iteration )budget(?! tokens)"
+_CALLS = r"\b(?:requests|calls|messages|queries|prompts)\b"
+_SECRET = r"(?:api[ -]?key|\b(?:key|(?<!unexpected )token|jwt|session|cookies?)\b|credentials?)"
+_KEY = r"(?:api[ -]?key|\bcredentials?\b|(?:access|auth|bearer|refresh) token)"
+_HOLDER = (
+    r"\b(?:account|organi[sz]ation|workspace|project|team|user|consumer|ip(?: address)?)s?\b"
+    r"(?! (?:dir|folder|file|config|path))"
 )
-_SERVICE = r"\b(?:provider|server|service|backend|gateway|endpoint|stream|web ?socket|sse)\b"
-_TROUBLE = r"(?:error(?!.*abort)|(?<!request )fail|issue|problem|trouble|closed|crash|not respond)"
+_SHUT = r"\b(?:disabled|deactivated|suspended|banned|restricted|blocked|locked|frozen|flagged)"
+_BARRED = rf"(?:{_SHUT}|deleted|on hold|not (?:activ|verified|allowed|whitelist)|must be verified)"
+_PLACE = r"\b(?:location|region|country|territory)\b"
+_SERVICE = (
+    r"\b(?:providers?|servers?|service|backend|gateway|endpoint|stream(?:ing)?|\w*socket|sse"
+    r"|engine|host|origin)\b"
+)
+_TROUBLE = r"(?:error(?!.*abort)|(?<!request )fail|issue|problem|trouble|closed|crash|dead|refus)"
 _BAD = r"\b(?:invalid|incorrect|wrong|bad|missing|expired|revoked|malformed)"
+_SPAN = r"\d[\d.]* ?(?:m?s\b|m\b|sec|milli|min)"
 
+ASIDE = _any(r"""
+    \b(?:it|this|which) (?:may|might|could|can|usually|often) (?:be|mean|indicate|happen)[^.\n"]*
+    \b(?:possible|common) (?:causes?|reasons?)[^.\n"]*; \bif (?:you think|\w+ \w+ persists)[^.\n"]*
+    \bor you (?:may|might|do)[^.\n"]*; (?:常见|可能的?)原因[^。\n"]*
+    (?:(?<!server )internal error|api connection error|upstream request failed):
+""")
 THIS_MACHINE = _any(r"""
     disk quota; no space left; out of memory; \benospc\b; \benomem\b; too many open files
+    (?:more|not enough|insufficient) (?:\w+ )?memory; (?:failed|unable) to allocate; 内存不足
     (?:recursion|memory|heap|file size|cpu time) limit; command not found; \bspawn ~\benoent
+    \b(?:os error|errno|win error) (?:5|13)\b
+    (?:permissions?|access) (?:to|for|denied)\b~\b(?:install|directory|folder|file|path|bash)\b
 """)
 CRASH = _any(r"""
-    \b(?:syntax|name|import|module not found|reference|attribute|assertion) error\b
+    \b(?:syntax|name|import|module not found|reference|attribute|assertion) error\b; null pointer
     is not (?:a function|a constructor|iterable|callable|subscriptable); cannot read propert
     \bunbound local; before (?:assignment|initiali); call stack size; exec format; flag provided but
 """)
 MONEY = _any(rf"""
     \b(?:insufficient|not enough|no|out of|negative|low) (?:\w+ ){{,2}}(?:balance|credits?|funds)\b
-    \b(?:balance|credits?|funds|budget|wallet)\b~(?:insufficient|too low|not enough|{_SPENT})
-    \b(?:balance|credits?)\b~(?:expired|is (?:zero|0|negative)); {_SPENT}~\b(?:credits|budget)\b
-    (?:more|add|purchase|buy|any|enough|all available) (?:\w+ )?(?:credits|funds)\b; can only afford
-    payment (?:required|method|is required|failed); \brecharge\b; \btop[ -]?up\b; arrear; overdue
-    billing (?:hard|limit|details|issue|error|cycle|not active|is not|to be enabled); past due
-    (?:spend(?:ing)?|credit|budget|cost)[ -](?:limit|cap); insufficient (?:\w+ )?quota; unpaid
-    (?:subscription|plan|trial)\b~\b(?:expired|ended|inactive|lapsed); good standing; a balance
-    positive balance; requires? (?:an? )?(?:\w+ )?(?:subscription|paid)
-    余额; 餘額; 欠费; 充值; 额度; 額度; 配额; 套餐~(?:到期|过期); 残高; クレジット; 잔액; 크레딧
-    \bsaldo\b; \bsolde\b; guthaben
-    cr[eé]dit(?:o|os|s|i)? insuf; баланс; недостаточно средств
-    \b(?:credits?|funds|payment|billing)\b (?:\w+ )?(?:required|needed); \bin debt
+    \b(?:balance|credits?|funds|{_BUDGET}|wallet)\b~(?:insufficient|not enough|{_SPENT})
+    \b(?:balance|credits?)\b~(?:expired|too low|is (?:zero|0|negative|empty)); can only afford
+    {_SPENT}~\b(?:credits|{_BUDGET})\b; \b(?:zero|0|empty|positive|a) (?:balance|wallet|credits)
+    (?:more|add|purchase|buy|any|enough|all available) (?:\w+ )?(?:credits|funds)\b; \bdeposit\b
+    payment (?:method|failed); \brecharge\b; \btop[ -]?up\b; arrear; overdue; past due; unpaid
+    \b(?:credits?|funds|payment|billing)\b (?:\w+ )?(?:required|needed); \bin debt; good standing
+    billing (?:hard|limit|details|issue|error|cycle|not active|is not|to be enabled)
+    (?:spend(?:ing)?|credit|budget|cost)[ -](?:limit|cap); insufficient (?:\w+ )?quota
+    (?:subscription|plan|trial|promotion|free period|resource pack\w*)\b~\b(?:expired|ended|lapsed)
+    (?:subscription|plan)\b~\binactive; requires? (?:an? )?(?:\w+ )?(?:subscription|paid)
     outstanding~(?:bal|inv); (?:insufficient|not enough) (?:\w+ )?(?:points|tokens|coins|money)
-    (?:zero|empty) (?:balance|wallet)
-    (?:add|enable|set ?up|activate) (?:an? |your )?(?:billing|payment|credit card)
-    valid credit card; (?:promotion|free period|resource pack\w*)\b~\b(?:ended|expired|over)\b
-    \bprepa(?:id|y)
-    积分~不足; 点数~不足; 资源包; 订阅~(?:到期|过期)
-    yetersiz bakiye
-    số dư; brak środków
+    (?:add|enable|set ?up|activate|valid) (?:an? |your )?(?:billing|payment|credit card)
+    \bprepa(?:id|y); \bsaldo\b; \bsolde\b; guthaben; cr[eé]dit(?:o|os|s|i)? insuf; yetersiz bakiye
+    баланс; недостаточно средств; số dư; brak środków; 残高; クレジット; 잔액; 크레딧
+    余额; 餘額; 欠费; 充值; 额度; 額度; 配额; 资源包; 套餐; 购买; 付费
+    订阅~(?:到期|过期); (?:积分|点数)~不足
 """)
-ALLOWANCE = _any(r"""
-    (?<!not your )usage (?:limit|cap); out of (?:\w+ )?(?:usage|quota|messages); usage~exceeded
+ALLOWANCE = _any(rf"""
+    (?<!not your )usage (?:limit|cap); out of (?:\w+ ){{,3}}(?:usage|quota|messages)
     (?:hit|reached|exceeded|exhausted) (?:your|its)~(?:(?<!rate )limit|quota|capacity|allo[wc])
     \b(?:hour|hourly|daily|weekly|monthly|session|plan|free|key|message)(?: \w+)? limit\b
-    per[ -]day; \b[tr]pd\b; free (?:tier|usage)~(?:exhaust|limit|exceed); used up; extra usage
-    使用上限; 限额; 用量; 次数~(?:上限|用完|超); 利用上限; 使用制限; 利用制限; 사용량; 한도; 할당량
-    l[ií]mite (?:de |di |d')(?:uso|mensa|utili)
-    nutzungslimit; kontingent; \bc[ou]o?ta\b
-    квот; лимит
-    (?:r[au]n|are|you're) out of~\b(?:tokens|requests|responses)
-    \bno (?:remaining|more) (?:tokens|req)
-    \b(?:daily|weekly|monthly) (?:\w+ )?(?:request|token|usage|quota|cap|allowance)
-    for more~\busage; free (?:\w+ ){0,2}(?:exceeded|exhausted)
-    (?:今日|每日|本月|每周)~(?:上限|用完|限制); 用尽; 耗尽
+    \b(?:daily|weekly|monthly) (?:\w+ )?(?:request|token|usage|quota|cap|allowance); \b[tr]pd\b
+    (?:per[ -]|{_CALLS} ?(?:/|a|each|this) ?)(?:day|week|month); used (?:up|all \D); extra usage
+    free (?:tier|usage)~(?:exhaust|limit|exceed); free (?:\w+ ){{,2}}(?:exceeded|exhausted)
+    (?:r[au]n|are|you're) out of~\b(?:tokens|requests|responses); for more~\busage
+    \bno (?:remaining|more) (?:tokens|req); \blimits? (?:will )?(?:resets?|refresh); usage~exceeded
+    l[ií]mite (?:de |di |d')(?:uso|mensa|utili); nutzungslimit; kontingent; \bc[ou]o?ta\b; квот
+    лимит; 使用上限; 限额; 用量; 利用上限; 使用制限; 利用制限; 사용량; 한도; 할당량; 用尽; 耗尽
+    (?:次数|今日|每日|本月|每周)~(?:上限|用完|超|限制); 超~次数
 """)
 RATE = _any(r"""
     (?:rate|speed)[ -]?limit; too many (?:\w+ )?(?:requests|tokens, please); throttl; slow down
-    (?:requests?|tokens?|queries|calls)[ -](?:per[ -]|/ ?)(?:min|sec); \b[tr]pm\b; \bqps\b
-    concurren~(?:limit|exceed); (?:high|max\w*) concurren; request rate; too (?:frequent|quickly)
-    频率; 频繁; 限流; 速率; 并发; 请求数限制; 请求过多; レート制限; リクエストが多; 요청이 너무
+    (?:requests?|tokens?|queries|calls)(?:[ -]per[ -]| ?/ ?| (?:in|every) \w+ )(?:min|sec|hour)
+    concurren~(?:limit|exceed); (?:high|max\w*) concurren; request rate; \b[tr]pm\b; \bqps\b
+    too (?:frequent|quickly|fast(?! to)); cooling down; \bcool ?down\b; wait~before~another
+    limit ~(?:per|each|every) (?:min|sec|hour); l[ií]mit~\b(?:ta[xs]a|velocid|d[ée]bit)
     demasiadas (?:solicitudes|peticiones); muitas (?:solicita|requisi); trop de requ; troppe rich
-    zu viele anfragen; ratenbe
-    слишком много запросов; l[ií]mit~\b(?:ta[xs]a|velocid|d[ée]bit)
-    requests? (?:\w+ )?too fast; cooling down; \bcool ?down\b
-    limit ~(?:per|each|every) (?:min|sec|hour)
+    zu viele anfragen; ratenbe; слишком много запросов; レート制限; リクエストが多; 요청이 너무
+    频率; 频繁; 限流; 速率; 并发; 请求数限制; 请求(?:过多|[太过]快)
 """)
-QUOTA = _any(rf"""
+QUOTA = _any(r"""
     \bquotas?\b(?! project); resource~exhausted; \bbilling\b; \bsubscription\b; \bsubscribe to
-    upgrade (?:your (?:plan|account)|to (?:a paid|pro|plus)); premium requests
-    (?:atingi|alcanza|atteint|raggiunt)~l[ií]mite
-    limit erreicht
-    达到~(?:上限|限制); 上限に達
-    {_SPENT}~(?<!retry )(?<!size )(?<!time )\b(?:limit|allowance)\b
-    (?<!retry )(?<!size )(?<!time )\b(?:limits?|allowance) (?:\w+ ){{0,2}}{_SPENT}
-    \bupgrad\w+\b~\b(?:plan|tier|pro|plus|premium|paid)\b
-    \b(?:plan|tier)\b~(?:not|n't) (?:includ|cover)
+    \bpricing\b; \bpurchase\b; \bupgrad\w+\b~\b(?:plan|tier|pro|plus|premium|paid|account)\b
+    \b(?:plan|tier|seat)\b~(?:not|n't) (?:includ|cover); \bonly~\b(?:paid|paying|subscribers)\b
+    \bfree (?:plan|user|account)s? can; premium requests
+""")
+SOME_LIMIT = _any(rf"""
+    {_SPENT}~(?<!retry )(?<!size )(?<!time )\b(?:limit|allowance|number of {_CALLS})\b
+    (?<!retry )(?<!size )(?<!time )(?:\blimits?|allowance|{_CALLS}) (?:\w+ ){{,2}}{_SPENT}
+    (?:atingi|alcanza|atteint|raggiunt)~l[ií]mite; limit erreicht; 达到~(?:上限|限制); 上限に達
 """)
 LOGIN = _any(rf"""
     (?:{_BAD}|\bno|\bvalid)[ -](?:[\w-]+[ -])?(?:api|subscription|access|secret)[ -]?key
     {_BAD} (?:\w+ )?(?:token|credentials?|grant|auth\w*)\b(?! (?:limit|count|in json))
-    \bno (?:\w+ ){{0,2}}credentials; \bno (?:access |auth |bearer |oauth )?token (?:found|provided)
-    {_SECRET}(?: [^ \n]+){{0,5}} (?:invalid(?! request| arg)|expired|revoked|not valid|leaked)
-    {_SECRET}~(?:incorrect|invalidated|suspended|deactivated); failed to (?:log|sign) ?in
-    (?:api[ -]?key|credentials?\b|(?:access|auth) token)~(?:missing|not (?:set|found|provided|conf))
-    api[ -]?key~(?:required|must be set|disabled|blocked); (?:provided?|\bset)\b~api[ -]?key
-    (?:missing|not set)~api[ -]?key; (?:load|locate|resolve|find|retriev)~credentials
-    \bauthenticat\w+ (?:error|fail|required|exception); (?:failed|unable) to authenticate
-    \bunauthenticated; \bunauthori[sz]ed; not (?:authenticated|logged in|signed in); re-?authenticat
-    \b(?:log|sign)(?:ging|ing)?[ -]?in (?:again|required|fail|expired); please (?:log|sign) ?in
+    \bno (?:\w+ ){{,2}}credentials; \bno (?:access |auth |bearer |oauth )?token (?:found|provided)
+    {_SECRET}(?: [^ \n]+){{,5}} (?:invalid(?! request| arg)|expired|revoked|not valid|leaked)
+    {_SECRET}~(?:incorrect|invalidated|suspended|deactivated); (?:wrong|incorrect) key\b
+    {_KEY}~(?:missing|not (?:set|found|provided|conf|defined)|required|must be set|malformed)
+    api[ -]?key~(?:disabled|blocked|empty|undefined); (?:load|locate|resolve|find|retrieve)\b~creden
+    (?:provided?|\bset|requires?|missing)\b~api[ -]?key; header value~bearer; \bauth unavail
+    \bkey\b (?:\w+ ){{,3}}(?:deleted|disabled|inactive|verified|allowed to); unrecognized client
+    \bauthenticat\w+ (?:error|fail|required|exception); \bunauthenticated; \bunauthori[sz]ed
+    (?:must|need to|failed to|unable to|please) (?:be )?(?:(?:log|sign)\w* ?in|authenticat)
+    not (?:authenticated|logged in|signed in); re-?authenticat; (?:logged|signed) out
+    \b(?:log|sign)(?:ging|ing)?[ -]?in (?:again|required|fail|expired|to continue|first)
     run \W?(?:\w+ |/)login; refresh~\btoken\b; token (?:refresh|exchange|data); only authori[sz]ed
     \b(?:auth|authori[sz]ation) (?:error|fail)(?!\W+5\d\d| code); (?:missing|insufficient)~scopes
-    {_HOLDER}(?: [^ \n]+){{0,4}} {_BARRED}; access (?:was|has been) (?:terminated|revoked|suspended)
-    (?:location|region|country|territory)\b~not supported; verify your account
-    (?:令牌|密钥|密鑰|秘钥|api ?key|token)~(?:无效|無效|过期|错误|不正确); 无效的?~(?:令牌|密钥|key)
-    认证失败; 鉴权; 身份验证; 未授权; 未登录; 重新登录; 未提供令牌; 認証; キーが無効; 인증
+    \bno auth\w* (?:\w+ )?(?:available|found|configured|provided); \buser not found
+    {_BAD} signature(?!~think); signature~(?:not match|expired); valid licen[sc]e; must be a member
+    {_HOLDER}(?: [^ \n]+){{,4}} {_BARRED}; access (?:was|has been) (?:terminated|revoked|suspended)
+    (?:{_SHUT}|not (?:enabled|allowed))(?: (?:for|on|in)(?: \w+)?)? {_HOLDER}; verify your account
+    {_PLACE}~not supported; (?:unsupported|(?:available|supported) in your) {_PLACE}
+    (?:not|in|un) ?(?:eligible|licensed|entitled)\b; autenti[cf]; authentifi; n[aã]?o autorizado
     (?:clave|chave|cl[eé]|chiave|schlüssel)\b~(?:inv[aá]lid|no v[aá]lid|non valid|ungültig)
-    ungültiger~(?:schlüssel|key)
-    autenti[cf]; authentifi
-    n[aã]?o autorizado
-    non autoris
-    авториз; аутентиф; (?:неверный|недействительный)~(?:ключ|токен)
-    \bno auth\w* (?:\w+ )?(?:available|found|configured|provided); unrecognized client
-    \buser not found; {_BAD} signature(?!~think); signature~(?:not match|expired)
-    header value~bearer; \bauth unavail; \b(?:log|sign) ?in (?:to continue|first)
-    (?:must|need to) (?:be )?(?:log|sign|authenticat)
-    \bkey\b (?:\w+ ){{0,2}}(?:deleted|disabled|inactive)
-    api[ -]?key~(?:empty|not defined|undefined); (?:not|in|un) ?(?:eligible|licensed|entitled)\b
-    valid licen[sc]e; must be a member
-    封禁; 封号; 请先?登[录陆]; 实名; 认证; 登录~(?:过期|失效); (?:令牌|密钥)~(?:不可用|禁用|失效)
-    geçersiz~anahtar
-    yetkisiz
-    xác thực; nieprawidłowy~klucz
-    ongeldige~sleutel
+    (?:ungültiger|geçersiz|nieprawidłowy|ongeldige)~(?:schlüssel|key|anahtar|klucz|sleutel)
+    non autoris; yetkisiz; xác thực; авториз; аутентиф; (?:неверный|недействительный)~(?:ключ|токен)
+    (?:令牌|密钥|密鑰|秘钥|api ?key|token|登录)~(?:无效|無效|过期|错误|不正确|不可用|禁用|失效)
+    无效的?~(?:令牌|密钥|key); 认证; 鉴权; 身份验证; 未授权; 未提供令牌; 封禁; 封号; 实名
+    (?:未|重新|请先?)登[录陆]; 認証; キーが無効; 인증
 """)
 BUSY = _any(r"""
-    overload; (?:high|heavy) (?:load|demand|traffic)
+    overload; (?:high|heavy|peak|due to) (?:\w+ ){,2}(?:load|demand|traffic)\b; saturated; degraded
     \b(?:at|over|no|insufficient) (?:\w+ )?capacity; capacity (?:exceeded|exhausted|constraint)
-    (?:server|service|system|model)s? (?:is |are )?busy; too busy
-    (?:temporarily|service|currently) unavailable; no (?:healthy|available) \w+; degraded
+    (?:server|service|system|model|engine|we'?)\w* (?:\w+ ){,2}busy; too busy; queue (?:is )?full
+    (?:temporarily|service|currently) unavailable; no (?:healthy|available) \w+; circuit breaker
+    sobrecarg; surcharg; überlastet; sovraccaric; перегруж
     繁忙; 负载; 过载; 访问量过大; 過負荷; 混雑; 과부하
-    sobrecarg; surcharg
-    überlastet
-    sovraccaric
-    перегруж
 """)
 TOO_LONG = _any(r"""
     context[ -](?:length|window|size|limit); (?:prompt|input|message|request)~too (?:long|large)
-    (?:model|input|output) token (?:limit|count|max); maximum prompt
-    上下文; 超长; 长度
-    (?:tokens?|characters?|length|size)\b~\bexceeds?\b; exceeds?\b~(?:tokens|characters|length)
-    (?:number of|too many|max\w*) (?:\w+ )?(?:tools|images|functions|files)\b
-    (?:number of|too many|max\w*) (?:\w+ )?(?:turns|turn limit|steps|iterations)\b
+    (?:model|input|output|prompt|max\w*) token (?:limit|count|max); maximum prompt; 上下文; 长度
+    (?:tokens?|characters?|length|size)\b~\bexceeds?\b; exceeds?\b~(?:tokens|characters|length|size)
+    (?:number of|too many|max\w*) (?:\w+ )?(?:tools|images|functions|files|turns|steps|iterations)\b
+    \b(?:length|output|turn|step|iteration|tool call|depth|nesting) limit; limit~\d ?> ?\d
 """)
 BAD_CALL = _any(r"""
     \bmodel\b~(?:not found|not exist|n't exist|not supported|deprecated|decommissioned|retired)
     (?:unknown|invalid|unsupported|no such|not a valid) (?:model|provider); no endpoints found
-    \bmodel\b~(?:disabled|no longer|not available for); no (?:\w+ )?models? (?:selected|found|load)
+    \bmodel\b~(?:disabled|no longer (?!run)|not available for); end of life; \bsunset
+    no (?:\w+ )?models? (?:selected|found|load); (?:does not|doesn't) support; trusted directory
     validation exception; content (?:filter|policy|management|exists risk); usage polic; moderation
     (?:unknown|unexpected|unrecogni[sz]ed|unsupported|invalid) (?:\w+ )?(?:option|argument|flag)
     (?:unknown|unsupported|invalid|missing required) (?:parameter|field|value|variant|schema)
-    (?:does not|doesn't) support; no such file; \benoent\b; \beacces\b; \beperm\b; \be2big\b
+    no such file; \benoent\b; \beacces\b; \beperm\b; \be2big\b; 模型不存在; 参数; 超长; 不支持; 敏感
     cannot find (?:module|package); read-only file system; operation not permitted
-    trusted directory
-    模型不存在; 参数; 不支持; 敏感
     (?:version|client|cli)\b~(?:no longer supported|outdated|too old)
     (?:update|upgrade)~\bversion\b; (?:thinking|thought|reasoning)[ .`](?:block|signature|content)
-    end of life; \bsunset
     (?:inappropriate|sensitive|unsafe|prohibited|harmful) (?:\w+ )?(?:content|messages?|words?|info)
+    (?:prompt|response|content|message|output)\b~\b(?:filtered|flagged|blocked)\b; \brephras
 """)
-SLOW = _any(r"""
+SLOW = _any(rf"""
     timed?[ -]?out\b(?![ =:"]*(?:must|is not|should)); \b(?:e|esocket)timedout; deadline~ex[cp]
-    (?:took|taking) too long; \b(?:no|not|didn't) ~\b(?:within|after|for) \d+ ?(?:m?s\b|sec|min)
-    (?:did not|didn't) (?:finish|respond|answer|complete) (?:with)?in; time limit
-    超时; 逾時; タイムアウト; 시간 초과; zeitüberschreitung
-    tiempo de espera; tempo (?:limite|esgot)
-    d[eé]lai~(?:d[eé]pass|expir); тайм-?аут; время ожидания
-    \bstall(?:ed|s)?\b; \b(?:idle|inactive|silent) for \d
-    süre aşımı; zaman aşımı
+    (?:took|taking) (?:too long|longer); time limit; (?:not|n't|\bno) ~\bin (?:a )?time
+    (?:\bno|not|n't|nothing|without|still|stale|idle|silen|stuck|hung)~\b(?:within|for) {_SPAN}
+    \b(?:not?|still|killed|aborted|stopped)\b(?:(?!retry|again)[^.\n]){{,50}} after {_SPAN}
+    (?:exceed|waited)~{_SPAN}; exceed~(?:duration|deadline|\btime\b); inactivity; watchdog
+    (?:not|n't) (?:finish|respond|answer|complete) (?:with)?in; unresponsive; stopped responding
+    \bstall(?:ed|s)?\b; (?:gave|giving) up waiting; request expired; tiempo de espera; тайм-?аут
+    tempo (?:limite|esgot); d[eé]lai~(?:d[eé]pass|expir); время ожидания; zeitüberschreitung
+    (?:süre|zaman) aşımı; 超时; 逾時; 时间过长; タイムアウト; 시간 초과
+""")
+DENIED = _any(r"""
+    access~denied; not authori[sz]ed; permission denied (?:error|exception|on resource)
+    (?:(?:not|n't) have|\bno|\blacks?|insufficient) (?:\w+ ){,2}(?:access|permissions?|rights)\b
+    (?:principal|caller|identity)\b~\black; illegal access; api has not been used in project
+    (?:suspicious|unusual|abusive) activity; terms of (?:service|use); \bgated (?:repo|model)
+    \bip\b~(?:allow|white|black|block) ?list; 无权; 权限; 権限; 권한
+""")
+REJECTED = _any(r"""
+    (?:invalid|malformed|improper\w*) (?:\w+ )?(?:request|param|input|prompt|tool); bad request
+    \b(?:key|value|index|init|unicode \w+) error\b; has no attribute; missing \d+ required
+    \bmust (?:be|have|not|contain|start|provide|include)\b; field required; \bnot provided
+    \b(?:is|are)(?: not|n't) (?:permitted|allowed|supported|defined)\b
 """)
 DOWN = _any(r"""
-    unavailable; (?:not|n't) available (?:right now|at the moment); internal (?:\w+ )?error
-    server (?:had an )?error; bad gateway; upstream; unreachable; maintenance; \boutage; is down
-    connection~(?:refused|reset|closed|error|fail|lost|abort|terminated|broken|drop); \bnetwork\b
-    (?:unable to|can ?not|can't|could not|couldn't|failed to) (?:connect|reach|fetch|resolve host)
-    \be(?:conn(?:refused|reset|aborted)|notfound|hostunreach|netunreach)\b; \beai again; getaddrinfo
-    fetch failed; socket~(?:hang up|closed); (?:side|end|peer) closed; name resolution; no such host
-    stream\b~(?:disconnected|ended|closed|interrupted|error); premature; \beof\b(?! while)
-    error sending request; error occurred while processing; (?:try|retry)~later; \bterminated\W*$
-    (?:did not|didn't) (?:provide|return)~(?:messages?|response|content); incomplete (?:chunk|read)
-    failed to (?:get|receive)~response; broken pipe; \bepipe\b; certificate; \bnet::err; \bdns\b
-    (?:connect|protocol|transport|proxy) error; server exception; on our (?:end|side); reconnecting
+    unavailable; (?:un|not )reachable; maintenance; \boutage; is down; offline; cloudflare
+    (?:not|n't|unable)~\b(?:right now|at the moment|at this time); currently not available
+    internal (?:\w+ )?error; server (?:had an )?error; server exception; bad gateway; upstream
+    (?:provider|server)-side; provider returned; on our (?:end|side|servers); gateway~fail
+    connection~(?:refused|reset|closed|error|fail|lost|abort|terminated|broken|drop|interrupt)
+    (?:unable to|can ?not|can't|could not|couldn't|failed to) (?:connect|reach|fetch|communic)
+    (?:trouble|problem|issues?|error) (?:connecting|reaching|responding|communicating); \bnetwork\b
+    \be(?:conn(?:refused|reset|aborted)|notfound|hostunreach|netunreach|pipe|proto|ai again)\b
+    getaddrinfo; name resolution; (?:no such|resolve) host; host not found; no route to; \bdns\b
+    (?:name or service|servname)~not known; certificate; \b(?:tls|ssl)\b; handshake; \bnet::err
+    (?:fetch|load) failed; (?:socket|side|end|peer|body) closed; \bhang ?up; broken pipe; goaway
+    (?:stream|response)\b~(?:ended|closed|interrupted|cut off|not complete); stream\b~error
+    reconnecting; premature; \beof\b(?! while); incomplete (?:chunk|read); decoding response body
+    (?:connect|protocol|transport|proxy|httpx.\w+|hyper|reqwest)[ :]+error; (?:dis|not )connected
+    error sending request; max retries exceeded with; request to +failed; \bterminated(?:"|\W*$)
+    you can retry your req; no connection; finish reason\W+error; (?:try|retry)~later; \bund err
+    (?:not|n't) (?:provide|return)~(?:messages?|response|content); (?:get|receive) ~response from
     (?:empty|\bno|invalid|malformed|unparsable) (?:\w+ )?(?:response|reply|choices)\b(?! format)
-    provider(?: returned|-side); server-side; disconnected; \b(?:tls|ssl)\b; decoding response body
-    (?:no longer|not) running; runner~(?:terminated|stopped); technical (?:issue|diff); not ready
-    max retries exceeded with; no (?:\w+ )?(?:instances|providers|backends)~available
-    不可用; 无可用; 服务(?:器)?~(?:异常|错误); 内部错误; 网络; 连接; 稍后; 利用できません; 서버 오류
-    indispon[ií]; no (?:está )?disponible
-    non disponibile
-    nicht (?:verfügbar|erreichbar); недоступ
-    no route to; (?:name or service|servname)~not known; nodename nor; goaway; \bund err
-    \bload failed; \bmodel\b~(?:loading|warming|starting up|experiencing)
-    no (?:\w+ ){1,2}available for; cloudflare; (?:trouble|problem|issues?) (?:connecting|reaching)
-    request to +failed; finish reason\W+error; unexpected token \W*<; <!doctype; \bhang ?up
-    系统~(?:异常|错误); 上游; 接続; 연결; соединени
+    returned (?:no|an empty|empty)\b; unexpected token \W*<; <!doctype; <html; just a moment
+    (?:no longer|not) running; running\?; \brunner\b; technical (?:issue|diff); not ready
+    no (?:\w+ ){1,2}available for; no (?:\w+ )?(?:instances|providers|backends)~available
+    \bmodel\b~(?:loading|unloaded|warming|starting up|crashed); (?:is|are|'re) experiencing
+    indispon[ií]; no (?:está )?disponible; non disponibile; nicht (?:verfügbar|erreichbar); недоступ
+    conexi[oó]n; conexão; connexion; verbindung; соединени; servidor; serveur; сервер
+    不可用; 无可用; 无法访问; (?:服务(?!商)|系统|内部)~(?:异常|错误|出错); 网络; 连接; 稍[后候]
+    url or port; 上游; 利用できません; 接続; サーバー; 연결; 서버
 """)
-REFUSED = _any(r"""
-    \bforbidden\b; access~denied; not authori[sz]ed; permission (?:denied )?error
-    (?:not|n't) have (?:\w+ )?(?:access|permission); permission~denied on resource; \bo?auth\b
-    \bauthentication\b; \bauthori[sz]ation\b; api[ -]?key; \blogin\b
-    无权; 权限
-    \bno (?:permission|access)\b; illegal access; certification fail; \bpolicy enable
-    \baccess tokens?\b; api has not been used in project
-    \bnot (?:enabled|allowed) (?:for|on|in) (?:your|this) (?:acc|org|proj)
+ABOUT_LOGIN = _any(r"""
+    \bforbidden\b; \bpermission error; \bo?auth\b; \bauthenticat; \bauthori[sz]ation\b; api[ -]?key
+    \blogin\b; \bsign(?:ing)?[ -]in\b; \baccess tokens?\b; (?<!cached )\bcredentials?\b
+    \bpolicy enable; request not allowed; certification fail
 """)
 BROKEN = _any(r"""
-    bad request; not found; permission denied; traceback \(; \bpanicked\b; segmentation fault
-    (?:type|value|key|range|index|validation|parse) error; core dumped; error (?:load|pars|read)
+    not found; permission denied; traceback; \bpanicked\b; segmentation fault; core dumped
+    (?:type|range|validation|parse|decode|encode|runtime|lookup|zod|json|os|io|cuda) error
     (?:failed to|could not|unable to) (?:parse|deserialize|load|read|open|spawn|start|exec|find)
-    \b(?:cannot|can't|must|may not|should)\b; \b(?:un)?expected\b(?! error); not valid; malformed
-    \brequire[ds]\b; (?:not|n't) (?:supported|allowed|installed|recognized|permitted); \billegal
+    \b(?:cannot|can't|must|may not|should)\b; \bexpect(?:ed|ing)\b; not valid; malformed; \billegal
+    \b(?:unknown|unexpected) (?!(?:\w+ )?(?:error|exception|fail|response|issue|problem|reason))\w
+    \brequire[ds]\b; (?:not|n't) (?:supported|allowed|installed|recognized|permitted|exist)
     \bunsupported; \binvalid\b; \btool (?:use|call|result); \bsandbox; \bbwrap; \busage:; \bmissing
-    has no attribute; is not (?:an? |defined); \bexceeds\b; too (?:large|long|many); \bblocked
+    is not (?:an? |defined); \bexceeds\b; too (?:large|long|many); \bblocked; error (?:load|pars)
     not (?:configured|specified|set|implemented|a git repo); \bno ~(?:specified|configured|found)
-    \bpermissions\b; deprecated; n(?:ot|'t) exist; \bunknown (?!error|exception)\w; \bmax tokens
-    \bundefined\b; \bschema\b; \bparam(?:eter)?s?\b
-    (?:decode|encode|runtime|unicode|lookup|zod|json|os|io) error; out of range; \bcorrupt
-    \bsig(?:segv|abrt|kill); \bkilled\b; expecting value
+    \bpermissions\b; deprecated; \bmax tokens; \w undefined\b; \bschema\b; \bparam(?:eter)?s?\b
+    out of range; \bcorrupt; \bsig(?:segv|abrt|kill); \bkilled\b; \bmcp\b; mandatory; stack ?trace
 """)
 # With no cause named, it still matters what the trouble is with.
 SERVICE_TROUBLE = _any(rf"""
-    {_SERVICE}~{_TROUBLE}; {_TROUBLE}\w* (?:\w+ ){{0,3}}(?:from|with|at) (?:\w+ )?{_SERVICE}
-    try again (?:in|shortly|soon); \btemporar; \btransient
+    {_SERVICE}~{_TROUBLE}; {_TROUBLE}\w* (?:\w+ ){{,3}}(?:from|with|at) (?:\w+ )?{_SERVICE}
+    {_SERVICE}~(?:not respond|ended); (?:try again|retry) (?:in|shortly|soon)
+    \btemporar; \btransient
+""")
+# What is left is the program's own complaint about something, unless it only says that it failed.
+COMPLAINT = _any(r"""
+    (?:\bnot|n't|\bno|\bnever|\bwithout|\bonly|\balready|\bat (?:least|most)|\btoo)\b; \w::\w
+    (?:failed|unable|needs?) to\b; mismatch; duplicate; conflict; incompatib; \bempty\b; overflow
+    (?:please|first) (?:use|run|install|select|specify|configure|enable|set|update|upgrade|check)
+    \b(?:json|config\w*|plugin|module|director(?:y|ies)|database|sqlite|git|hook|tools?|tokens)\b
+    \b(?:rejected|refus(?:ed|al)|safety|violat\w+|truncated|loop|fatal|panic|unhandled|busy)\b
+    \b(?:crash\w*|nil|null|assert\w*|field|argument|attribute|function|template|index|file)\b
+    无效; 不存在; 不能; 未找到; 找不到; 缺少; 未配置; 格式; 解析; 不合法; 违规; inv[aá]lid; ungültig
+""")
+VAGUE = _any(r"""
+    (?:unknown|unexpected) error; went wrong; max retries; exited with; not succeed
+    (?:\bno|without|(?:not|n't|to) \w+) (?:an? |any )?(?:output|response|reply|answer|error|detail)
+    (?:to|not|n't) (?:send|complete|process|handle) (?:\w+ )?(?:request|message|task)
 """)
