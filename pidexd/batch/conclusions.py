@@ -26,7 +26,7 @@ def ending(run: Run) -> Ending:
     undone = [lane for lane in run.lanes if lane.status != "success" or lane.verdict == "BLOCKED"]
     done = f"{len(run.lanes) - len(undone)} of {count(len(run.lanes), 'task')} done"
     if undone:
-        return Ending("needs-correction", f"{done}; not {_ids(undone)}", INCOMPLETE)
+        return Ending("needs-correction", f"{done}; not done: {_ids(undone)}", INCOMPLETE)
     if rejecting := [lane for lane in run.lanes if lane.verdict in REJECTING]:
         return Ending(
             "needs-correction", f"{done}; rejected by {_ids(rejecting)}", NEEDS_CORRECTION

@@ -11,8 +11,8 @@ from pidexd.config.places import Places
 def add_completion(parser: ArgumentParser) -> None:
     parser.add_argument("shell", choices=shtab.SUPPORTED_SHELLS)
     parser.epilog = examples(
-        "completion bash > ~/.local/share/bash-completion/completions/pidexd",
-        "completion zsh > ~/.zfunc/_pidexd",
+        "completion bash >> ~/.bash_completion",
+        'completion zsh > "$folder_on_your_fpath/_pidexd"',
     )
 
 

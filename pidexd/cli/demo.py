@@ -72,7 +72,8 @@ def _tour(folder: Path) -> None:
         say("\nshop/users.py is unchanged: the stray write never reached it.", style="green")
     else:
         say(f"\nThe {fence} fence saw the write and blocked the run, but could not prevent it.")
-        say("With bubblewrap 0.11 or later, the write would never reach the file.")
+        say("The demo chose it so that you can see a write. Real runs prefer bubblewrap 0.11 or")
+        say("Landlock, under which the write never reaches the file.")
     say("Next: `pidexd doctor`, then `pidexd review --lane PROVIDER/MODEL` in your own repository.")
 
 

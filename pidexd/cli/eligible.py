@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 
 from pidexd.cli.client import Client, NoDaemonError
 from pidexd.config.places import Places
@@ -9,6 +10,12 @@ from pidexd.config.places import Places
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+# Spelt out, because importing the lane config would slow this command down.
+_KNOWN_NAMES = {
+    "agent": ("pidex-critic", "pidex-code-reviewer"),
+    "trigger": ("after-plan", "after-implementation"),
+}
 
 
 def ask_daemon(
@@ -31,6 +38,15 @@ def print_json(answer: object, *, one_line: bool) -> None:
         print(json.dumps(answer, indent=2))
 
 
+def print_eligible(answer: "dict[str, Any]", *, one_line: bool) -> int:
+    """A name that matches nothing is no error to PIDEX's callers, but is most often a typo."""
+    print_json(answer, one_line=one_line)
+    for field, names in _KNOWN_NAMES.items():
+        if answer[field] and answer[field] not in names and not answer["lanes"]:
+            print(f"pidexd: --{field} is usually {' or '.join(names)}", file=sys.stderr)
+    return 0 if answer["ok"] else 1
+
+
 def answer_quickly(words: list[str]) -> int | None:
     """The exit code, or None to leave an unusual form, or a missing daemon, to the full command."""
     options: dict[str, str] = {}
@@ -47,5 +63,4 @@ def answer_quickly(words: list[str]) -> int | None:
     answer = ask_daemon(Places(options.pop("root", None)), "GET", "/v1/eligible", **options)
     if answer is None:
         return None
-    print_json(answer, one_line="--json" in bare)
-    return 0 if answer["ok"] else 1
+    return print_eligible(answer, one_line="--json" in bare)

@@ -167,7 +167,7 @@ def _gate(run: Item) -> Text:
     return Text.assemble(
         (f"Gate: {run['gate']}", f"bold {_GATE_STYLES.get(run['gate'], '')}"),
         " ",
-        _plain(f"({noted}) {run['message']}" if noted else run["message"]),
+        _plain(f"({noted}) · {run['message']}" if noted else f"· {run['message']}"),
     )
 
 
@@ -186,6 +186,8 @@ def print_runs(runs: list[Item]) -> None:
     for run in runs:
         outcome = run["gate"] or run["state"]
         detail = run["skipped"] or (run["error"] if run["gate"] == "blocked" else None)
+        if run["gate"] == "continue" and run["kind"] == "review" and not run["reviewed"]:
+            detail = detail or "NOT reviewed"
         succeeded = sum(lane["status"] == "success" for lane in run["lanes"])
         table.add_row(
             run["run_id"],

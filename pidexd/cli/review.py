@@ -24,18 +24,31 @@ Choose lanes for every review:  pidexd dashboard, or edit {config}/parallel-agen
 def add_review(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("project", nargs="?", metavar="PROJECT", help="default: the repository that you are in")
-    add("--trigger", choices=("after-plan", "after-implementation"), default="after-implementation")
     add(
-        "--lane", action="append", metavar="PROVIDER/MODEL", help="in place of the configured lanes"
+        "--trigger",
+        choices=("after-plan", "after-implementation"),
+        default="after-implementation",
+        help="review a plan, or (the default) the change",
+    )
+    add(
+        "--lane",
+        action="append",
+        metavar="PROVIDER/MODEL",
+        help="in place of the configured lanes; repeat it for more",
     )
     add("--primary", metavar="FILE", help="the primary review, under agents.output/")
     add("--input", action="append", metavar="FILE", help="the plan, a patch or other evidence")
     add("--base", metavar="REF", help="review what has changed since this revision")
     add("--task", metavar="TEXT", help="what the user asked for, in their own words")
-    add("--mode", choices=("host-direct", "hardened-pipeline", "project-pipeline"))
+    add(
+        "--mode",
+        choices=("host-direct", "hardened-pipeline", "project-pipeline"),
+        help="on the host (the default), with a sandbox's evidence, or in a container",
+    )
     add("--project-id", metavar="ID", help="the Project Sandbox, in project-pipeline mode")
     add("--pipeline-id", metavar="ID", help="compare findings with this pipeline's last round")
     add("--require-lanes", type=int, metavar="N", help="block unless N lanes succeed")
+    add("--allow-docs-only", action="store_true", help="require no lanes for a docs-only change")
     add("--sarif", metavar="FILE", help="also write the findings as SARIF 2.1.0")
     add("--dry-run", action="store_true", help="show the lanes and the change; run nothing")
     add("--no-wait", action="store_true", help="leave the run to the daemon")
@@ -66,7 +79,7 @@ def run_review(args: Namespace, places: Places) -> int:
             run = run if args.no_wait else follow_own(client, run)
     show(run, as_json=args.json)
     if args.dry_run and not args.json:
-        print("This was a dry run: no lane was started.")
+        print("This was a dry run: no lane was started, and no run was stored.")
     if args.sarif:
         _write_sarif(run, args.sarif)
     for error in run["config_errors"]:
@@ -112,6 +125,7 @@ def _request(args: Namespace) -> dict[str, Any]:
         "base": args.base,
         "task": args.task,
         "require_lanes": args.require_lanes,
+        "allow_docs_only": args.allow_docs_only,
     }
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pidexd.cli.client import Client, ConnectionLostError, NoDaemonError
-from pidexd.cli.eligible import ask_daemon, print_json
+from pidexd.cli.eligible import ask_daemon, print_eligible, print_json
 from pidexd.cli.parser import add_json_flag, examples
 from pidexd.config.lanes import command_runner_names, save_lane_config, split_lane_id
 from pidexd.config.places import Places
@@ -75,7 +75,7 @@ def add_eligible(parser: ArgumentParser) -> None:
 def run_eligible(args: Namespace, places: Places) -> int:
     answer = ask_daemon(places, "GET", "/v1/eligible", agent=args.agent, trigger=args.trigger)
     answer = answer or eligible_answer(places, _command_runners(places), args.agent, args.trigger)
-    return _print(answer, args)
+    return print_eligible(answer, one_line=args.json)
 
 
 def add_save_config(parser: ArgumentParser) -> None:
@@ -86,7 +86,8 @@ def add_save_config(parser: ArgumentParser) -> None:
 def run_save_config(args: Namespace, places: Places) -> int:
     given = args.config_json
     try:
-        raw = read_json(given[1:]) if given.startswith("@") else parse_json(given, "--config-json")
+        file = os.path.expanduser(given[1:]) if given.startswith("@") else None
+        raw = parse_json(given, "--config-json") if file is None else read_json(file)
         answer = ask_daemon(places, "PUT", "/v1/config", {"config": raw})
         return _print(answer or {"ok": True, "config_path": save_lane_config(places, raw)}, args)
     except FileNotFoundError:
@@ -160,6 +161,9 @@ def add_clear(parser: ArgumentParser) -> None:
 
 
 def run_clear(args: Namespace, places: Places) -> int:
+    split_lane_id(args.lane)
+    if args.lane not in LaneHealth(places).read()[0]["lanes"]:
+        _tell(f"{args.lane} had nothing to clear; `pidexd show` lists the lanes")
     _change(places, "clear", {"lane": args.lane}, lambda health: health.clear(args.lane))
     return _print({"ok": True}, args)
 

@@ -79,9 +79,11 @@ class HostSite:
         self._hidden = hidden_paths(self._places, root, *self._scratch_folders)
         run.fence = self._fence.name
         if not self._fence.prevents:
+            is_chosen = self._settings.fence != "auto"
+            why = "the `fence` setting asks for it" if is_chosen else "`pidexd doctor` says why"
             run.warn(
-                f"the {self._fence.name} fence can only detect stray writes, not prevent them; "
-                "`pidexd doctor` says why no better one is in use"
+                f"the {self._fence.name} fence is in use, which can only detect stray writes, "
+                f"not prevent them; {why}"
             )
 
     def turn(self) -> AbstractAsyncContextManager[None]:

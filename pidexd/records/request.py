@@ -76,6 +76,7 @@ class ReviewRequest(Request):
         [], max_length=256, description="PROVIDER/MODEL pairs, in place of the configured lanes."
     )
     require_lanes: int = Field(0, ge=0, description="Block unless this many lanes succeed.")
+    allow_docs_only: bool = Field(False, description="Exempt a docs-only skip from require_lanes.")
 
     @field_validator("lanes")
     @classmethod

@@ -62,7 +62,8 @@ def too_few_lanes(run: Run, request: ReviewRequest) -> Ending | None:
 
 def unreviewed(run: Run, request: ReviewRequest, skipped: SkipReason | None, why: str) -> Ending:
     """No second opinion was had, so the primary's stands."""
-    if short := too_few_lanes(run, request):
+    is_exempt = skipped == "docs-only" and request.allow_docs_only
+    if not is_exempt and (short := too_few_lanes(run, request)):
         return Ending("blocked", f"{short.message}: {why}", short.error, skipped=skipped)
     primary = run.primary
     if primary and primary.rejected:

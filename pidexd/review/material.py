@@ -12,7 +12,7 @@ from pidexd.records.run import Run, SkipReason, Subject
 from pidexd.review.order import ReviewOrder
 from pidexd.review.skips import is_docs_only
 from pidexd.workspace.base import Workspace, is_within
-from pidexd.workspace.diff import MAX_DIFF_BYTES, DiffReader, Start
+from pidexd.workspace.diff import DEEPEN, MAX_DIFF_BYTES, DiffReader, Start
 from pidexd.workspace.git import NotARepositoryError
 from pidexd.workspace.patches import as_text, is_patch, split_patch
 
@@ -68,6 +68,8 @@ async def gather(
     except NotARepositoryError:
         run.warn("the project is not a git repository, so all of it is under review")
         return Material(Subject(kind="workspace", inputs=inputs), documents=texts)
+    if diff.base_is_cut_off:
+        run.warn(f"this shallow clone does not show where the change starts; {DEEPEN}")
     subject = Subject(
         kind="diff", base=diff.base, base_source=diff.base_source, head=diff.head, inputs=inputs
     )

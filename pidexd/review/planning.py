@@ -85,8 +85,9 @@ def triage(
         return "disabled", "parallel lanes are switched off"
     if not lanes:
         return "no-eligible-lanes", f"no lane is enabled for {request.trigger}"
-    if request.task and asks_for_minimal_run(request.task):
-        return "minimal-run", "the user asked for a proportional run"
+    if word := asks_for_minimal_run(request.task or ""):
+        why = f'the user asked for a proportional run: the task says "{word}", and not "hardened"'
+        return "minimal-run", why
     run.lanes = lanes
     for lane in () if request.lanes else lanes:
         if reason := cooldown(lane):

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Awaitable, Callable, Collection
 
-from pidexd.config.lanes import load_lane_config
+from pidexd.config.lanes import AGENT_FOR_TRIGGER, load_lane_config
 from pidexd.config.places import Places
+from pidexd.config.routes import load_route
 from pidexd.config.settings import SettingsFile
 from pidexd.core.errors import PidexdError, UsageError
 from pidexd.core.redact import redact
@@ -13,7 +14,7 @@ from pidexd.records.run import Primary, Run
 from pidexd.review import gate
 from pidexd.review.material import gather
 from pidexd.review.order import ReviewOrder
-from pidexd.review.planning import plan_lanes, triage
+from pidexd.review.planning import BUILT_IN, plan_adjudicator, plan_lanes, triage
 from pidexd.review.primary import read_primary
 from pidexd.runs.active import ActiveRun
 from pidexd.runs.engine import Engine
@@ -86,6 +87,8 @@ class ReviewService:
         run.subject = material.subject
         if material.skip:
             return gate.unreviewed(run, order.request, *material.skip).applied_to(run)
+        route = load_route(self._places, AGENT_FOR_TRIGGER[run.trigger])
+        run.adjudicator = plan_adjudicator(run, route or BUILT_IN)
         return run
 
     async def hand_in(self, run_id: str, primary: Primary, warning: str | None = None) -> Run:
@@ -148,6 +151,8 @@ class ReviewService:
                 run.primary = draft.primary
             order = ReviewOrder.model_validate_json(active.request)
             order.request.next_phase = order.request.next_phase or request.next_phase
+            demands = [asked for asked in (order.request, request) if asked.require_lanes]
+            order.request.allow_docs_only = all(asked.allow_docs_only for asked in demands)
             order.request.require_lanes = max(order.request.require_lanes, request.require_lanes)
             active.request = order.model_dump_json()
             active.news.fire()

@@ -40,17 +40,18 @@ _VERSION_LINE = re.compile(
 )
 
 
-def _asks(words: re.Pattern[str], task: str) -> bool:
+def _asking_word(words: re.Pattern[str], task: str) -> str | None:
     for found in words.finditer(task):
         before = task[max(0, found.start() - 200) : found.start()]
         clause = _CLAUSE_END.split(before)[-1].split()[-_NEGATION_REACH:]
         if not _NEGATION.search(" ".join(clause)) and not _NEGATION_AT_THE_END.search(before):
-            return True
-    return False
+            return found[0]
+    return None
 
 
-def asks_for_minimal_run(task: str) -> bool:
-    return _asks(_ASKS_FOR_LESS, task) and not _asks(_ASKS_FOR_MORE, task)
+def asks_for_minimal_run(task: str) -> str | None:
+    """The word that does."""
+    return None if _asking_word(_ASKS_FOR_MORE, task) else _asking_word(_ASKS_FOR_LESS, task)
 
 
 def is_docs_only(files: Mapping[str, Sequence[str]]) -> bool:

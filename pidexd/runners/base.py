@@ -111,5 +111,7 @@ def digest_of_login(*parts: object) -> str:
 
 def exit_failure(exit_code: int, stderr: str) -> Answer:
     message = stderr.strip() or f"the program exited with status {exit_code}"
-    could_not_start = exit_code in (126, 127)
-    return Answer(failure=message, warning_type="tooling-error" if could_not_start else None)
+    if exit_code in (126, 127):
+        hint = "`pidexd doctor` checks the programs that lanes need"
+        return Answer(failure=f"{message}; {hint}", warning_type="tooling-error")
+    return Answer(failure=message)

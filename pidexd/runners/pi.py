@@ -189,7 +189,7 @@ class _Reader:
         if last.get("stopReason") in ("error", "aborted"):
             answer = Answer(failure=str(last.get("errorMessage") or "the provider failed"))
         elif exit_code:
-            answer = exit_failure(exit_code, stderr)
+            answer = exit_failure(exit_code, stderr.replace("--list-models", "`pidexd models`"))
         elif not last:
             answer = Answer(
                 failure=f"pi ended without an answer. {stderr}", warning_type="tooling-error"

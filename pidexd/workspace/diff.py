@@ -1,7 +1,7 @@
 """Work out the change under review: commits since a base, uncommitted edits and new files."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pidexd.core.clock import parse_timestamp
 from pidexd.core.errors import UsageError
@@ -12,6 +12,7 @@ from pidexd.workspace.git_folder import NO_COMMIT
 from pidexd.workspace.patches import new_file_patch
 
 MAX_DIFF_BYTES = 8 * 1024 * 1024
+DEEPEN = "fetch the whole history of this branch and its base (git fetch --unshallow)"
 _MAX_NEW_FILES_SHOWN = 500
 _MAX_NEW_FILE_BYTES = 512 * 1024
 _DEFAULT_BRANCHES = ("main", "master", "trunk")
@@ -33,6 +34,8 @@ class Diff:
     head: str | None
     text: str
     truncated: bool
+    # A shallow clone lacks the commit that the change starts from.
+    base_is_cut_off: bool = False
 
 
 class DiffReader:
@@ -42,16 +45,18 @@ class DiffReader:
         self._workspace = workspace
         self._git = Git(workspace)
         self._is_noise = is_noise
+        self._found_no_fork = False
         self._pathspec = ["."] + [f":(exclude,literal){p}" for p in (OUTPUT_FOLDER, *left_out)]
 
     async def read(self, start: Start) -> Diff:
         head = await self._git.commit("HEAD")
         base, source = await self._choose_base(start, head)
         diff = await self.since(base, source, head)
-        if diff.text or source != "merge-base":
-            return diff
-        previous = await self._git.commit("HEAD~1")
-        return await self.since(previous, "previous-commit", head) if previous else diff
+        if not diff.text and source == "merge-base":
+            previous = await self._git.commit("HEAD~1")
+            diff = await self.since(previous, "previous-commit", head) if previous else diff
+            self._found_no_fork |= previous is None
+        return replace(diff, base_is_cut_off=self._found_no_fork and await _is_shallow(self._git))
 
     async def since(self, base: str, source: str, head: str | None) -> Diff:
         tracked = await self._git.run(
@@ -83,6 +88,7 @@ class DiffReader:
             return await self._fork_point(began), "pipeline-start"
         branches = await self._default_branches()
         fork = await self._git.answer("merge-base", head, *branches) if branches else None
+        self._found_no_fork = fork is None
         return fork or head, "merge-base"
 
     async def _head_at_pipeline_start(self, start: Start) -> str | None:
@@ -99,6 +105,7 @@ class DiffReader:
     async def _fork_point(self, commit: str) -> str:
         """What the base branch gained since this one left it is no part of the change."""
         done = await self._git.run("merge-base", commit, "HEAD", accept=(0, 1, 128))
+        self._found_no_fork = not done.stdout
         return done.stdout.decode().strip() or commit
 
     async def _default_branches(self) -> list[str]:
@@ -128,5 +135,11 @@ class DiffReader:
 async def require_commit(git: Git, revision: str) -> str:
     commit = await git.commit(revision)
     if commit is None:
-        raise UsageError(f"base: {revision} names no commit in this repository", code="bad-base")
+        hint = f"; it is a shallow clone, so {DEEPEN}" if await _is_shallow(git) else ""
+        message = f"base: {revision} names no commit in this repository{hint}"
+        raise UsageError(message, code="bad-base")
     return commit
+
+
+async def _is_shallow(git: Git) -> bool:
+    return await git.answer("rev-parse", "--is-shallow-repository") == "true"

@@ -72,3 +72,27 @@ def test_eligible_loads_none_of_the_daemons_libraries(daemon):
 
     assert "pidexd.cli.client" in imported
     assert not imported & {"aiohttp", "anyio", "argparse", "pydantic", "rich", "structlog"}
+
+
+@pytest.mark.parametrize("with_daemon", [False, True])
+def test_a_name_that_matches_nothing_gets_the_usual_answer_and_a_notice(pidexd, with_daemon):
+    pidexd.lanes(a="true")
+    if with_daemon:
+        pidexd.start()
+    lane = "pidex-critic:script:a"
+    pidexd.cli("warn", "--lane", lane, "--message", "402", "--no-telegram")
+
+    for right, wrong, notice in (
+        ("eligible --trigger after-plan", "eligible --trigger after-plna", "after-plan or"),
+        ("eligible --agent pidex-critic", "eligible --agent critic", "pidex-critic or"),
+        (f"clear --lane {lane}", f"clear --lane {lane}a", "had nothing to clear"),
+    ):
+        meant, mistyped = pidexd.cli(*right.split()), pidexd.cli(*wrong.split())
+        assert (meant.returncode, meant.stderr, mistyped.returncode) == (0, "", 0)
+        assert notice in mistyped.stderr
+
+
+def test_a_config_file_may_be_named_from_the_home_folder(pidexd):
+    (pidexd.home / "lanes.json").write_text('{"enabled": true}')
+
+    assert pidexd.cli("save-config", "--config-json", "@~/lanes.json").returncode == 0

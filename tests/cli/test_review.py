@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from tests.support.installation import APPROVE, writes
-from tests.support.project import BUGGY_LINE, FINDING, routing
+from tests.support.project import BUGGY_LINE, FINDING, Project, routing
 from tests.support.waiting import until
 
 REJECT = writes(FINDING + routing("REJECTED"))
@@ -161,3 +161,54 @@ def test_a_terminal_shows_live_progress_and_none_of_a_lanes_escape_codes(daemon,
     os.close(screen)
     assert b"[blink]The query" in shown
     assert b"\x1b]0;" not in shown
+
+
+def test_a_dry_run_names_the_adjudicator_and_fails_on_a_broken_one(daemon, project):
+    daemon.lanes(a=APPROVE)
+    daemon.adjudicator(APPROVE)
+    assert "adjudicator (script/adjudicator)" in daemon.cli("review", project, "--dry-run").stdout
+
+    (daemon.config / "agents.json").write_text("{")
+    done = daemon.cli("review", project, "--dry-run")
+    assert (done.returncode, "agents.json: line 1" in done.stderr) == (1, True)
+
+
+def test_only_a_docs_only_skip_can_be_exempted_from_required_lanes(daemon, project):
+    def outcome(*flags):
+        done = daemon.cli("review", project, "--json", "--base=HEAD", "--require-lanes=1", *flags)
+        return done.returncode, json.loads(done.stdout)["skipped"]
+
+    daemon.lanes(a="exit 1")
+    assert outcome("--allow-docs-only") == (4, None)
+    project.commit()
+    assert outcome("--allow-docs-only") == (4, "no-diff")
+    project.write("README.md", "# The shop\n")
+    assert (outcome(), outcome("--allow-docs-only")) == ((4, "docs-only"), (0, "docs-only"))
+
+
+def test_the_list_of_runs_shows_a_pass_that_nobody_reviewed(pidexd, project):
+    done = pidexd.cli("review", project, "--lane", pidexd.script("a", "no-such-program"))
+
+    assert "not found; `pidexd doctor` checks" in done.stdout
+    assert "continue (NOT reviewed)" in pidexd.cli("runs").stdout
+
+
+def test_a_skip_for_the_users_words_names_the_word(daemon, project):
+    daemon.lanes(a=APPROVE)
+
+    assert 'the task says "quick"' in daemon.cli("review", project, "--task=Fix quick sort").stdout
+
+
+@pytest.mark.parametrize("detached", [False, True])
+def test_a_shallow_clone_that_hides_the_change_says_so(daemon, project, tmp_path, detached):
+    daemon.lanes(a=APPROVE)
+    project.commit()
+    clone = Project(tmp_path / "clone")
+    project.git("clone", "--quiet", "--depth=1", f"file://{project}", clone.path)
+    if detached:
+        clone.git("switch", "--quiet", "--detach")
+
+    assert "Warning: this shallow clone" in daemon.cli("review", clone).stdout
+    assert "git fetch --unshallow" in daemon.cli("review", clone, "--base=HEAD~1").stderr
+    clone.write("app/new.py", "x = 1\n")
+    assert "shallow clone" not in daemon.cli("review", clone).stdout

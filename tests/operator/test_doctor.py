@@ -259,3 +259,23 @@ def test_what_systemd_would_misread_in_the_environment_file(tmp_path, content, f
     (tmp_path / "env").write_bytes(content)
     found = environment_file.faults(str(tmp_path / "env"))
     assert [fault in each for each in found] == ([True] if fault else [])
+
+
+def test_a_misspelt_key_of_the_lane_config_is_named_and_another_programs_is_not(bare):
+    agent = {"enabled": True, "provider_model": [], "mode": "opportunistic", "label": "Critic"}
+    config = {"Enable": True, "agents": {CRITIC: agent}}
+    (bare.config / "parallel-agents.local.json").write_text(json.dumps(config))
+
+    misspelt = [s for s in Verdict(bare).said("lanes", "warning").splitlines() if "ignored" in s]
+
+    assert [line.partition(".json: ")[2] for line in misspelt] == [
+        f"agents.{CRITIC}.provider_model is unknown, and is ignored"
+        " -> Did you mean provider_models?",
+        "Enable is unknown, and is ignored -> Did you mean enabled?",
+    ]
+
+
+def test_a_root_that_does_not_exist(bare):
+    verdict = Verdict(bare, PIDEXD_ROOT=f"{bare.folder}/rot")
+
+    assert f"the root {bare.folder}/rot does not exist" in verdict.said("settings", "warning")

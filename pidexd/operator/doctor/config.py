@@ -1,8 +1,10 @@
 """Check the config files, the state folder and Telegram's settings."""
 
+import difflib
 import os
 import shlex
 from collections.abc import Iterator
+from typing import Any
 
 from pidexd.alerts.credentials import (
     CHAT_VARIABLE,
@@ -25,6 +27,10 @@ from pidexd.operator import environment_file
 from pidexd.operator.doctor.check import Check, passed, problem
 
 _PLACE_VARIABLES = ("PIDEXD_ROOT", "PIDEXD_SOCKET")
+_LANE_KEYS = (
+    *("enabled", "dedupe_hours", "agents", "trigger", "mode", "timeout_seconds"),
+    *("notify_on_unavailable", "provider_models", "provider", "model", "effort"),
+)
 
 
 def check_settings(places: Places, settings: Settings, error: str | None) -> Iterator[Check]:
@@ -33,6 +39,9 @@ def check_settings(places: Places, settings: Settings, error: str | None) -> Ite
         yield problem("settings", error, "Correct it, or remove it to get the default.")
     else:
         yield passed("settings", path if os.path.exists(path) else f"the defaults; no {path}")
+    if places.root and not os.path.isdir(places.root):
+        fix = "Correct --root or PIDEXD_ROOT, unless this is a new root."
+        yield problem("settings", f"the root {places.root} does not exist", fix, fatal=False)
     for name in sorted(os.environ):
         if name.startswith(PREFIX) and name not in _PLACE_VARIABLES and not key_of(name, Settings):
             fix = "Correct its name, or unset it."
@@ -47,6 +56,9 @@ def check_lanes(places: Places, settings: Settings) -> Iterator[Check]:
     loaded = load_lane_config(places)
     for error in loaded.errors:
         yield problem("lanes", error, "Correct it: until then, no lane runs.")
+    for key, meant in _misspelt_keys(loaded.config):
+        message = f"{loaded.path}: {key} is unknown, and is ignored"
+        yield problem("lanes", message, f"Did you mean {meant}?", fatal=False)
     lanes = eligible_answer(places, settings.runners, None, None)["lanes"]
     if lanes:
         yield passed("lanes", f"{count(len(lanes), 'lane')} enabled in {loaded.path}")
@@ -63,6 +75,21 @@ def check_lanes(places: Places, settings: Settings) -> Iterator[Check]:
             message = f"{lane['lane_id']} has the warning {lane['warning_type']}{cooling}"
             fix = f"Read it in `pidexd show`. Once it is mended: pidexd test {lane['lane_id']}"
             yield problem("lanes", message, fix, fatal=False)
+
+
+def _misspelt_keys(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """Unknown keys are kept for PIDEX's sake, so only those close to a known one are named."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _misspelt_keys(item, f"{path}[{index}]")
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            field = f"{path}.{key}".removeprefix(".")
+            meant = difflib.get_close_matches(key.lower(), _LANE_KEYS, n=1, cutoff=0.8)
+            if meant and key not in _LANE_KEYS:
+                yield field, meant[0]
+            else:
+                yield from _misspelt_keys(item, field)
 
 
 def check_adjudicators(places: Places) -> Iterator[Check]:

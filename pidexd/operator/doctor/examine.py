@@ -15,6 +15,8 @@ from pidexd.operator.models import configured_models, load_catalogue
 
 async def examine(places: Places, settings: Settings, settings_error: str | None) -> Report:
     """With broken settings, `settings` are the last good ones, or the defaults."""
+    # First, since trying the fences makes the root.
+    settings_checks = list(config.check_settings(places, settings, settings_error))
     choices = configured_models(places)
     needed = {choice.runner(settings) for choice in choices if choice.enabled}
     catalogue, *outside = await asyncio.gather(
@@ -26,7 +28,7 @@ async def examine(places: Places, settings: Settings, settings_error: str | None
         check_container_engine(places, settings),
     )
     checks = [
-        *config.check_settings(places, settings, settings_error),
+        *settings_checks,
         *config.check_lanes(places, settings),
         *config.check_adjudicators(places),
         *config.check_state(places),
