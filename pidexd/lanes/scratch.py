@@ -2,8 +2,11 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
+import stat
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import anyio
@@ -14,6 +17,7 @@ from pidexd.config.settings import Settings
 from pidexd.workspace.base import WorkspaceError, is_within
 
 _CHECK_SECONDS = 0.5
+_FEW_FILES = 32
 
 
 def scratch_folders(places: Places, settings: Settings) -> list[Path]:
@@ -44,21 +48,32 @@ async def watch_size(paths: list[str], limit: int) -> str:
     """Returns once the paths together hold more than `limit` bytes."""
     while True:
         await anyio.sleep(_CHECK_SECONDS)
-        began = anyio.current_time()
-        if await anyio.to_thread.run_sync(_disk_use, paths, abandon_on_cancel=True) > limit:
+        began, sizes = anyio.current_time(), _sizes(paths)
+        # Most lanes keep a few files, which take less time to measure than a thread to wake.
+        first = list(itertools.islice(sizes, _FEW_FILES))
+        total = sum(first)
+        if len(first) == _FEW_FILES:
+            total += await anyio.to_thread.run_sync(sum, sizes, abandon_on_cancel=True)
+        if total > limit:
             return f"the lane filled its {limit >> 20:,} MiB of scratch space (limits.scratch_mb)"
         # A lane with a large build folder must not cost the daemon a core.
         await anyio.sleep(min(10, 10 * (anyio.current_time() - began)))
 
 
-def _disk_use(paths: list[str]) -> int:
-    total, pending = 0, list(paths)
-    while pending:
-        path = pending.pop()
-        with contextlib.suppress(OSError):
+def _sizes(paths: list[str]) -> Iterator[int]:
+    folders: list[str] = []
+
+    def size(path: str) -> int:
+        try:
             info = os.lstat(path)
-            # Empty files take room too, as inodes.
-            total += max(info.st_blocks * 512, 1024)
-            if info.st_mode & 0o170000 == 0o040000:
-                pending += [f"{path}/{name}" for name in os.listdir(path)]
-    return total
+        except OSError:
+            return 0
+        if stat.S_ISDIR(info.st_mode):
+            folders.append(path)
+        # Empty files take room too, as inodes.
+        return max(info.st_blocks * 512, 1024)
+
+    yield from map(size, paths)
+    while folders:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+            yield from (size(entry.path) for entry in entries)

@@ -47,12 +47,12 @@ def one_lane(bench, project, fence):
     return run_lane
 
 
-def bare_bwrap(bench, project):
+def bare_bwrap(bench, project, script=NO_OP):
     layers = [bench.folder(), bench.folder()]
     mounts = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
     mounts += ["--overlay-src", project.path, "--overlay", *layers, project.path]
     isolation = ["--unshare-pid", "--die-with-parent", "--cap-drop", "ALL"]
-    return _no_op_under(["bwrap", *mounts, *isolation, "--chdir", project.path], project)
+    return _under(["bwrap", *mounts, *isolation, "--chdir", project.path], project, script)
 
 
 def srt(bench, project):
@@ -60,12 +60,12 @@ def srt(bench, project):
     network = {"allowedDomains": [], "deniedDomains": []}
     files = {"denyRead": [], "allowWrite": ["agents.output"], "denyWrite": []}
     settings.write_text(json.dumps({"network": network, "filesystem": files}))
-    return _no_op_under(["srt", "--settings", settings, "--"], project)
+    return _under(["srt", "--settings", settings, "--"], project, NO_OP)
 
 
-def _no_op_under(wrapper, project):
+def _under(wrapper, project, script):
     environment = {**os.environ, "PIDEX_LANE_ARTIFACT": "agents.output/baseline.md"}
-    command = [*wrapper, "sh", "-c", NO_OP]
+    command = [*wrapper, "sh", "-c", script]
     return functools.partial(subprocess.run, command, cwd=project.path, env=environment, check=True)
 
 

@@ -2,11 +2,13 @@
 
 import contextlib
 import functools
+import operator
 import os
 import shutil
 import statistics
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from pidexd.core.text import count
 from tests.benchmarks.bench import (
@@ -18,6 +20,7 @@ from tests.benchmarks.bench import (
     milliseconds,
     review_plan,
 )
+from tests.benchmarks.fence_cost import bare_bwrap
 
 _FLAT = 1.25
 _IDLE_SECONDS = 30
@@ -63,6 +66,10 @@ def many_lanes(bench):
                 [took] = medians(3, work)
             bench.compare(shape, took, 5000, "the sleep", at_most=1.25)
             bench.bound("the socket's p99 meanwhile", p99(), 50, "ms")
+    sandboxes = [bare_bwrap(bench, project, sleeper[-1]) for _ in range(128)]
+    with ThreadPoolExecutor(128) as pool:
+        [floor] = medians(3, lambda: list(pool.map(operator.call, sandboxes)))
+    bench.compare("bare bwrap, without pidexd", floor, 5000, "the sleep")
 
 
 def share_of_a_core(pidexd):
