@@ -50,7 +50,7 @@ def _carry(pidexd, provider, project, width):
         latch.touch()
         succeeded = sum(lane["status"] == "success" for lane in pidexd.wait(run)["lanes"])
     print(
-        f"  {width} lanes: {succeeded} succeeded, all started in {started:.1f} s, "
+        f"  {succeeded} of {width} succeeded, all started in {started:.1f} s, "
         f"{each:.0f} MiB each, daemon {cpu_seconds(pidexd.process.pid) - cpu:.1f} s of processor, "
         f"socket p99 {p99():.0f} ms",
         flush=True,
