@@ -21,7 +21,9 @@ class Ending:
 
     def applied_to(self, run: Run) -> Run:
         """A finished copy, so that nobody sees a gate that has not been stored."""
-        ended = run.model_copy(deep=bool(run.lanes))
+        ended = run.model_copy()
+        ended.lanes = [lane.model_copy() for lane in run.lanes]
+        ended.adjudicator = run.adjudicator and run.adjudicator.model_copy()
         for lane in ended.all_lanes:
             if lane.unfinished:
                 lane.end("skipped" if self.skipped else "cancelled", safe_message(self.message))
