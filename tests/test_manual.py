@@ -1,0 +1,40 @@
+"""The manual's links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+CHECKOUT = Path(__file__).parents[1]
+README = CHECKOUT / "README.md"
+PAGES = sorted(CHECKOUT.glob("docs/*.md"))
+
+
+def tokens(page):
+    return MarkdownIt().enable("table").parse(page.read_text())
+
+
+def links(page):
+    parts = (part for token in tokens(page) for part in token.children or ())
+    targets = (part.attrs.get("href") or part.attrs.get("src") for part in parts)
+    return [target for target in targets if target and "://" not in target]
+
+
+def anchors(page):
+    parsed = tokens(page)
+    titles = (parsed[i + 1].content for i, t in enumerate(parsed) if t.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", [README, *PAGES], ids=lambda page: page.name)
+def test_every_link_finds_its_file_and_heading(page):
+    for link in links(page):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_lists_every_page():
+    assert {f"docs/{page.name}" for page in PAGES} <= set(links(README))
