@@ -161,10 +161,10 @@ def add_clear(parser: ArgumentParser) -> None:
 
 
 def run_clear(args: Namespace, places: Places) -> int:
-    split_lane_id(args.lane)
-    if args.lane not in LaneHealth(places).read()[0]["lanes"]:
-        _tell(f"{args.lane} had nothing to clear; `pidexd show` lists the lanes")
+    was_known = args.lane in LaneHealth(places).read()[0]["lanes"]
     _change(places, "clear", {"lane": args.lane}, lambda health: health.clear(args.lane))
+    if not was_known:
+        _tell(f"{args.lane} had nothing to clear; `pidexd show` lists the lanes")
     return _print({"ok": True}, args)
 
 

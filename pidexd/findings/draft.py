@@ -20,7 +20,6 @@ from pidexd.findings.severity import WORDS, read_headline, severity_in
 from pidexd.records.finding import Severity
 
 _FIELD_LIMIT = QUOTE_LIMIT + 1000
-_CITING_FIELDS = ("issue", "body", "description", "evidence")
 _ORNAMENT = re.compile(r"^[\s*:—–|\u2600-\u27bf\ufe0f\U0001f300-\U0001faff-]+")
 _RATED_IN_PROSE = re.compile(r"\b(?:critical|high|medium|low)\W{1,3}(?:severity|priority)", re.I)
 _EMPHASIS = re.compile(r"(`[^`]*`)|\*\*")
@@ -66,6 +65,10 @@ class Draft:
             return self.get("issue", "description", "body", "risk").partition("\n")[0]
         return title
 
+    @property
+    def prose(self) -> str:
+        return "\n".join([self.title, *map(self.get, ("issue", "body", "description"))])
+
     def is_void(self) -> bool:
         """True for "Critical: none", counts and what has been resolved."""
         if is_resolved(self.wording, self.get("status")):
@@ -76,10 +79,9 @@ class Draft:
     def place(self) -> tuple[places.Place, bool]:
         """Where it is, and whether that is only a guess from running text."""
         place = places.read_place(self.get("file").partition("\n")[0])
-        prose = "\n".join([self.title, *map(self.get, ("issue", "body", "description"))])
         labelled = place.file is not None
         if not labelled:
-            found = places.find_place(prose)
+            found = places.find_place(self.prose)
             if found.line is None:
                 cited = places.find_place(self.get("evidence"))
                 found = cited if cited.line or not found.file else found
@@ -89,7 +91,7 @@ class Draft:
                 place, labelled = places.Place(self.default_file, place.line), True
         lines = places.read_lines(self.get("line"))
         if lines.line is None:
-            lines = place if place.line else places.lines_in_prose(prose)
+            lines = place if place.line else places.lines_in_prose(self.prose)
         last = places.read_lines(self.get("end_line")).line or lines.end_line
         end_line = last if last and lines.line and last > lines.line else None
         return places.Place(place.file, lines.line, end_line), not labelled and not place.line
@@ -109,7 +111,7 @@ class Draft:
         title, rest = _split_title(self.wording)
         told = (self.get(name) for name in ("risk", "description", "issue", "body"))
         risk = next((t for t in told if t and t != self.wording and t.lower() not in WORDS), rest)
-        citing = [self.get("file"), self.title, *map(self.get, _CITING_FIELDS)]
+        citing = "\n".join([self.get("file"), self.prose, self.get("evidence")])
         return Claim(
             severity=self.severity or "medium",
             title=brief(title, TITLE_LIMIT) or "Untitled finding",
@@ -123,7 +125,7 @@ class Draft:
             quotes=quotes,
             rated=self.severity is not None,
             file_is_guess=guessed,
-            fuller_names=places.fuller_names(place.file, "\n".join(citing)) if place.file else (),
+            fuller_names=places.fuller_names(place.file, citing) if place.file else (),
         )
 
 

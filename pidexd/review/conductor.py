@@ -188,7 +188,7 @@ class _Review:
 
     async def _adjudicate(self, route: Route | None, reviews: Reviews) -> Ending:
         run, dispatcher = self._run, self._parts.dispatcher
-        adjudicator = run.adjudicator = run.adjudicator or plan_adjudicator(run, route or BUILT_IN)
+        adjudicator = run.adjudicator = run.adjudicator or plan_adjudicator(run, route)
         if (adjudicator.provider, adjudicator.model) == (BUILT_IN.provider, BUILT_IN.model):
             await self._merge_by_default_policy(adjudicator, reviews)
         else:

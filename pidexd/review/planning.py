@@ -58,8 +58,8 @@ def name_lanes(run: Run, chosen: list[tuple[str, dict[str, Any]]]) -> list[Lane]
     ]
 
 
-def plan_adjudicator(run: Run, route: Route) -> Lane:
-    agent = AGENT_FOR_TRIGGER[run.trigger]
+def plan_adjudicator(run: Run, route: Route | None) -> Lane:
+    agent, route = AGENT_FOR_TRIGGER[run.trigger], route or BUILT_IN
     return Lane(
         lane_id=lane_id(agent, route.provider, route.model or "default"),
         key="merge",

@@ -14,7 +14,7 @@ from pidexd.records.run import Primary, Run
 from pidexd.review import gate
 from pidexd.review.material import gather
 from pidexd.review.order import ReviewOrder
-from pidexd.review.planning import BUILT_IN, plan_adjudicator, plan_lanes, triage
+from pidexd.review.planning import plan_adjudicator, plan_lanes, triage
 from pidexd.review.primary import read_primary
 from pidexd.runs.active import ActiveRun
 from pidexd.runs.engine import Engine
@@ -88,7 +88,7 @@ class ReviewService:
         if material.skip:
             return gate.unreviewed(run, order.request, *material.skip).applied_to(run)
         route = load_route(self._places, AGENT_FOR_TRIGGER[run.trigger])
-        run.adjudicator = plan_adjudicator(run, route or BUILT_IN)
+        run.adjudicator = plan_adjudicator(run, route)
         return run
 
     async def hand_in(self, run_id: str, primary: Primary, warning: str | None = None) -> Run:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from pidexd.core.clock import parse_timestamp
 from pidexd.core.errors import UsageError
@@ -38,6 +39,13 @@ class Diff:
     base_is_cut_off: bool = False
 
 
+class _Base(NamedTuple):
+    commit: str
+    source: str
+    # The history shows no fork point, so the commit only stands in for one.
+    is_guess: bool = False
+
+
 class DiffReader:
     def __init__(
         self, workspace: Workspace, *, is_noise: Callable[[str], bool], left_out: Sequence[str] = ()
@@ -45,18 +53,17 @@ class DiffReader:
         self._workspace = workspace
         self._git = Git(workspace)
         self._is_noise = is_noise
-        self._found_no_fork = False
         self._pathspec = ["."] + [f":(exclude,literal){p}" for p in (OUTPUT_FOLDER, *left_out)]
 
     async def read(self, start: Start) -> Diff:
         head = await self._git.commit("HEAD")
-        base, source = await self._choose_base(start, head)
+        base, source, is_guess = await self._choose_base(start, head)
         diff = await self.since(base, source, head)
         if not diff.text and source == "merge-base":
             previous = await self._git.commit("HEAD~1")
             diff = await self.since(previous, "previous-commit", head) if previous else diff
-            self._found_no_fork |= previous is None
-        return replace(diff, base_is_cut_off=self._found_no_fork and await _is_shallow(self._git))
+            is_guess = is_guess or previous is None
+        return replace(diff, base_is_cut_off=is_guess and await _is_shallow(self._git))
 
     async def since(self, base: str, source: str, head: str | None) -> Diff:
         tracked = await self._git.run(
@@ -77,19 +84,18 @@ class DiffReader:
         truncated = tracked.truncated or len(text) > MAX_DIFF_BYTES
         return Diff(base, source, head, text[:MAX_DIFF_BYTES], truncated)
 
-    async def _choose_base(self, start: Start, head: str | None) -> tuple[str, str]:
+    async def _choose_base(self, start: Start, head: str | None) -> _Base:
         if start.base:
-            return await self._fork_point(await require_commit(self._git, start.base)), "request"
+            return await self._fork_point(await require_commit(self._git, start.base), "request")
         if head is None:
-            return await self._empty_tree(), "no-commit"
+            return _Base(await self._empty_tree(), "no-commit")
         if start.pipeline_head == NO_COMMIT:
-            return await self._empty_tree(), "pipeline-start"
+            return _Base(await self._empty_tree(), "pipeline-start")
         if began := await self._head_at_pipeline_start(start):
-            return await self._fork_point(began), "pipeline-start"
+            return await self._fork_point(began, "pipeline-start")
         branches = await self._default_branches()
         fork = await self._git.answer("merge-base", head, *branches) if branches else None
-        self._found_no_fork = fork is None
-        return fork or head, "merge-base"
+        return _Base(fork or head, "merge-base", is_guess=fork is None)
 
     async def _head_at_pipeline_start(self, start: Start) -> str | None:
         if start.pipeline_head:
@@ -102,11 +108,11 @@ class DiffReader:
         before = f"--min-age={int(began) - 1}"
         return await self._git.answer("rev-list", "-1", "--first-parent", before, "HEAD")
 
-    async def _fork_point(self, commit: str) -> str:
+    async def _fork_point(self, commit: str, source: str) -> _Base:
         """What the base branch gained since this one left it is no part of the change."""
         done = await self._git.run("merge-base", commit, "HEAD", accept=(0, 1, 128))
-        self._found_no_fork = not done.stdout
-        return done.stdout.decode().strip() or commit
+        fork = done.stdout.decode().strip()
+        return _Base(fork or commit, source, is_guess=not fork)
 
     async def _default_branches(self) -> list[str]:
         listing = await self._git.answer(

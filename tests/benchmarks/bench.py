@@ -95,9 +95,9 @@ def milliseconds(work):
     return (time.perf_counter() - began) * 1000
 
 
-def medians(rounds, *works):
+def medians(rounds, *works, measure=milliseconds):
     """The works take turns, so that a busy moment hits all of them. The first round warms up."""
-    samples = [[milliseconds(work) for work in works] for _ in range(rounds + 1)][1:]
+    samples = [[measure(work) for work in works] for _ in range(rounds + 1)][1:]
     return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 

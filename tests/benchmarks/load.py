@@ -100,8 +100,7 @@ def start_ups(*installations, first=False):
         pidexd.stop()
         return took
 
-    samples = [list(map(start_up, installations)) for _ in range(15)]
-    return [statistics.median(column) for column in zip(*samples, strict=True)]
+    return medians(15, *installations, measure=start_up)
 
 
 def many_runs(bench):
