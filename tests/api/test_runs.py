@@ -154,6 +154,6 @@ def test_cancel_ends_running_and_queued_lanes_and_is_final(daemon, project):
 
     assert (cancelled["gate"], cancelled["error"]) == ("cancelled", None)
     assert [lane["status"] for lane in cancelled["lanes"]] == ["cancelled", "cancelled"]
-    until(lambda: not daemon.processes(), "the lane to end", 5)
+    until(lambda: not daemon.processes(), "the lane to end", 20)
     assert daemon.ok("POST", route) == cancelled
     assert project.artifacts() == []

@@ -8,6 +8,7 @@ import pytest
 from pidexd.runners.registry import RUNNERS
 from tests.lanes.rig import contents, python, under, violations
 from tests.support.project import BUGGY_QUERY, Project
+from tests.support.waiting import longer_timeouts
 
 IGNORED = "agents.output/\n.env\n*.log\nnode_modules/\nwiki/drafts/\n"
 FILES = {
@@ -215,9 +216,13 @@ async def test_a_folder_that_is_made_unreadable_hides_nothing(rig):
 
 
 @under("overlay", "manifest")
-@pytest.mark.parametrize("ending", ["exit 3", "echo started; sleep 60"])
+@pytest.mark.parametrize("ending", ["exit 3", "sleep 60"])
 async def test_a_violation_counts_however_the_lane_ends(rig, ending):
-    outcome = await rig.run(f"rm README.md; {ending}", timeout_seconds=2)
+    for timeout in longer_timeouts():
+        script = f"echo >> README.md; echo changed; {ending}"
+        outcome = await rig.run(script, timeout_seconds=timeout)
+        if "changed" in rig.transcript():
+            break
 
     assert outcome.error == "write-fence-violation"
 

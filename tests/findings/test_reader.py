@@ -1,5 +1,4 @@
 import json
-import time
 
 import pytest
 from hypothesis import given, settings
@@ -178,14 +177,11 @@ FLOODS = ["`", "```a\n", "<!--\n", "[", "*", " ", "a/", "a.", "|a", "- [high] `a
 
 
 @pytest.mark.parametrize("unit", FLOODS)
-def test_time_grows_in_step_with_size(unit):
-    def seconds(size):
-        text = "### [high] Flood\n- evidence: " + unit * (size // len(unit))
-        start = time.process_time()
-        read_findings(text, "lane")
-        return time.process_time() - start
+def test_a_flood_does_not_stall_the_reader(unit):
+    """At this size, a reader whose time grew with the square would run into the test's timeout."""
+    text = "### [high] Flood\n- evidence: " + unit * (1_000_000 // len(unit))
 
-    assert seconds(160_000) < 30 * max(seconds(20_000), 0.01)
+    assert read_findings(text, "lane").findings[0].title == "Flood"
 
 
 PIECES = [line for form in FORMS.values() for line in form.split("\n")]

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.project import BUGGY_QUERY, FINDING, routing
 from tests.support.provider import API_KEY, BASE_URL, codex_config, codex_review, shell
+from tests.support.waiting import longer_timeouts
 
 # From Codex's own catalogue. It gets other tools than an unknown model does.
 CURRENT_MODEL = "gpt-6.2-sol"
@@ -152,9 +153,13 @@ def test_a_refused_write_behind_exit_0_is_no_review(pidexd, project, provider, c
 
 def test_a_provider_that_never_answers_times_out(pidexd, project, provider, codex_folder):
     provider.script(m1=[{"hang": True}])
-    pidexd.lanes(models=[("codex", "m1")], timeout=2)
+    pidexd.start()
 
-    run = pidexd.start().review(project)
+    for timeout in longer_timeouts():
+        pidexd.lanes(models=[("codex", "m1")], timeout=timeout)
+        run = pidexd.review(project)
+        if provider.requests():
+            break
 
     assert (run["lanes"][0]["warning_type"], run["gate"]) == ("timeout", "continue")
     assert pidexd.processes() == []

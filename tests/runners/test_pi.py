@@ -8,6 +8,7 @@ from pidexd.runners.pi import PiRunner
 from tests.support.installation import REVIEWER
 from tests.support.project import BUGGY_LINE, BUGGY_QUERY, FINDING, routing
 from tests.support.provider import API_KEY, bash, pi_review
+from tests.support.waiting import longer_timeouts
 
 TWO_MODELS = [("mock", "m1"), ("mock", "m2")]
 
@@ -129,9 +130,13 @@ def test_a_lane_that_cannot_work_says_why(
 
 def test_a_provider_that_never_answers_times_out(pidexd, project, provider, pi_folder):
     provider.script(m1=[{"hang": True}])
-    pidexd.lanes(models=TWO_MODELS[:1], timeout=2)
+    pidexd.start()
 
-    run = pidexd.start().review(project)
+    for timeout in longer_timeouts():
+        pidexd.lanes(models=TWO_MODELS[:1], timeout=timeout)
+        run = pidexd.review(project)
+        if provider.requests():
+            break
 
     assert (run["lanes"][0]["warning_type"], run["gate"]) == ("timeout", "continue")
     assert pidexd.processes() == []

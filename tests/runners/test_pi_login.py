@@ -13,7 +13,7 @@ import pytest
 from pidexd.runners.pi import ISOLATION
 from tests.support.project import Project
 from tests.support.provider import bash, pi_review
-from tests.support.waiting import until
+from tests.support.waiting import longer_timeouts, until
 
 EXPIRED = {"type": "oauth", "access": "access-token-0", "refresh": "refresh-token-0", "expires": 1}
 
@@ -41,6 +41,12 @@ class Login:
 
     def until_refreshes(self, number):
         until(lambda: len(self.refreshers()) >= number, f"refresh {number}")
+
+    def freeze_with_the_lock(self, model):
+        """So that the lane's Pi cannot release the lock itself when it gets TERM."""
+        self.until_refreshes(1)
+        os.kill(self.lanes_pi(model), signal.SIGSTOP)
+        assert self.lock.is_dir()
 
     def refreshers(self):
         return [r["body"]["by"] for r in self._provider.requests() if r["path"].endswith("/token")]
@@ -109,34 +115,34 @@ def test_lanes_and_the_users_pi_refresh_at_once(pidexd, project, login, fence):
         assert not login.lock.exists()
 
 
-def test_a_killed_lane_leaves_no_lock(pidexd, project, login, fence):
-    def holding_the_lock():
-        """Pi is then frozen, so that it cannot release the lock itself when it gets TERM."""
-        earlier = len(login.refreshers())
-        run = pidexd.submit(project, lanes=["club/m1"])
-        login.until_refreshes(earlier + 1)
-        os.kill(login.lanes_pi("m1"), signal.SIGSTOP)
-        assert login.lock.is_dir()
-        return run
+def test_a_cancelled_lane_leaves_no_lock(pidexd, project, login, fence):
+    pidexd.set(kill_grace_seconds=0.1)
+    run = pidexd.start().submit(project, lanes=["club/m1"])
+    login.freeze_with_the_lock("m1")
 
+    pidexd.ok("POST", f"/v1/runs/{run['run_id']}/cancel")
+
+    assert (pidexd.wait(run)["gate"], login.lock.exists()) == ("cancelled", False)
+
+
+def test_a_lane_that_times_out_leaves_no_lock(pidexd, project, login, fence):
     pidexd.set(kill_grace_seconds=0.1)
     pidexd.start()
 
-    run = holding_the_lock()
-    pidexd.ok("POST", f"/v1/runs/{run['run_id']}/cancel")
-    assert (pidexd.wait(run)["gate"], login.lock.exists()) == ("cancelled", False)
-
-    # On a busy machine Pi may not reach its refresh in a short time.
-    for timeout in (2, 6, 20, 60):
-        pidexd.lanes(models=[("club", "m2")], timeout=timeout)
+    for timeout in longer_timeouts():
+        pidexd.lanes(models=[("club", "m1")], timeout=timeout)
         [lane] = pidexd.review(project)["lanes"]
         assert (lane["warning_type"], login.lock.exists()) == ("timeout", False)
-        if "m2" in login.refreshers():
+        if login.refreshers():
             break
-    assert "m2" in login.refreshers()
 
-    holding_the_lock()
+
+def test_a_killed_daemon_leaves_no_lock(pidexd, project, login, fence):
+    pidexd.start().submit(project, lanes=["club/m1"])
+    login.freeze_with_the_lock("m1")
+
     pidexd.stop(signal.SIGKILL)
+
     until(lambda: not pidexd.processes(), "the lane's end")
     assert not login.lock.exists()
     assert json.loads(login.file.read_text()) == {"club": EXPIRED}

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.container import Sandbox, podman
 from tests.support.installation import APPROVE
-from tests.support.waiting import until
+from tests.support.waiting import longer_timeouts, until
 
 # An orphan in a session of its own, with no environment, that ignores TERM.
 STRAGGLER = (
@@ -36,12 +36,15 @@ def test_an_exit_a_timeout_and_a_cancel_leave_nothing_of_the_lane(pidexd, projec
         start_bystander(sandbox)
         pidexd.start()
 
-        pidexd.lanes(
-            timeout=3, done=STRAGGLER + "exit 1", slow=STRAGGLER + "trap '' TERM; sleep 903"
-        )
-        run = sandbox.review()
-        assert [lane["warning_type"] for lane in run["lanes"]][1] == "timeout", run
-        assert (run["gate"], lane_processes(sandbox)) == ("continue", [])
+        deaf = "trap '' TERM; echo deaf; sleep 903"
+        for timeout in longer_timeouts():
+            pidexd.lanes(timeout=timeout, done=STRAGGLER + "exit 1", slow=STRAGGLER + deaf)
+            run = sandbox.review()
+            done, slow = run["lanes"]
+            assert (run["gate"], lane_processes(sandbox)) == ("continue", [])
+            if done["exit_code"] == 1 and "deaf" in pidexd.transcript(run, slow):
+                break
+        assert slow["warning_type"] == "timeout", run
 
         pidexd.set(kill_grace_seconds=60)
         tidy = "trap 'echo tidied; exit' TERM\n"

@@ -14,7 +14,7 @@ from pathlib import Path
 from pidexd.core.clock import timestamp
 from pidexd.core.unix_socket import open_socket
 from tests.support.project import GIT_ENVIRONMENT, routing
-from tests.support.waiting import until
+from tests.support.waiting import until, whole_lines
 
 PIDEXD = [sys.executable, "-m", "pidexd"]
 CRITIC, REVIEWER = "pidex-critic", "pidex-code-reviewer"
@@ -231,5 +231,5 @@ class Installation:
         return json.loads((self.state / "parallel-agents/status.json").read_text())
 
     def log(self):
-        lines = self.output.read_text().splitlines() if self.output.exists() else []
+        lines = whole_lines(self.output)
         return [json.loads(line) for line in lines if line.startswith("{") and line.endswith("}")]

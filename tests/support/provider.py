@@ -8,6 +8,7 @@ import sys
 from tests.support import model_server
 from tests.support.needs import need_program, unavailable
 from tests.support.project import routing
+from tests.support.waiting import whole_lines
 
 BASE_URL = f"http://127.0.0.1:{model_server.PORT}/v1"
 API_KEY = "mock-provider-key-0123456789"
@@ -78,8 +79,7 @@ class Provider:
         (self.folder / "next.json").replace(self.folder / "script.json")
 
     def requests(self, model=None):
-        path = self.folder / "requests.jsonl"
-        found = map(json.loads, path.read_text().splitlines() if path.exists() else [])
+        found = map(json.loads, whole_lines(self.folder / "requests.jsonl"))
         return [request for request in found if model in (None, request["body"].get("model"))]
 
     def serve_pi(self, installation, models=("m1", "m2", "judge")):

@@ -94,10 +94,10 @@ class TelegramServer:
     def release(self):
         self._released.set()
 
-    def wait_for(self, count, timeout=15):
+    def wait_for(self, count, timeout=60):
         return self._wait(self.messages, count, timeout)
 
-    def wait_for_requests(self, count, timeout=15):
+    def wait_for_requests(self, count, timeout=60):
         return self._wait(self.requests, count, timeout)
 
     def _wait(self, items, count, timeout):

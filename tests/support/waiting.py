@@ -8,3 +8,18 @@ def until(condition, what="the condition", seconds=60):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.01)
     return value
+
+
+def longer_timeouts():
+    """For a lane that must get somewhere before it is timed out, however slow the machine is.
+
+    Try each in turn, and leave the loop once the lane got there.
+    """
+    yield from (1, 2, 4, 8, 16, 32)
+    raise AssertionError("the lane never got there before its timeout")
+
+
+def whole_lines(path):
+    """Of a file that another process may be making, or adding a line to."""
+    data = path.read_bytes() if path.exists() else b""
+    return [line.decode() for line in data.split(b"\n")[:-1]]
