@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pidexd.api import batches, dashboard, findings, operator, runs, status, streams
 from pidexd.api.openapi import openapi_document
 from pidexd.api.table import Call, Error, ErrorAnswer, Reply, Route, RouteTable, model_response
-from pidexd.core.errors import PidexdError
+from pidexd.core.errors import TRY_AGAIN, PidexdError
 from pidexd.core.redact import redact
 from pidexd.services import Services
 
@@ -48,7 +48,7 @@ def _adapt(route: Route, services: Services) -> Handler:
 
 
 def _error(status: int, code: str, message: str) -> web.Response:
-    headers = {"Retry-After": "1"} if status in (429, 503) else None
+    headers = {"Retry-After": "1"} if status == TRY_AGAIN else None
     body = ErrorAnswer(error=Error(code=code, message=redact(message)))
     return web.json_response(body.model_dump(), status=status, headers=headers)
 

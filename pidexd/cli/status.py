@@ -14,7 +14,7 @@ from pidexd.cli.parser import add_json_flag, examples
 from pidexd.config.lanes import command_runner_names, save_lane_config, split_lane_id
 from pidexd.config.places import Places
 from pidexd.core.documents import parse_json, read_json
-from pidexd.core.errors import ConfigError, PidexdError
+from pidexd.core.errors import TRY_AGAIN, ConfigError, PidexdError
 from pidexd.core.redact import redact, remember_environment
 from pidexd.health.answers import config_answer, eligible_answer, show_answer
 from pidexd.health.classify import WARNING_TYPES, classify
@@ -94,7 +94,7 @@ def run_save_config(args: Namespace, places: Places) -> int:
         refusal = f"--config-json: {given[1:]} does not exist"
     except PidexdError as error:
         # The daemon's refusal arrives as its code and status, not as its class.
-        if error.status >= 500 or error.code in (PidexdError.code, ConnectionLostError.code):
+        if error.status >= TRY_AGAIN or error.code in (PidexdError.code, ConnectionLostError.code):
             raise
         refusal = error.message
     print(json.dumps({"ok": False, "errors": [refusal]}), file=sys.stderr)

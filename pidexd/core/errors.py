@@ -1,5 +1,8 @@
 """Errors whose message is written for the user."""
 
+# The status of a sound request that cannot be taken now. Callers expect every error to be a 4xx.
+TRY_AGAIN = 429
+
 
 class PidexdError(Exception):
     """A failure with a stable code, and the HTTP status that the socket answers it with."""
@@ -33,4 +36,4 @@ class StorageError(PidexdError):
     """State could not be read or written: a full disk, or a locked or newer database."""
 
     code = "storage-failed"
-    status = 503
+    status = TRY_AGAIN

@@ -7,7 +7,7 @@ import structlog
 from anyio.abc import TaskGroup
 
 from pidexd.config.settings import Settings
-from pidexd.core.errors import NotFoundError, PidexdError, StorageError
+from pidexd.core.errors import TRY_AGAIN, NotFoundError, PidexdError, StorageError
 from pidexd.core.processes import is_alive
 from pidexd.records.run import Run
 from pidexd.runs.active import ActiveRun, Conductor, Ending, Recorder
@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 class StoppingError(PidexdError):
     code = "daemon-stopping"
-    status = 503
+    status = TRY_AGAIN
 
     def __init__(self) -> None:
         super().__init__("the daemon is stopping; unfinished runs go on when it is started again")
@@ -59,7 +59,7 @@ class Engine:
             raise PidexdError(
                 f"{limit} runs are unfinished (limits.queue); try again when some have ended",
                 code="queue-full",
-                status=429,
+                status=TRY_AGAIN,
             )
         with anyio.CancelScope(shield=True):
             await self.journal.open(run, request, key)

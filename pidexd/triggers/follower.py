@@ -12,7 +12,7 @@ import anyio.to_thread
 import structlog
 
 from pidexd.config.settings import Settings
-from pidexd.core.errors import PidexdError, StorageError, UsageError
+from pidexd.core.errors import TRY_AGAIN, PidexdError, StorageError, UsageError
 from pidexd.core.text import display_path
 from pidexd.store.event_files import EventFiles
 from pidexd.triggers import rows, tail
@@ -20,8 +20,6 @@ from pidexd.triggers.interpreter import Interpreter
 from pidexd.triggers.rows import Row, read_row
 from pidexd.triggers.tail import Batch, Cursor, Line, LineNumbers
 
-# A full queue, a failing disk and a stopping daemon pass; the row is then tried again.
-_PASSING_STATUSES = (429, 503)
 _ROWS_BETWEEN_PAUSES = 200
 _MOST_BAD_ROWS_LOGGED = 100
 
@@ -191,7 +189,7 @@ class Follower:
         try:
             pipeline = await self._interpreter.act(row, key=key, late=late, alive=alive)
         except Exception as error:
-            if isinstance(error, PidexdError) and error.status in _PASSING_STATUSES:
+            if isinstance(error, PidexdError) and error.status == TRY_AGAIN:
                 raise
             reading.faults.append((line, str(error)))
         await self._store.mark_acted(reading.path, row.digest, occurrence, pipeline)

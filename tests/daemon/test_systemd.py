@@ -213,7 +213,7 @@ def test_a_drain_lets_lanes_finish_and_takes_no_new_work(pidexd, project, draini
     pidexd.process.send_signal(signal.SIGHUP)
     request = {"project": str(project), "trigger": "after-plan"}
     status, answer = pidexd.http("POST", "/v1/runs", request)
-    assert (status, answer["error"]["code"]) == (503, "daemon-stopping")
+    assert (status, answer["error"]["code"]) == (429, "daemon-stopping")
     pidexd.release("go")
     assert pidexd.process.wait(60) == 0
     stored = json.loads(pidexd.cli("runs", run["run_id"], "--json").stdout)

@@ -153,6 +153,12 @@ def test_the_daemon_answers_while_it_waits_for_the_status_lock(pidexd, project):
     assert pidexd.status()["lanes"][f"{REVIEWER}:script:good"]["last_status"] == "success"
 
 
+def test_a_config_that_cannot_be_written_is_not_called_invalid(either):
+    (either.private / "config.lock").mkdir(parents=True)
+    done = either.cli("save-config", "--config-json", "{}")
+    assert (done.returncode, "config.lock" in done.stderr) == (1, True), done
+
+
 def test_a_status_file_that_cannot_be_written_costs_no_review(pidexd, project):
     pidexd.lanes(good=APPROVE)
     (pidexd.state / "parallel-agents/status.json").mkdir(parents=True)

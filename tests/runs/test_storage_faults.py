@@ -25,7 +25,7 @@ def test_a_locked_database_refuses_new_runs_and_holds_back_a_gate(pidexd, projec
         other.execute("BEGIN IMMEDIATE")
         pidexd.release("go")
         status, answer = post(pidexd, project)
-        assert (status, answer["error"]["code"]) == (503, "storage-failed")
+        assert (status, answer["error"]["code"]) == (429, "storage-failed")
         assert "is locked by another process" in answer["error"]["message"]
         assert pidexd.get(run)["gate"] is None
 
@@ -70,7 +70,7 @@ def test_a_full_state_disk_blocks_the_run_until_there_is_room(pidexd, project):
     assert run["gate"] == "blocked"
     assert "disk is full" in run["message"]
     status, answer = post(pidexd, project)
-    assert (status, answer["error"]["code"]) == (503, "storage-failed")
+    assert (status, answer["error"]["code"]) == (429, "storage-failed")
 
     disk.empty()
     until(lambda: pidexd.runs()[0]["gate"] == "blocked", "the gate to be stored")
