@@ -1,8 +1,9 @@
 """Each lane's last outcome, warnings and cooldown, kept in PIDEX's status.json."""
 
 import copy
+import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from pidexd.config.lanes import load_lane_config, split_lane_id
@@ -15,6 +16,8 @@ from pidexd.health.shared_file import SharedFile
 
 T = TypeVar("T")
 Entry = dict[str, Any]
+# Given a lane's entry, every warning and the time.
+Change = Callable[[Entry, list[Any], float], T]
 
 _COOLDOWN_FIELDS = (
     "cooldown_until",
@@ -99,13 +102,16 @@ class LaneHealth:
         self._update(lane_id, change)
 
     def record_success(self, lane_id: str, message: str = "success") -> None:
+        self.record_successes([lane_id], message)
+
+    def record_successes(self, lane_ids: Sequence[str], message: str = "success") -> None:
         at, stored = timestamp(self._clock()), status_message(message)
         self._recover(
-            lane_id, "success", last_attempt_at=at, last_success_at=at, last_message=stored
+            lane_ids, "success", last_attempt_at=at, last_success_at=at, last_message=stored
         )
 
     def clear(self, lane_id: str) -> None:
-        self._recover(lane_id, "cleared")
+        self._recover([lane_id], "cleared")
 
     def mark_notified(self, lane_id: str, at: str) -> None:
         self._update(lane_id, lambda lane, *_: lane.update(telegram_notified_at=at))
@@ -151,24 +157,30 @@ class LaneHealth:
     def _entry(self, lane_id: str) -> Entry:
         return dict(lane_entry(self._file.read(shared=True)[0], lane_id))
 
-    def _recover(self, lane_id: str, last_status: str, **fields: str) -> None:
-        def change(lane: Entry, warnings: list[Any], _: float) -> None:
+    def _recover(self, lane_ids: Sequence[str], last_status: str, **fields: str) -> None:
+        def change(lane_id: str, lane: Entry, warnings: list[Any], _: float) -> None:
             lane.update(fields, last_status=last_status, warning_active=False, warning_type=None)
             _end_cooldown(lane)
             _drop_warnings(warnings, lane=lane_id)
 
-        self._update(lane_id, change)
+        self._update_each({lane_id: functools.partial(change, lane_id) for lane_id in lane_ids})
 
-    def _update(self, lane_id: str, change: Callable[[Entry, list[Any], float], T]) -> T:
+    def _update(self, lane_id: str, change: Change[T]) -> T:
+        return self._update_each({lane_id: change})[lane_id]
+
+    def _update_each(self, changes: Mapping[str, Change[T]]) -> dict[str, T]:
         config = load_lane_config(self._places).config
-        identity = _identity(config, lane_id)
+        identities = {lane_id: _identity(config, lane_id) for lane_id in changes}
 
-        def change_file(status: dict[str, Any]) -> T:
+        def change_file(status: dict[str, Any]) -> dict[str, T]:
             now = self._clock()
             status.setdefault("schema_version", 1)
             status.update(enabled=config["enabled"], updated_at=timestamp(now))
-            lane = status["lanes"][lane_id] = lane_entry(status, lane_id) | identity
-            return change(lane, status["warnings"], now)
+            results = {}
+            for lane_id, change in changes.items():
+                lane = status["lanes"][lane_id] = lane_entry(status, lane_id) | identities[lane_id]
+                results[lane_id] = change(lane, status["warnings"], now)
+            return results
 
         return self._file.update(change_file, wait=self._waits)
 

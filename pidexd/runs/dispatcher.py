@@ -22,6 +22,7 @@ from pidexd.telemetry import Telemetry
 from pidexd.workspace.host import is_disk_full
 
 _ADVISORY_ERRORS = ("child-pi-failed", "expected-output-missing", "routing-invalid")
+_CROWD = 8
 
 
 class Dispatcher:
@@ -66,7 +67,9 @@ class Dispatcher:
             await site.archive(run, lane)
             if active.resumed and self._telemetry.has_row(run, lane):
                 return
-            await self._health.lane_finished(run, lane)
+            await self._health.lane_finished(
+                run, lane, in_a_crowd=self._scheduler.running >= _CROWD
+            )
             # Last, because its row is the sign that the rest has been done.
             self._telemetry.append(run, lane)
 

@@ -19,6 +19,7 @@ from pidexd.runners.registry import choose_runner
 T = TypeVar("T")
 
 _LOCK_RETRY_SECONDS = 0.01
+_GATHERING_SECONDS = 0.05
 
 log = structlog.get_logger()
 
@@ -39,9 +40,15 @@ def log_broken_state(notice: str) -> None:
     log.warning("state.broken", message=notice)
 
 
-def _health_id(lane: Lane) -> str:
+def health_id(lane: Lane) -> str:
     """A batch's tasks have ids of their own, but share their agent's model and its limits."""
     return lane_id(lane.agent, lane.provider, lane.model or "default")
+
+
+def _warn_of_lost_health(run: Run, error: StorageError) -> None:
+    """Lane health is advice, so a failure to keep it must not cost a paid review."""
+    log.error("health.not-stored", message=error.message)
+    run.warn(f"lane health was not recorded: {error.message}")
 
 
 class HealthRecorder:
@@ -51,14 +58,16 @@ class HealthRecorder:
         self._health = health
         self._alerts = alerts
         self._settings = settings
+        self._unwritten_successes: list[tuple[Run, Lane]] = []
+        self._writing_successes = anyio.Lock(fast_acquire=True)
 
     def cooldown(self, lane: Lane) -> str | None:
         """Why the lane could not run now, or None. It writes nothing."""
-        return self._health.admit(_health_id(lane), self._login(lane), trial_seconds=0, claim=False)
+        return self._health.admit(health_id(lane), self._login(lane), trial_seconds=0, claim=False)
 
     async def claim(self, run: Run, lane: Lane, *, heed_cooldown: bool) -> str | None:
         """Called as the lane is about to start. Why it may not, or None."""
-        name = _health_id(lane)
+        name = health_id(lane)
         if heed_cooldown:
             login, seconds = self._login(lane), lane.timeout_seconds
             return await self._change(run, lambda h: h.admit(name, login, trial_seconds=seconds))
@@ -69,15 +78,22 @@ class HealthRecorder:
 
     async def release(self, run: Run, lane: Lane) -> None:
         """The lane was stopped, so another run may have the trial that it claimed."""
-        await self._change(run, lambda health: health.release_trial(_health_id(lane)))
+        await self._change(run, lambda health: health.release_trial(health_id(lane)))
 
-    async def lane_finished(self, run: Run, lane: Lane) -> None:
+    async def lane_finished(self, run: Run, lane: Lane, *, in_a_crowd: bool) -> None:
+        """In a crowd, successes wait a moment to share one rewrite of status.json."""
         if lane.role == "merge":
             return
-        name, message = _health_id(lane), lane.message or ""
+        name, message = health_id(lane), lane.message or ""
         if lane.status == "success":
-            await self._change(run, lambda health: health.record_success(name))
+            self._unwritten_successes.append((run, lane))
+            if in_a_crowd:
+                await anyio.sleep(_GATHERING_SECONDS)
+            if any(waiting is lane for _, waiting in self._unwritten_successes):
+                await self._write_successes()
         elif kind := lane.warning_type:
+            # Written later, an earlier success would end this failure's cooldown.
+            await self._write_successes()
             login = self._login(lane)
             await self._change(
                 run, lambda h: h.record_failure(name, message, kind, cool=True, login=login)
@@ -103,13 +119,25 @@ class HealthRecorder:
         except StorageError as error:
             log.error("alert.not-stored", message=error.message)
 
+    async def _write_successes(self) -> None:
+        async with self._writing_successes:
+            gathered = self._unwritten_successes[:]
+            names = [health_id(lane) for _, lane in gathered]
+            try:
+                if names:
+                    await change_health(self._health, lambda h: h.record_successes(names))
+            except StorageError as error:
+                for run, _ in gathered:
+                    _warn_of_lost_health(run, error)
+            finally:
+                # Only now, since a lane goes on as soon as it is no longer listed.
+                del self._unwritten_successes[: len(gathered)]
+
     async def _change(self, run: Run, change: Callable[[LaneHealth], T]) -> T | None:
-        """Lane health is advice, so a failure to keep it must not cost a paid review."""
         try:
             return await change_health(self._health, change)
         except StorageError as error:
-            log.error("health.not-stored", message=error.message)
-            run.warn(f"lane health was not recorded: {error.message}")
+            _warn_of_lost_health(run, error)
             return None
 
     def _login(self, lane: Lane) -> str:
