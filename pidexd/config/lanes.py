@@ -43,12 +43,12 @@ def split_lane_id(lane_id: str, *, model_optional: bool = False) -> tuple[str, s
     agent, _, rest = lane_id.partition(":")
     provider, colon, model = rest.partition(":")
     named = agent.strip() and provider.strip() and (model.strip() or (colon and model_optional))
-    if not named or not lane_id.isprintable():
-        raise UsageError(
-            f"{one_line(redact(lane_id), 120)!r} is not a lane id: write AGENT:PROVIDER:MODEL, "
-            "such as pidex-critic:deepseek:deepseek-v4-pro"
-        )
-    return agent, provider, model
+    if named and lane_id.isprintable():
+        return agent, provider, model
+    advice = "write AGENT:PROVIDER:MODEL, such as pidex-critic:deepseek:deepseek-v4-pro"
+    if invisible := next((letter for letter in lane_id if not letter.isprintable()), None):
+        advice = f"it holds the invisible character U+{ord(invisible):04X}"
+    raise UsageError(f"{one_line(redact(lane_id), 120)!r} is not a lane id: {advice}")
 
 
 def runner_route(provider: str, model: str, command_runners: Container[str]) -> tuple[str, str]:

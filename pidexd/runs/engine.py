@@ -6,12 +6,14 @@ import anyio
 import structlog
 from anyio.abc import TaskGroup
 
+from pidexd.config.lanes import split_lane_id
 from pidexd.config.settings import Settings
 from pidexd.core.errors import TRY_AGAIN, NotFoundError, PidexdError, StorageError
 from pidexd.core.processes import is_alive
 from pidexd.records.run import Run
 from pidexd.runs.active import ActiveRun, Conductor, Ending, Recorder
 from pidexd.runs.journal import Journal
+from pidexd.runs.recorders import health_id
 from pidexd.store.runs import Unfinished
 
 _POLL_SECONDS = 0.1
@@ -54,6 +56,9 @@ class Engine:
         """Once this returns, the run survives a crash. It may be finished already."""
         if self.stopping:
             raise StoppingError
+        for lane in run.lanes:
+            # Refused now, and not once it has been paid for and its health is to be recorded.
+            split_lane_id(health_id(lane))
         limit = self._settings().limits.queue
         if run.state != "finished" and len(self.active) >= limit:
             raise PidexdError(

@@ -45,6 +45,8 @@ def test_a_request_is_accepted_at_once_and_can_be_waited_for(daemon, project):
         ({"base": "--output=x"}, "base: "),
         ({"base": "release"}, "base: release names no commit"),
         ({"lanes": ["deepseek"]}, "is not PROVIDER/MODEL"),
+        ({"lanes": ["script/a\u00a0b"]}, "invisible character U+00A0"),
+        ({"lanes": ["script/a\u200b"]}, "invisible character U+200B"),
         ({"await_primary": "soon"}, "await_primary: "),
     ],
 )

@@ -189,12 +189,13 @@ def test_a_workspace_that_vanishes_fails_only_its_tasks(pidexd, project, tmp_pat
 
 
 def test_what_cannot_work_is_refused_before_anything_starts(pidexd, project):
-    agents(pidexd, a=DONE, b=DONE)
+    agents(pidexd, a=DONE, b=DONE, **{":c": DONE})
     pidexd.start()
     fine = task("a", project)
 
     for request, code, words in [
-        ({"plan": plan(fine, task("ghost", project))}, "unknown-agent", "'ghost'; it has a, b"),
+        ({"plan": plan(fine, task("ghost", project))}, "unknown-agent", "'ghost'; it has :c"),
+        ({"plan": plan(fine, task(":c", project, id="c"))}, "invalid-request", "not a lane id"),
         ({"plan": plan(fine, task("b", project.path / "no"))}, "project-not-found", "task b"),
         ({"plan": plan(fine, task("b"))}, "invalid-request", "relative workspaceRoot"),
         ({"plan": plan(fine, fine)}, "invalid-plan", "duplicate-task-id"),

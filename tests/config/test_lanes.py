@@ -46,7 +46,13 @@ def test_lane_ids_keep_the_whole_model():
     assert split_lane_id(lane_id(*parts)) == parts
 
 
-@pytest.mark.parametrize("text", ["", "a", "a:b", "a:b:", ":b:c", "a: :c", "a:b:c\n", "a:b:\udcff"])
+@pytest.mark.parametrize(("text", "named"), [("a:b:c\n", "000A"), ("a:b:\udcff", "DCFF")])
+def test_an_invisible_character_in_a_lane_id_is_named(text, named):
+    with pytest.raises(UsageError, match=rf"invisible character U\+{named}"):
+        split_lane_id(text)
+
+
+@pytest.mark.parametrize("text", ["", "a", "a:b", "a:b:", ":b:c", "a: :c"])
 def test_malformed_lane_ids(text):
     with pytest.raises(UsageError, match="AGENT:PROVIDER:MODEL"):
         split_lane_id(text)
