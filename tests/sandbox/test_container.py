@@ -100,8 +100,9 @@ def test_the_real_docker_client_runs_and_stops_a_lane(pidexd, sandbox):
     """Against the Docker API of the tests' own podman."""
     need_program("docker")
     socket = podman().folder / "api.sock"
-    # Else each exec's monitor would stay for five minutes.
-    (config := podman().folder / "containers.conf").write_text("[engine]\nexit_command_delay = 0\n")
+    # How long an exec's monitor stays, for the client to fetch its exit code. The default is 300 s.
+    config = podman().folder / "containers.conf"
+    config.write_text("[engine]\nexit_command_delay = 20\n")
     service = subprocess.Popen(
         [*podman().argv, "system", "service", "--time", "0", f"unix://{socket}"],
         env={**os.environ, "CONTAINERS_CONF": str(config)},
