@@ -66,8 +66,8 @@ def add_review(parser: ArgumentParser) -> None:
 def run_review(args: Namespace, places: Places) -> int:
     if args.sarif and (args.no_wait or args.dry_run):
         raise UsageError("--sarif needs a finished run, so not --no-wait or --dry-run")
-    if args.sarif and not os.path.isdir(os.path.dirname(os.path.abspath(args.sarif))):
-        raise UsageError(f"--sarif: the folder of {args.sarif} does not exist")
+    if args.sarif:
+        _check_sarif_path(args.sarif)
     request = _request(args)
     with connect(places) as client:
         if args.dry_run:
@@ -127,6 +127,17 @@ def _request(args: Namespace) -> dict[str, Any]:
         "require_lanes": args.require_lanes,
         "allow_docs_only": args.allow_docs_only,
     }
+
+
+def _check_sarif_path(path: str) -> None:
+    """Found out later, this would waste the lanes and hide the gate's exit status."""
+    folder = os.path.dirname(os.path.abspath(path))
+    if os.path.isdir(path) or path.endswith("/"):
+        raise UsageError(f"--sarif: {path} is a folder; name a file")
+    if not os.path.isdir(folder):
+        raise UsageError(f"--sarif: the folder of {path} does not exist")
+    if not os.access(path if os.path.exists(path) else folder, os.W_OK):
+        raise UsageError(f"--sarif: you may not write {path}")
 
 
 def _write_sarif(run: RunObject, path: str) -> None:

@@ -81,7 +81,8 @@ def _diff_reader(workspace: Workspace, places: Places, settings: Settings) -> Di
     own = [path for path in places.written_by_pidexd() if is_within(path, workspace.root)]
     return DiffReader(
         workspace,
-        is_noise=lambda path: is_cache(path, caches),
+        # `review --sarif` leaves its report in the workspace, where the next run would find it.
+        is_noise=lambda path: is_cache(path, caches) or path.endswith(".sarif"),
         left_out=[os.path.relpath(path, workspace.root) for path in own],
     )
 

@@ -186,6 +186,40 @@ def test_only_a_docs_only_skip_can_be_exempted_from_required_lanes(daemon, proje
     assert (outcome(), outcome("--allow-docs-only")) == ((4, "docs-only"), (0, "docs-only"))
 
 
+def test_the_last_report_is_no_part_of_the_next_change(pidexd, project):
+    def reviewed():
+        words = ["--json", "--base=HEAD", "--sarif=review.sarif"]
+        return json.loads(pidexd.cli("review", *words, cwd=project.path).stdout)["subject"]["files"]
+
+    pidexd.lanes(a=APPROVE)
+    assert [reviewed(), reviewed()] == [["app/db.py"], ["app/db.py"]]
+    project.git("add", "review.sarif")
+    assert reviewed() == ["app/db.py", "review.sarif"]
+
+
+@pytest.mark.parametrize(
+    ("report", "named"),
+    [
+        ("absent/new.sarif", "does not exist"),
+        ("absent/", "is a folder"),
+        ("closed", "is a folder"),
+        ("closed/new.sarif", "may not write"),
+        ("closed.sarif", "may not write"),
+    ],
+)
+def test_a_report_that_cannot_be_written_is_refused_before_any_lane(pidexd, project, report, named):
+    pidexd.lanes(a=APPROVE)
+    (pidexd.home / "closed").mkdir(0o555)
+    (pidexd.home / "closed.sarif").touch(0o444)
+    if os.getuid() == 0:
+        pidexd.prefix = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+    done = pidexd.cli("review", project, "--sarif", report)
+
+    assert done.returncode == 2
+    assert not (project.path / "agents.output").exists()
+    assert named in done.stderr
+
+
 def test_the_list_of_runs_shows_a_pass_that_nobody_reviewed(pidexd, project):
     done = pidexd.cli("review", project, "--lane", pidexd.script("a", "no-such-program"))
 
