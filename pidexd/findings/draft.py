@@ -79,9 +79,10 @@ class Draft:
     def place(self) -> tuple[places.Place, bool]:
         """Where it is, and whether that is only a guess from running text."""
         place = places.read_place(self.get("file").partition("\n")[0])
+        prose = self.prose
         labelled = place.file is not None
         if not labelled:
-            found = places.find_place(self.prose)
+            found = places.find_place(prose)
             if found.line is None:
                 cited = places.find_place(self.get("evidence"))
                 found = cited if cited.line or not found.file else found
@@ -91,7 +92,7 @@ class Draft:
                 place, labelled = places.Place(self.default_file, place.line), True
         lines = places.read_lines(self.get("line"))
         if lines.line is None:
-            lines = place if place.line else places.lines_in_prose(self.prose)
+            lines = place if place.line else places.lines_in_prose(prose)
         last = places.read_lines(self.get("end_line")).line or lines.end_line
         end_line = last if last and lines.line and last > lines.line else None
         return places.Place(place.file, lines.line, end_line), not labelled and not place.line
