@@ -194,7 +194,7 @@ def test_what_cannot_work_is_refused_before_anything_starts(pidexd, project):
     fine = task("a", project)
 
     for request, code, words in [
-        ({"plan": plan(fine, task("ghost", project))}, "unknown-agent", "'ghost'; it has :c"),
+        ({"plan": plan(fine, task("ghost", project))}, "unknown-agent", "'ghost'; it has :c, a, b"),
         ({"plan": plan(fine, task(":c", project, id="c"))}, "invalid-request", "not a lane id"),
         ({"plan": plan(fine, task("b", project.path / "no"))}, "project-not-found", "task b"),
         ({"plan": plan(fine, task("b"))}, "invalid-request", "relative workspaceRoot"),
