@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from pidexd import __version__
-from tests.dashboard.port import Port
-from tests.extension.pi_session import PiSession
-from tests.operator.units import as_systemd_reads
+from tests.cli.install.units import as_systemd_reads
+from tests.pidex.extension.pi_session import PiSession
+from tests.server.dashboard.port import Port
 from tests.support.installation import APPROVE, REVIEWER
 from tests.support.needs import need_program, unavailable
 from tests.support.project import Project

@@ -7,13 +7,13 @@ from pidexd.batch.reports import Result
 from pidexd.batch.service import NOT_APPROVED
 from pidexd.core.redact import safe_message
 from pidexd.core.text import count
-from pidexd.findings.table import place_of
+from pidexd.engine.active import Ending
+from pidexd.findings.export.table import place_of
 from pidexd.records.finding import Finding
 from pidexd.records.routing import APPROVING, REJECTING
 from pidexd.records.run import FENCE_VIOLATION, Lane, Run, TaskFacts
 from pidexd.review.gate import blocked_by_lanes
-from pidexd.runs.active import Ending
-from pidexd.workspace.base import is_within
+from pidexd.source.base import is_within
 
 NO_PRIVATE_VIEW = "private-view-unavailable"
 INCOMPLETE = "batch-incomplete"

@@ -17,15 +17,15 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.errors import PidexdError, StorageError
 from pidexd.core.redact import safe_message
-from pidexd.fence.overlay import OverlayFence
-from pidexd.lanes.site import Site
+from pidexd.engine.active import ActiveRun, Ending
+from pidexd.engine.dispatcher import Dispatcher
+from pidexd.engine.jobs import make_job
+from pidexd.engine.journal import Journal
+from pidexd.execution.fence.overlay.backend import OverlayFence
+from pidexd.execution.site import Site
 from pidexd.records.job import LaneJob
 from pidexd.records.run import FENCE_FAILED, Lane, LaneStatus, Run, TaskFacts
-from pidexd.runs.active import ActiveRun, Ending
-from pidexd.runs.dispatcher import Dispatcher
-from pidexd.runs.jobs import make_job
-from pidexd.runs.journal import Journal
-from pidexd.workspace.base import is_within
+from pidexd.source.base import is_within
 
 _CANCELLED = Ending("cancelled", "the run was cancelled")
 _LAST_WORDS_SECONDS = 5

@@ -11,12 +11,12 @@ import anyio.to_thread
 from pidexd.core.redact import redact_all
 from pidexd.core.text import decode
 from pidexd.findings.assess import Sources, assess, cited_paths
-from pidexd.findings.reader import Reading, read_findings
+from pidexd.findings.read.reader import Reading, read_findings
 from pidexd.findings.severity import rank
 from pidexd.records.finding import Finding
 from pidexd.records.routing import read_routing
 from pidexd.records.run import Lane, Run, TaskFacts
-from pidexd.workspace.host import HostWorkspace
+from pidexd.source.host import HostWorkspace
 
 _LONGEST_SOURCE = 4 * 1024 * 1024
 _HEADINGS = {

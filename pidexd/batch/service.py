@@ -17,11 +17,11 @@ from pidexd.config.settings import Settings
 from pidexd.core.errors import PidexdError, UsageError
 from pidexd.core.redact import redact
 from pidexd.core.text import one_line
+from pidexd.engine.engine import Engine
+from pidexd.engine.jobs import lane_artifact, unique_keys
 from pidexd.records.request import AbsolutePath, Name, Request
 from pidexd.records.run import OUTPUT_FOLDER, BatchFacts, Lane, Run, TaskFacts
 from pidexd.runners.registry import RUNNERS, choose_runner
-from pidexd.runs.engine import Engine
-from pidexd.runs.jobs import lane_artifact, unique_keys
 
 NOT_APPROVED = "preflight-not-approved"
 _MOST_ISSUES_IN_A_MESSAGE = 50

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pidexd.batch.reports import Result
 from pidexd.core.redact import redact
 from pidexd.core.text import printable
-from pidexd.findings.table import inline, render_details
+from pidexd.engine.active import Ending
+from pidexd.findings.export.table import inline, render_details
 from pidexd.records.routing import render_routing
 from pidexd.records.run import ARTIFACT_FOLDER, Lane, Run
-from pidexd.runs.active import Ending
 
 _LONGEST_QUOTE = 4000
 _LISTED_VIOLATIONS = 20

@@ -17,8 +17,8 @@ from pidexd.core.redact import redact
 
 
 def _pipeline_under_way(places: Places, project: str, since: str) -> str | None:
-    from pidexd.store.database import Database
-    from pidexd.store.pipelines import Pipelines
+    from pidexd.engine.store.database import Database
+    from pidexd.engine.store.pipelines import Pipelines
 
     with contextlib.closing(Database(places.database)) as database:
         return Pipelines(database).under_way(project, float(since))

@@ -20,32 +20,42 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
-    "demo": Command("demo", "Try pidexd on a scratch repository, with no key and no network"),
-    "review": Command("review", "Get second opinions on a change or a plan"),
-    "runs": Command("runs", "List runs, or show one"),
-    "wait": Command("runs", "Wait for a run's gate"),
-    "cancel": Command("runs", "Stop a run"),
-    "logs": Command("logs", "Read or follow the daemon's log, or a run's lanes"),
-    "dismiss": Command("findings", "Silence a finding for a project, or undo that"),
-    "lanes": Command("findings", "Show each lane's record over time"),
-    "test": Command("review", "Really call one lane, with a tiny prompt"),
-    "batch": Command("batch", "Validate or run a parallel batch of tasks"),
-    "serve": Command("serve", "Run the daemon in the foreground"),
-    "dashboard": Command("dashboard", "Print the dashboard's address"),
-    "mcp": Command("mcp", "Serve agents over MCP, on stdin and stdout"),
-    "doctor": Command("doctor", "Check the set-up, and say how to mend it"),
-    "install-service": Command("install_service", "Install the systemd user units"),
-    "install-extension": Command("install_extension", "Install the Pi extension"),
-    "models": Command("models", "Print the models that Pi knows", harmless=True),
-    "show": Command("status", "Print the lane config with each lane's status", harmless=True),
-    "config": Command("status", "Print the lane config, with defaults filled in", harmless=True),
-    "eligible": Command("status", "Print the lanes that a trigger would run", harmless=True),
-    "save-config": Command("status", "Check a lane config and save it to the local file"),
-    "classify": Command("status", "Say what kind of failure a message tells of", harmless=True),
-    "warn": Command("status", "Set a warning on a lane"),
-    "success": Command("status", "Record a lane's success"),
-    "clear": Command("status", "Drop a lane's warnings and end its cooldown"),
-    "completion": Command("completion", "Print a shell completion script", harmless=True),
+    "demo": Command(
+        "commands.demo", "Try pidexd on a scratch repository, with no key and no network"
+    ),
+    "review": Command("commands.review", "Get second opinions on a change or a plan"),
+    "runs": Command("commands.runs", "List runs, or show one"),
+    "wait": Command("commands.runs", "Wait for a run's gate"),
+    "cancel": Command("commands.runs", "Stop a run"),
+    "logs": Command("commands.logs", "Read or follow the daemon's log, or a run's lanes"),
+    "dismiss": Command("commands.findings", "Silence a finding for a project, or undo that"),
+    "lanes": Command("commands.findings", "Show each lane's record over time"),
+    "test": Command("commands.review", "Really call one lane, with a tiny prompt"),
+    "batch": Command("commands.batch", "Validate or run a parallel batch of tasks"),
+    "serve": Command("commands.serve", "Run the daemon in the foreground"),
+    "dashboard": Command("commands.dashboard", "Print the dashboard's address"),
+    "mcp": Command("commands.mcp", "Serve agents over MCP, on stdin and stdout"),
+    "doctor": Command("commands.doctor", "Check the set-up, and say how to mend it"),
+    "install-service": Command("install.service", "Install the systemd user units"),
+    "install-extension": Command("install.extension", "Install the Pi extension"),
+    "models": Command("commands.models", "Print the models that Pi knows", harmless=True),
+    "show": Command(
+        "commands.status", "Print the lane config with each lane's status", harmless=True
+    ),
+    "config": Command(
+        "commands.status", "Print the lane config, with defaults filled in", harmless=True
+    ),
+    "eligible": Command(
+        "commands.status", "Print the lanes that a trigger would run", harmless=True
+    ),
+    "save-config": Command("commands.status", "Check a lane config and save it to the local file"),
+    "classify": Command(
+        "commands.status", "Say what kind of failure a message tells of", harmless=True
+    ),
+    "warn": Command("commands.status", "Set a warning on a lane"),
+    "success": Command("commands.status", "Record a lane's success"),
+    "clear": Command("commands.status", "Drop a lane's warnings and end its cooldown"),
+    "completion": Command("commands.completion", "Print a shell completion script", harmless=True),
 }
 
 _EXAMPLES = """\

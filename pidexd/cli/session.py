@@ -19,7 +19,7 @@ def connect(places: Places) -> Iterator[Client]:
         yield client
         return
     with lasting_imports():
-        from pidexd.daemon.embedded import embedded_services
+        from pidexd.server.embedded import embedded_services
 
     with embedded_services(places) as path:
         yield Client(path, is_daemon=False)

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from pidexd.findings.check.verify import Sources, Verifier, is_nowhere
 from pidexd.findings.claim import as_claim
-from pidexd.findings.diff import parse_diff
-from pidexd.findings.merge import group_claims, merged_finding
+from pidexd.findings.merge.groups import group_claims, merged_finding
+from pidexd.findings.merge.rounds import carry_over, fingerprint, match_dismissals
 from pidexd.findings.places import candidates
-from pidexd.findings.reader import Reading
-from pidexd.findings.rounds import carry_over, fingerprint, match_dismissals
+from pidexd.findings.read.reader import Reading
 from pidexd.findings.severity import rank
-from pidexd.findings.verify import Sources, Verifier, is_nowhere
 from pidexd.records.finding import Finding
+from pidexd.source.parsed_diff import parse_diff
 
 __all__ = ["Assessment", "Sources", "assess", "cited_paths"]
 

@@ -13,9 +13,14 @@ from pidexd.core.clock import timestamp
 from pidexd.core.errors import ConfigError, UsageError
 from pidexd.core.redact import safe_message
 from pidexd.core.text import decode
-from pidexd.findings.policy import decide
-from pidexd.findings.table import apply_rulings
-from pidexd.lanes.site import Site
+from pidexd.engine.active import ActiveRun, Ending
+from pidexd.engine.dispatcher import Dispatcher
+from pidexd.engine.jobs import make_job
+from pidexd.engine.journal import Journal
+from pidexd.engine.store.dismissals import Dismissals
+from pidexd.execution.site import Site
+from pidexd.findings.export.table import apply_rulings
+from pidexd.findings.judge.policy import decide
 from pidexd.records.job import LaneJob
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run
@@ -27,11 +32,6 @@ from pidexd.review.order import ReviewOrder
 from pidexd.review.planning import BUILT_IN, plan_adjudicator
 from pidexd.review.primary import read_primary
 from pidexd.review.prompting import Prompts
-from pidexd.runs.active import ActiveRun, Ending
-from pidexd.runs.dispatcher import Dispatcher
-from pidexd.runs.jobs import make_job
-from pidexd.runs.journal import Journal
-from pidexd.store.dismissals import Dismissals
 
 _PRIMARY_POLL_SECONDS = 1
 

@@ -7,16 +7,16 @@ import anyio.to_thread
 
 from pidexd.core.redact import redact_all
 from pidexd.core.text import decode
+from pidexd.engine.store.dismissals import Dismissals
+from pidexd.engine.store.runs import RunStore
 from pidexd.findings.assess import Sources, assess, cited_paths
-from pidexd.findings.policy import Opinion
-from pidexd.findings.reader import read_findings
+from pidexd.findings.judge.policy import Opinion
+from pidexd.findings.read.reader import read_findings
 from pidexd.records.finding import PRIMARY_SOURCE, Finding
 from pidexd.records.run import Run
 from pidexd.review.gate import UnmergeableError
 from pidexd.review.material import Material
-from pidexd.store.dismissals import Dismissals
-from pidexd.store.runs import RunStore
-from pidexd.workspace.base import Workspace
+from pidexd.source.base import Workspace
 
 _LONGEST_SOURCE = 4 * 1024 * 1024
 

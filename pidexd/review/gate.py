@@ -2,10 +2,10 @@
 
 from pidexd.core.errors import PidexdError, StorageError
 from pidexd.core.text import count
+from pidexd.engine.active import Ending
 from pidexd.records.request import ReviewRequest
 from pidexd.records.routing import APPROVING
 from pidexd.records.run import FENCE_ERRORS, Lane, Primary, Run, SkipReason
-from pidexd.runs.active import Ending
 
 NEEDS_CORRECTION = "parallel-review-needs-correction"
 ADJUDICATION_FAILED = "parallel-adjudication-failed"

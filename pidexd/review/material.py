@@ -7,14 +7,14 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.errors import UsageError
 from pidexd.core.text import display_path
-from pidexd.fence.policy import is_cache
+from pidexd.execution.fence.policy import is_cache
 from pidexd.records.run import Run, SkipReason, Subject
 from pidexd.review.order import ReviewOrder
 from pidexd.review.skips import is_docs_only
-from pidexd.workspace.base import Workspace, is_within
-from pidexd.workspace.diff import DEEPEN, MAX_DIFF_BYTES, DiffReader, Start
-from pidexd.workspace.git import NotARepositoryError
-from pidexd.workspace.patches import as_text, is_patch, split_patch
+from pidexd.source.base import Workspace, is_within
+from pidexd.source.diff import DEEPEN, MAX_DIFF_BYTES, DiffReader, Start
+from pidexd.source.git import NotARepositoryError
+from pidexd.source.patches import as_text, is_patch, split_patch
 
 _LISTED_FILES = 500
 

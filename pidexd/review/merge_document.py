@@ -1,6 +1,6 @@
 """Write the built-in merge artifact, and complete an adjudicator's."""
 
-from pidexd.findings.table import has_table, inline, render_details, render_table
+from pidexd.findings.export.table import has_table, inline, render_details, render_table
 from pidexd.records.routing import inert, read_routing, render_routing
 from pidexd.records.run import Lane, Run
 

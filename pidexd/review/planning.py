@@ -5,10 +5,10 @@ from typing import Any
 
 from pidexd.config.lanes import AGENT_FOR_TRIGGER, LaneConfig, lane_id
 from pidexd.config.routes import Route
+from pidexd.engine.jobs import lane_artifact, merge_artifact, unique_keys
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Lane, Run, SkipReason
 from pidexd.review.skips import asks_for_minimal_run
-from pidexd.runs.jobs import lane_artifact, merge_artifact, unique_keys
 
 BUILT_IN = Route(provider="pidexd", model="built-in", effort="none", timeout_seconds=0)
 

@@ -4,7 +4,7 @@ from pidexd.core.errors import UsageError
 from pidexd.core.text import decode
 from pidexd.records.routing import REJECTING, read_routing
 from pidexd.records.run import Primary
-from pidexd.workspace.base import Workspace
+from pidexd.source.base import Workspace
 
 _LONGEST_PRIMARY = 16 * 1024 * 1024
 

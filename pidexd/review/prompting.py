@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pidexd.core.templates import Allowance, fill, load_template, quoted
-from pidexd.findings.table import render_details, render_table
+from pidexd.findings.export.table import render_details, render_table
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Lane, Run
 from pidexd.review import gate

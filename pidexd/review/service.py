@@ -9,6 +9,10 @@ from pidexd.config.routes import load_route
 from pidexd.config.settings import SettingsFile
 from pidexd.core.errors import PidexdError, UsageError
 from pidexd.core.redact import redact
+from pidexd.engine.active import ActiveRun
+from pidexd.engine.engine import Engine
+from pidexd.engine.recorders import HealthRecorder
+from pidexd.engine.store.pipelines import Pipelines
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Primary, Run
 from pidexd.review import gate
@@ -16,14 +20,10 @@ from pidexd.review.material import gather
 from pidexd.review.order import ReviewOrder
 from pidexd.review.planning import plan_adjudicator, plan_lanes, triage
 from pidexd.review.primary import read_primary
-from pidexd.runs.active import ActiveRun
-from pidexd.runs.engine import Engine
-from pidexd.runs.recorders import HealthRecorder
-from pidexd.store.pipelines import Pipelines
-from pidexd.workspace.base import CONTAINER_ROOT, Workspace, artifact_path
-from pidexd.workspace.diff import require_commit
-from pidexd.workspace.git import Git, NotARepositoryError
-from pidexd.workspace.host import HostWorkspace, existing_project
+from pidexd.source.base import CONTAINER_ROOT, Workspace, artifact_path
+from pidexd.source.diff import require_commit
+from pidexd.source.git import Git, NotARepositoryError
+from pidexd.source.host import HostWorkspace, existing_project
 
 
 class TooLateError(PidexdError):

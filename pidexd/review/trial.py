@@ -10,16 +10,16 @@ from pidexd.config.places import Places
 from pidexd.config.routes import known_agents, load_route
 from pidexd.config.settings import Settings
 from pidexd.core.errors import UsageError
-from pidexd.lanes.site import Site
+from pidexd.engine.active import ActiveRun, Ending
+from pidexd.engine.dispatcher import Dispatcher
+from pidexd.engine.engine import Engine
+from pidexd.engine.jobs import make_job
+from pidexd.execution.site import Site
 from pidexd.records.request import LaneTestRequest
 from pidexd.records.run import Run
 from pidexd.review import gate
 from pidexd.review.planning import lane_entry, name_lanes
-from pidexd.runs.active import ActiveRun, Ending
-from pidexd.runs.dispatcher import Dispatcher
-from pidexd.runs.engine import Engine
-from pidexd.runs.jobs import make_job
-from pidexd.workspace.host import existing_project
+from pidexd.source.host import existing_project
 
 _PROMPT = "This is a connection test. Use no tools, and answer with the one word OK."
 _LONGEST_TRIAL_SECONDS = 120

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from pidexd.core.capture import WholeLines
 from pidexd.core.redact import redact
 from pidexd.core.text import shorten
-from pidexd.fence.base import Login
+from pidexd.execution.fence.base import Login
 from pidexd.records.job import LaneJob
 
 _LONGEST_EVENT = 4 * 1024 * 1024

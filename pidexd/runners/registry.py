@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pidexd.config.lanes import runner_route
 from pidexd.config.settings import AgentProgramSettings, Settings
 from pidexd.runners.base import Runner
-from pidexd.runners.codex import CodexRunner
+from pidexd.runners.codex.runner import CodexRunner
 from pidexd.runners.command import CommandRunner
-from pidexd.runners.pi import PiRunner
+from pidexd.runners.pi.runner import PiRunner
 
 RUNNERS: dict[str, Runner] = {"codex": CodexRunner(), "command": CommandRunner(), "pi": PiRunner()}
 

@@ -10,11 +10,11 @@ from anyio.from_thread import start_blocking_portal
 
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
-from pidexd.fence.choice import FenceChooser
-from pidexd.lanes.host import HostSite
-from pidexd.lanes.turns import Turns
+from pidexd.engine.jobs import lane_artifact, make_job
+from pidexd.execution.fence.choice import FenceChooser
+from pidexd.execution.host import HostSite
+from pidexd.execution.turns import Turns
 from pidexd.records.run import Lane, Run
-from pidexd.runs.jobs import lane_artifact, make_job
 from tests.benchmarks.bench import NO_OP, medians
 
 

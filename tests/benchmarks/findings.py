@@ -9,10 +9,10 @@ import random
 from collections import Counter
 from itertools import combinations
 
-from pidexd.findings.merge import group_claims, merged_finding
-from pidexd.findings.reader import read_findings
-from pidexd.findings.rounds import carry_over, fingerprint, match_dismissals
-from pidexd.findings.verify import Sources, Verifier, has_evidence, is_nowhere
+from pidexd.findings.check.verify import Sources, Verifier, has_evidence, is_nowhere
+from pidexd.findings.merge.groups import group_claims, merged_finding
+from pidexd.findings.merge.rounds import carry_over, fingerprint, match_dismissals
+from pidexd.findings.read.reader import read_findings
 from tests.benchmarks.findings_data import KNOWN_KINDS, ROOT, plant, source_files, write_artifact
 
 REPORTED_SEED = 2

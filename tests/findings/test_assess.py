@@ -4,7 +4,7 @@ import pytest
 
 from pidexd.core.redact import redact_all
 from pidexd.findings.assess import Sources, assess, cited_paths
-from pidexd.findings.reader import read_findings
+from pidexd.findings.read.reader import read_findings
 from pidexd.records.finding import Finding
 
 QUERY = """cur.execute("SELECT * FROM users WHERE name = '" + name + "'")"""

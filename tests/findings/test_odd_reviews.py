@@ -5,8 +5,8 @@ import json
 import pytest
 
 from pidexd.findings.assess import Sources, assess
-from pidexd.findings.policy import Opinion, decide
-from pidexd.findings.reader import read_findings
+from pidexd.findings.judge.policy import Opinion, decide
+from pidexd.findings.read.reader import read_findings
 from tests.support.project import BUGGY_LINE as CODE
 from tests.support.project import BUGGY_QUERY, FINDING
 

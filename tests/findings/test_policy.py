@@ -1,8 +1,8 @@
 import pytest
 
 from pidexd.findings.assess import Sources, assess
-from pidexd.findings.policy import Opinion, decide
-from pidexd.findings.reader import read_findings
+from pidexd.findings.judge.policy import Opinion, decide
+from pidexd.findings.read.reader import read_findings
 
 TRUE = "### [high] Shell injection\n- file: a.py:1\n- evidence: `os.system(command)`\n"
 INVENTED = TRUE.replace("os.system", "os.popen")

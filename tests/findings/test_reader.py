@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pidexd.findings.assess import Sources, assess
-from pidexd.findings.reader import read_findings
+from pidexd.findings.read.reader import read_findings
 
 ROUTING = "\n<!-- ROUTING\nverdict: REJECTED\nreason: [high] bug at app/x.py:3\n-->\n"
 TITLE = "The query is built from input"

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from pidexd.findings.assess import Sources, assess, cited_paths
-from pidexd.findings.reader import read_findings
-from pidexd.findings.sarif import to_sarif
+from pidexd.findings.export.sarif import to_sarif
+from pidexd.findings.read.reader import read_findings
 from pidexd.records.finding import Finding
 
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from pidexd.fence.login_lock import LANE_UMASKS, LoginLock
+from pidexd.execution.fence.login_lock import LANE_UMASKS, LoginLock
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pidexd.runners.pi import PiRunner
+from pidexd.runners.pi.runner import PiRunner
 from tests.support.installation import REVIEWER
 from tests.support.project import BUGGY_LINE, BUGGY_QUERY, FINDING, routing
 from tests.support.provider import API_KEY, bash, pi_review

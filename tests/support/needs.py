@@ -10,8 +10,8 @@ from pathlib import Path
 import anyio
 import pytest
 
-from pidexd.fence.choice import probe
-from pidexd.workspace.base import WorkspaceError
+from pidexd.execution.fence.choice import probe
+from pidexd.source.base import WorkspaceError
 
 
 def unavailable(reason):

@@ -1,0 +1,89 @@
+"""`pidexd demo`."""
+
+import os
+import shutil
+import tempfile
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from pidexd.cli.client import Client
+from pidexd.cli.following import RunObject, follow, show
+from pidexd.cli.parser import examples
+from pidexd.config.places import Places
+from pidexd.core.errors import PidexdError
+from pidexd.core.files import remove_tree
+
+
+def add_demo(parser: ArgumentParser) -> None:
+    parser.add_argument("--keep", action="store_true", help="keep the scratch folder to look at")
+    parser.epilog = examples("demo", "demo --keep")
+
+
+def run_demo(args: Namespace, places: Places) -> int:
+    if not shutil.which("git"):
+        raise PidexdError("the demo needs git, which is not on PATH")
+    folder = Path(tempfile.mkdtemp(prefix="pidexd-demo-")).resolve()
+    try:
+        _tour(folder)
+    finally:
+        if args.keep:
+            print(f"\nKept in {folder}. Try: pidexd runs --root {folder}/root")
+        else:
+            remove_tree(folder)
+    return 0
+
+
+def _tour(folder: Path) -> None:
+    from pidexd.cli.demo.stage import Stage
+    from pidexd.cli.render import make_console
+
+    say, stage = make_console().print, Stage(folder)
+    stage.make_repository()
+    fence = _fence_that_shows_writes(folder)
+    stage.configure(fence)
+    say("pidexd demo", style="bold")
+    say("A scratch repository has an uncommitted change with real bugs in shop/users.py.")
+    say("The reviewers are small local programs, not models. No key or network is used.")
+    client = Client(stage.socket)
+
+    with stage.daemon() as until:
+
+        def review(*reviewers: str) -> RunObject:
+            before = len(client.get("/v1/runs")["runs"])
+            stage.trigger(*reviewers)
+            runs = until(lambda: (found := client.get("/v1/runs")["runs"])[before:] and found)
+            run = follow(client, runs[0])
+            show(run, as_json=False)
+            return run
+
+        until(lambda: os.path.exists(stage.socket) and client.get("/v1/health"))
+        say("\n1. A row in an event file starts three lanes.", style="bold")
+        say("Two read the diff, and their findings are checked and merged. The third has no key,")
+        say("and its failure is only advisory.\n")
+        review("syntax-tree", "patterns", "needs-a-key")
+
+        say("\n2. Now one reviewer tries to mend the code itself.\n", style="bold")
+        original = stage.source.read_bytes()
+        second = review("syntax-tree", "meddler")
+
+    if second["error"] != "write-fence-violation":
+        raise PidexdError("the demo's stray write went unnoticed; run `pidexd doctor`")
+    if stage.source.read_bytes() == original:
+        say("\nshop/users.py is unchanged: the stray write never reached it.", style="green")
+    else:
+        say(f"\nThe {fence} fence saw the write and blocked the run, but could not prevent it.")
+        say("The demo chose it so that you can see a write. Real runs prefer bubblewrap 0.11 or")
+        say("Landlock, under which the write never reaches the file.")
+    say("Next: `pidexd doctor`, then `pidexd review --lane PROVIDER/MODEL` in your own repository.")
+
+
+def _fence_that_shows_writes(scratch: Path) -> str:
+    """Landlock denies a write without telling anyone, which would leave nothing to show."""
+    import anyio
+
+    from pidexd.execution.fence.choice import probe
+
+    try:
+        return anyio.run(probe, "overlay", scratch).name
+    except PidexdError:
+        return "manifest"

@@ -1,0 +1,19 @@
+"""`pidexd serve`."""
+
+from argparse import ArgumentParser, Namespace
+
+from pidexd.cli.parser import examples
+from pidexd.config.places import Places
+from pidexd.core.startup import lasting_imports
+
+
+def add_serve(parser: ArgumentParser) -> None:
+    parser.epilog = examples("serve", "serve --root ~/pidex 2>&1 | jq .")
+
+
+def run_serve(args: Namespace, places: Places) -> int:
+    with lasting_imports():
+        from pidexd.server.serve import serve
+
+    serve(places)
+    return 0

@@ -1,0 +1,1 @@
+"""Installers of the systemd units and the Pi extension."""

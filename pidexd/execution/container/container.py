@@ -1,0 +1,126 @@
+"""Find a project's container, and reach into it through docker or podman."""
+
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pidexd.config.places import Places
+from pidexd.config.settings import Settings
+from pidexd.core.documents import parse_json, read_json
+from pidexd.core.environment import child_environment
+from pidexd.core.errors import ConfigError, PidexdError
+from pidexd.core.text import one_line
+from pidexd.execution.container.shell import Shell, ShellLostError
+from pidexd.source.base import CONTAINER_ROOT, Completed, WorkspaceError
+from pidexd.source.command import run_helper
+
+# In this order, since PIDEX makes its sandboxes with docker.
+ENGINES = ("docker", "podman")
+_USER = "node"
+_CONTAINER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,200}")
+_INSPECT_SECONDS = 30
+_SHORT_ANSWER = 1024 * 1024
+
+
+class SandboxUnavailableError(PidexdError):
+    code = "sandbox-unavailable"
+    status = 409
+
+
+@dataclass(frozen=True)
+class State:
+    # What keeps the container from being used, in words that follow its name.
+    fault: str | None
+    started_at: str = ""
+
+
+class Container:
+    def __init__(self, engine: Sequence[str], name: str) -> None:
+        self.engine = engine
+        self.name = name
+        self.shell = Shell(self.exec_argv(["sh", "-s"], {}))
+
+    def exec_argv(self, argv: Sequence[str], environment: Mapping[str, str]) -> list[str]:
+        """Only `environment` goes in: a name without a value would be filled from the host's."""
+        variables = [f"--env={name}={value}" for name, value in environment.items()]
+        # Podman looks for its detach keys in the input even without a terminal.
+        options = ["-i", "--detach-keys=", "--user", _USER, "--workdir", CONTAINER_ROOT]
+        return [*self.engine, "exec", *options, *variables, self.name, *argv]
+
+    async def call(self, *words: str, stdin: bytes = b"", limit: int = _SHORT_ANSWER) -> Completed:
+        """Run one of the functions in helpers.sh."""
+        try:
+            return await self.shell.call(words, stdin, limit)
+        except ShellLostError as lost:
+            said = one_line(str(lost), 300) or "its shell ended"
+        fault = (await self.state()).fault or f"cannot be entered: {said}"
+        raise SandboxUnavailableError(f"the container {self.name} {fault}")
+
+    async def ask(self, *words: str, limit: int = _SHORT_ANSWER) -> Completed:
+        """Like `call`, where a failure leaves the workspace unfit to be fenced."""
+        done = await self.call(*words, limit=limit)
+        if done.exit_code:
+            cause = done.stderr or f"{words[0]} ended with status {done.exit_code}"
+            raise WorkspaceError(f"in the container {self.name}: {cause}")
+        return done
+
+    async def state(self) -> State:
+        engine = self.engine[0].rpartition("/")[2]
+        try:
+            done = await run_helper(
+                [*self.engine, "container", "inspect", "--format", "{{json .State}}", self.name],
+                cwd=None,
+                environment=child_environment(),
+                limit=_SHORT_ANSWER,
+                timeout=_INSPECT_SECONDS,
+            )
+            state = None if done.exit_code else parse_json(done.stdout, f"{engine}'s answer")
+        except (WorkspaceError, ConfigError) as error:
+            return State(f"cannot be looked up: {error.message}")
+        if not isinstance(state, dict):
+            if re.search("no such (container|object)", done.stderr, re.IGNORECASE):
+                return State(f"does not exist in {engine}")
+            return State(f"cannot be looked up with {engine}: {one_line(done.stderr, 200)}")
+        status = state.get("Status") or ("running" if state.get("Running") else "stopped")
+        if status == "running":
+            return State(None, str(state.get("StartedAt") or ""))
+        verb = "unpause" if status == "paused" else "start"
+        return State(f"is {status}, not running (try `{engine} {verb} {self.name}`)")
+
+
+async def find_container(project_id: str, places: Places, settings: Settings) -> Container:
+    """The project's running container, under the first engine that has it."""
+    name = _recorded_name(project_id, places)
+    configured = settings.container.engine
+    engines = [configured] if configured else [[e] for e in ENGINES if shutil.which(e)]
+    if not engines:
+        raise SandboxUnavailableError(
+            "neither docker nor podman is on PATH; install one, or set container.engine"
+        )
+    faults = []
+    for engine in engines:
+        container = Container(engine, name)
+        if (fault := (await container.state()).fault) is None:
+            return container
+        faults.append(fault)
+    raise SandboxUnavailableError(f"the container {name} {', and '.join(faults)}")
+
+
+def _recorded_name(project_id: str, places: Places) -> str:
+    path = f"{places.state}/sandbox-projects/{project_id}.json"
+    try:
+        record = read_json(path)
+    except FileNotFoundError:
+        raise SandboxUnavailableError(
+            f"there is no Project Sandbox {project_id}: {path} does not exist"
+        ) from None
+    except ConfigError as error:
+        raise SandboxUnavailableError(f"the sandbox's record is broken: {error.message}") from None
+    docker = record.get("docker") if isinstance(record, dict) else None
+    name = docker.get("container_name") if isinstance(docker, dict) else None
+    if not isinstance(name, str) or not _CONTAINER_NAME.fullmatch(name):
+        raise SandboxUnavailableError(
+            f"the sandbox's record is broken: {path}: docker.container_name names no container"
+        )
+    return name

@@ -1,0 +1,226 @@
+"""The container fence: manifests from inside, before and after a lane, under the host's policy.
+
+It prevents and reverts nothing. As on the host, metadata shows which files were touched; git's
+index knows the content of clean tracked ones, and a bounded number of the others is hashed.
+"""
+
+import hashlib
+import os
+import re
+import secrets
+import time
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import anyio
+import anyio.to_thread
+
+from pidexd.core.clock import parse_timestamp
+from pidexd.execution.container import manifest
+from pidexd.execution.container.container import Container
+from pidexd.execution.container.manifest import Difference
+from pidexd.execution.container.workspace import ContainerWorkspace
+from pidexd.execution.fence import policy
+from pidexd.execution.fence.policy import Change, GitFacts, Rules, is_cache, is_protected, judge
+from pidexd.records.job import LaneJob
+from pidexd.records.run import FenceReport
+from pidexd.runners.registry import RUNNERS
+from pidexd.source.git import Git, NotARepositoryError, split_names
+
+NAME = "container"
+
+_MOST_HASHED_FILES = 5000
+_MOST_HASHED_BYTES = 32 * 1024 * 1024
+_LIST_INDEX = ("ls-files", "-z", "--stage", "-v")
+_SUBMODULE = re.compile(r" 160000 \w+ \d\t([^\0]*)")
+_INDEX_ROW = re.compile(r"(\w) \d+ (\w+) \d\t([^\0]*)\0")
+_FRACTION_OF_A_SECOND = re.compile(rb":\d\d\.0*[1-9]\d* [+-]\d{4} ")
+
+
+class Baseline(NamedTuple):
+    """All that is needed to judge a lane, even for a process that never saw its job."""
+
+    job_name: str
+    artifact: str
+    runner: str
+    cache_paths: tuple[str, ...]
+    max_files: int
+    # What the lane's processes are known by.
+    mark: str
+    container_start: bytes
+    listing: bytes
+    # What `git ls-files` printed, or None outside a repository.
+    index_listing: bytes | None
+    # For files whose content the index does not know; empty where there was no room to hash.
+    digests: dict[str, str]
+
+    @property
+    def rules(self) -> Rules:
+        moves = RUNNERS[self.runner].housekeeping_moves
+        return Rules(self.artifact, self.cache_paths, discards=False, housekeeping_moves=moves)
+
+
+@dataclass(frozen=True)
+class Aftermath:
+    report: FenceReport
+    # Every file whose content the lane changed, whether it was allowed to or not.
+    rewritten: list[Difference]
+
+
+class ContainerFence:
+    def __init__(self, container: Container, workspace: ContainerWorkspace) -> None:
+        self._container = container
+        self._workspace = workspace
+        self._git = Git(workspace)
+
+    async def before(self, job: LaneJob) -> Baseline:
+        await self._container.ask("enter", os.path.dirname(job.artifact), "create")
+        caches = tuple(job.cache_paths)
+        listing = await self._workspace.listing("list", ".", most=job.max_manifest_files)
+        index, dirty = await self._ask_index()
+        chosen = await anyio.to_thread.run_sync(_worth_hashing, listing, index, dirty, caches)
+        digests = dict.fromkeys(dirty, "") | await self._workspace.digests(chosen)
+        if not _FRACTION_OF_A_SECOND.search(listing):
+            # With times in whole seconds, a write could hide in the second of the one before.
+            await anyio.sleep(1)
+        return Baseline(
+            job_name=job.name,
+            artifact=job.artifact,
+            runner=job.runner,
+            cache_paths=caches,
+            max_files=job.max_manifest_files,
+            mark=str(2**40 + secrets.randbits(40)),
+            container_start=await self._container_start(),
+            listing=listing,
+            index_listing=index,
+            digests=digests,
+        )
+
+    async def was_restarted(self, baseline: Baseline) -> bool:
+        return await self._container_start() != baseline.container_start
+
+    async def after(self, baseline: Baseline, *, interrupted: bool = False) -> Aftermath:
+        """`interrupted` says that others may have been at work since the lane ended."""
+        # The wrapper has done this, unless it was killed itself.
+        await self._container.ask("end_lane", baseline.mark)
+        listing = await self._workspace.listing("list", ".", most=baseline.max_files)
+        found = await anyio.to_thread.run_sync(manifest.differences, baseline.listing, listing)
+        if interrupted and (ended_at := await self._end_time(baseline)):
+            found = [item for item in found if not item.new or item.new.changed_at <= ended_at]
+        indexed = await anyio.to_thread.run_sync(_read_index, baseline.index_listing)
+        intact = await self._intact(found, indexed | baseline.digests)
+        changes = [change for item in found if (change := _as_change(item, item.path in intact))]
+        judgement = await anyio.to_thread.run_sync(
+            judge, changes, baseline.rules, GitFacts(tracked=indexed)
+        )
+        indexes = [
+            c for c in changes if c.path.endswith("/index") and policy.is_git_housekeeping(c)
+        ]
+        if indexes and not judgement.violations and await self._staging_changed(baseline):
+            judgement.violations += indexes
+        rewritten = {change.path for change in changes if change.kind != "mode-changed"}
+        return Aftermath(judgement.report(NAME), [i for i in found if i.path in rewritten])
+
+    async def _ask_index(self) -> tuple[bytes | None, list[str]]:
+        """The index, and the files that may differ from it."""
+        try:
+            index, submodules = await self._list_index()
+        except NotARepositoryError:
+            return None, []
+        dirty = await self._git.run(
+            "diff-files", "-z", "--name-only", "--relative", "--ignore-submodules", reads_files=True
+        )
+        unasked = [path for path in _read_index(index) if path.startswith(submodules)]
+        return index, split_names(dirty.stdout) + unasked
+
+    async def _list_index(self) -> tuple[bytes, tuple[str, ...]]:
+        """With the files of submodules in it. Also gives their folders."""
+        listing = (await self._git.run(*_LIST_INDEX)).stdout
+        submodules = tuple(f"{path}/" for path in _SUBMODULE.findall(os.fsdecode(listing)))
+        if submodules:
+            # Git before 2.36 refuses this.
+            whole = await self._git.run(*_LIST_INDEX, "--recurse-submodules", accept=(0, 128))
+            listing = whole.stdout or listing
+        return listing, submodules
+
+    async def _staging_changed(self, baseline: Baseline) -> bool:
+        """A refresh rewrites the index too, but leaves what it lists alone."""
+        if baseline.index_listing is None:
+            return False
+        return (await self._list_index())[0] != baseline.index_listing
+
+    async def _intact(self, found: Sequence[Difference], known: Mapping[str, str]) -> set[str]:
+        """The files that were touched, but hold what they held."""
+        sizes = {
+            item.path: item.new.size
+            for item in found
+            if item.old and item.new and item.old.size == item.new.size and known.get(item.path)
+        }
+        paths = sorted(sizes, key=sizes.__getitem__)
+        limit = max(sizes.values(), default=0) + 1
+        contents = await self._workspace.read(paths, limit, "without_links")
+        return await anyio.to_thread.run_sync(
+            lambda: {path for path, data in contents.items() if _holds(data, known[path])}
+        )
+
+    async def _container_start(self) -> bytes:
+        return (await self._container.ask("first_process_start")).stdout
+
+    async def _end_time(self, baseline: Baseline) -> str | None:
+        """A time by which the lane had surely ended, written as a manifest writes it."""
+        noted = (await self._container.ask("lane_end_time", baseline.mark)).stdout
+        if noted:
+            return os.fsdecode(noted).rpartition(" ")[0]
+        if not await self.was_restarted(baseline):
+            return None
+        started = parse_timestamp((await self._container.state()).started_at)
+        if started is None:
+            return None
+        return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(started)) + f"{started % 1:.9f}"[1:]
+
+
+def _read_index(listing: bytes | None) -> dict[str, str]:
+    """A tag other than H marks a file that git was told not to look at."""
+    rows = _INDEX_ROW.findall(os.fsdecode(listing or b""))
+    return {path: blob_id if tag == "H" else "" for tag, blob_id, path in rows}
+
+
+def _worth_hashing(
+    listing: bytes, index: bytes | None, dirty: Collection[str], caches: tuple[str, ...]
+) -> list[str]:
+    """Artifacts first, then nearest the root: those are what a tool is likely to rewrite."""
+    tracked = _read_index(index)
+    clean = {path for path, blob_id in tracked.items() if blob_id}.difference(dirty)
+    files = {
+        path: entry.size
+        for path, entry in manifest.entries(listing).items()
+        if entry.is_file and path not in clean and not path.startswith(".git/objects/")
+    }
+    chosen, room = [], _MOST_HASHED_BYTES
+    for path in sorted(files, key=lambda path: (not is_protected(path), path.count("/"))):
+        if files[path] <= room and (path in tracked or not is_cache(path, caches)):
+            chosen.append(path)
+            room -= files[path]
+        if len(chosen) == _MOST_HASHED_FILES:
+            break
+    return chosen
+
+
+def _holds(data: bytes, digest: str) -> bool:
+    """`digest` is a SHA-256 of the content, or the id that git gave it."""
+    algorithm = "sha256" if len(digest) == 64 else "sha1"
+    # Git may store with LF what it checks out with CRLF.
+    blobs = [b"blob %d\0%s" % (len(form), form) for form in {data, data.replace(b"\r\n", b"\n")}]
+    return any(hashlib.new(algorithm, form).hexdigest() == digest for form in (data, *blobs))
+
+
+def _as_change(item: Difference, is_intact: bool) -> Change | None:
+    old, new = item.old, item.new
+    if old is None or new is None:
+        entry = old or new
+        stamp = (entry.size, entry.modified) if entry else None
+        return Change(item.path, "deleted" if old else "created", stamp)
+    if not (is_intact or old.is_folder):
+        return Change(item.path, "modified")
+    return Change(item.path, "mode-changed") if old.mode != new.mode else None

@@ -1,0 +1,124 @@
+"""The interface that every fence backend gives."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import anyio.to_thread
+
+from pidexd.core.files import remove_tree
+from pidexd.execution.fence.policy import (
+    Change,
+    GitFacts,
+    Judgement,
+    Rules,
+    in_question,
+    is_cache,
+    judge,
+)
+from pidexd.records.run import FenceReport
+from pidexd.source.base import Workspace
+from pidexd.source.git import Git
+
+
+@dataclass(frozen=True)
+class Login:
+    """An agent program's real credentials file, which a lane may rewrite when it refreshes."""
+
+    file: str
+    # Whether the program guards it with a lock folder beside it.
+    locked: bool
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One lane's place in a fence."""
+
+    workspace: str
+    rules: Rules
+    # The lane's own folder. It may write to `scratch/tmp`; the rest is the fence's.
+    scratch: Path
+    # The daemon's socket and secrets, and other ways out.
+    hidden: tuple[str, ...]
+    # pidexd's own state, which keeps changing, should it lie in the workspace.
+    unwatched: tuple[str, ...]
+    max_manifest_files: int
+    login: Login | None = None
+    # Outside the workspace, for a fence that can only watch: what decides what the user's next
+    # session of the agent program runs, and the lane's inputs.
+    program_files: tuple[str, ...] = ()
+
+    @property
+    def tmp(self) -> Path:
+        return self.scratch / "tmp"
+
+    @property
+    def patch(self) -> Path:
+        """Where a fence with a private view leaves a changing task's patch."""
+        return self.scratch / "patch"
+
+
+class Fence(Protocol):
+    name: str
+    # Whether it stops writes, rather than only noticing them. If not, lanes take turns.
+    prevents: bool
+    # Whether the lane writes to a private view of the workspace.
+    private_view: bool
+    # How many generations of the fence's own processes stand below the one that is started.
+    wrapper_generations: int
+
+    async def check(self, workspace: str) -> None:
+        """Raise a WorkspaceError if the fence, which works elsewhere, cannot guard this folder."""
+
+    async def before(self, cell: Cell) -> None:
+        """Take the first snapshot, and keep it in the cell's scratch folder."""
+
+    def wrap(self, cell: Cell, argv: Sequence[str]) -> list[str]:
+        """The command that runs `argv` inside the fence.
+
+        Once the fence stands it prints an empty line, and waits for one on stdin. That proves
+        that the daemon was alive after the wrapper arranged to die with it. When the wrapper
+        exits, none of the lane's processes is left.
+        """
+
+    def written_root(self, cell: Cell) -> str:
+        """The folder below which the lane's artifact is found."""
+
+    async def after(self, cell: Cell, *, interrupted: bool = False) -> FenceReport:
+        """Take the second snapshot and judge the difference.
+
+        `interrupted` says that others may have run since the lane did.
+        """
+
+
+async def judge_with_git(
+    workspace: Workspace, changes: Sequence[Change], rules: Rules
+) -> tuple[Judgement, GitFacts]:
+    """For fences under which a lane cannot have changed git's answers."""
+    if not changes:
+        return Judgement(), GitFacts()
+    # In threads, since a build leaves many thousands of changes.
+    questioned, new = await anyio.to_thread.run_sync(_questions, changes, rules)
+    git = Git(workspace)
+    facts = GitFacts(
+        tracked=await git.tracked([change.path for change in questioned]),
+        ignored=await git.ignored(new),
+    )
+    return await anyio.to_thread.run_sync(judge, questioned, rules, facts), facts
+
+
+def _questions(changes: Sequence[Change], rules: Rules) -> tuple[list[Change], list[str]]:
+    """The changes to judge, and the paths of which it matters whether they are ignored."""
+    questioned = in_question(changes, rules)
+    new = [change.path for change in questioned if change.may_be_new and rules.discards]
+    return questioned, [p for p in new if rules.targets or not is_cache(p, rules.cache_paths)]
+
+
+def remove_scratch(folder: Path) -> None:
+    # An overlay leaves this with mode 000, which would send every lane down the slow path.
+    with contextlib.suppress(OSError):
+        os.chmod(folder / "work/work", 0o700)
+    remove_tree(folder)

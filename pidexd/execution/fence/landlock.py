@@ -1,0 +1,90 @@
+"""The Landlock fence: the kernel denies stray writes, and no namespace is needed."""
+
+import os
+import stat
+from collections.abc import Sequence
+from typing import cast
+
+import anyio.to_thread
+
+from pidexd.execution.fence import keeper, kernel, mode_witness, snapshot
+from pidexd.execution.fence.base import Cell, judge_with_git
+from pidexd.execution.fence.policy import Change, in_question, is_cache, list_paths
+from pidexd.records.run import ARTIFACT_FOLDER, FenceReport
+from pidexd.source import files
+from pidexd.source.base import WorkspaceError, is_within
+from pidexd.source.host import HostWorkspace
+
+# Earlier versions let a lane truncate any file.
+_OLDEST_VERSION = 3
+
+
+class LandlockFence:
+    name = "landlock"
+    prevents = True
+    private_view = False
+    wrapper_generations = 0
+
+    def __init__(self) -> None:
+        version = kernel.landlock_version()
+        if version < _OLDEST_VERSION:
+            found = f"has Landlock version {version}" if version else "has no Landlock switched on"
+            raise WorkspaceError(f"this kernel {found}; version 3 (Linux 6.2) is needed")
+
+    async def check(self, workspace: str) -> None:
+        """Any folder will do."""
+
+    async def before(self, cell: Cell) -> None:
+        await anyio.to_thread.run_sync(lambda: snapshot.keep(cell, dict(snapshot.scan(cell))))
+        # Landlock grants by inode, and the right to create a file would cover its whole folder.
+        files.publish(cell.workspace, cell.rules.artifact, b"")
+
+    def wrap(self, cell: Cell, argv: Sequence[str]) -> list[str]:
+        login = cell.login
+        options = {
+            "write": [str(cell.tmp), os.path.join(cell.workspace, cell.rules.artifact)],
+            "hide": list(cell.hidden),
+            "read": [cell.workspace],
+            "login": [login.file] if login and login.locked else [],
+            "modes": [_mode_record(cell)],
+        }
+        options["write"] += [login.file] if login else []
+        return keeper.command(options, list(argv))
+
+    def written_root(self, cell: Cell) -> str:
+        return cell.workspace
+
+    async def after(self, cell: Cell, *, interrupted: bool = False) -> FenceReport:
+        modes, others = await anyio.to_thread.run_sync(_witness, cell)
+        judgement, _ = await judge_with_git(HostWorkspace(cell.workspace), modes, cell.rules)
+        warnings = [f"the workspace changed during the review: {list_paths(others)}"]
+        return judgement.report(self.name, warnings if others else [])
+
+
+def _mode_record(cell: Cell) -> str:
+    return str(cell.scratch / "modes")
+
+
+def _witness(cell: Cell) -> tuple[list[Change], list[Change]]:
+    """The lane's changes of mode, which Landlock does not stop, and what others changed."""
+    asked = mode_witness.asked_for(_mode_record(cell))
+    modes, others = [], []
+    for item in snapshot.differences(cast(snapshot.Manifest, snapshot.kept(cell)), cell):
+        old, new = item.old, item.new
+        if old and new and (old.size, old.inode) == (new.size, new.inode):
+            if old.mode != new.mode and _may_be_the_lanes(old.mode, new.mode, asked):
+                modes.append(Change(item.path, "mode-changed"))
+                continue
+            if (old.mode, old.modified) == (new.mode, new.modified):
+                continue
+        if not is_within(item.path, ARTIFACT_FOLDER) and not is_cache(
+            item.path, cell.rules.cache_paths
+        ):
+            others.append(Change(item.path, "modified"))
+    return modes, sorted(in_question(others, cell.rules), key=lambda change: change.path)
+
+
+def _may_be_the_lanes(old: int, new: int, asked: set[int] | None) -> bool:
+    # The kernel itself drops the set-id bits, on a chown for one, so they prove nothing.
+    usual = 0o7777 & ~(stat.S_ISUID | stat.S_ISGID)
+    return asked is None or new & usual in {mode & usual for mode in (old, *asked)}

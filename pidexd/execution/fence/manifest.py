@@ -1,0 +1,246 @@
+"""The manifest fence: it compares the workspace before and after. It prevents and reverts nothing.
+
+The tree is never hashed. Metadata shows which files were touched; git's index already knows the
+content of tracked ones, and a bounded number of the others is hashed beforehand.
+"""
+
+import hashlib
+import itertools
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, cast
+
+import anyio
+import anyio.to_thread
+
+from pidexd.execution.fence import index, keeper, snapshot
+from pidexd.execution.fence.base import Cell
+from pidexd.execution.fence.policy import (
+    Change,
+    GitFacts,
+    Judgement,
+    is_cache,
+    is_git_housekeeping,
+    judge,
+)
+from pidexd.records.run import OUTPUT_FOLDER, FenceReport
+from pidexd.source import files
+from pidexd.source.base import WorkspaceError, is_within
+from pidexd.source.git import Git, NotARepositoryError, split_names
+from pidexd.source.host import HostWorkspace
+
+_MOST_HASHED_FILES = 5000
+_MOST_HASHED_BYTES = 32 * 1024 * 1024
+_GIT_SETTINGS = (".git/", ".git/hooks/", ".git/info/")
+
+
+class Baseline(NamedTuple):
+    manifest: snapshot.Manifest
+    # What `git ls-files` printed, or None outside a repository. Parsed only if something changed.
+    index_listing: bytes | None
+    # Nobody asked whether their files match the index.
+    submodules: list[str]
+    # For files whose content the index does not know; empty where there was no time to hash.
+    digests: dict[str, str]
+    program_files: dict[str, tuple[int, int]]
+
+
+class ManifestFence:
+    name = "manifest"
+    prevents = False
+    private_view = False
+    wrapper_generations = 0
+
+    async def check(self, workspace: str) -> None:
+        """Any folder will do."""
+
+    async def before(self, cell: Cell) -> None:
+        manifest: snapshot.Manifest = {}
+        failure: list[WorkspaceError | OSError] = []
+
+        def scan() -> None:
+            try:
+                manifest.update(snapshot.scan(cell))
+            except (WorkspaceError, OSError) as error:
+                failure.append(error)
+
+        async with anyio.create_task_group() as group:
+            group.start_soon(anyio.to_thread.run_sync, scan)
+            try:
+                listing, submodules, dirty, untracked = await _ask_index(cell)
+            except WorkspaceError as error:
+                failure.append(error)
+        if failure:
+            raise failure[0]
+
+        def keep() -> None:
+            unknown = _files_among(manifest, {*untracked, *(f"{path}/" for path in submodules)})
+            digests = dict.fromkeys(dirty, "") | _hash_some(cell, itertools.chain(dirty, unknown))
+            baseline = Baseline(manifest, listing, submodules, digests, _program_files(cell))
+            snapshot.keep(cell, tuple(baseline))
+
+        await anyio.to_thread.run_sync(keep)
+        with files.open_folder(cell.workspace, os.path.dirname(cell.rules.artifact), create=True):
+            pass
+
+    def wrap(self, cell: Cell, argv: Sequence[str]) -> list[str]:
+        locked = [cell.login.file] if cell.login and cell.login.locked else []
+        return keeper.command({"login": locked}, list(argv))
+
+    def written_root(self, cell: Cell) -> str:
+        return cell.workspace
+
+    async def after(self, cell: Cell, *, interrupted: bool = False) -> FenceReport:
+        baseline, judgement, indexes = await anyio.to_thread.run_sync(_judge, cell, interrupted)
+        if indexes and not judgement.violations and await _staging_changed(cell, baseline):
+            judgement.violations += indexes
+        old, new = baseline.program_files, _program_files(cell)
+        judgement.violations += [
+            Change(path, "modified" if path in old else "created")
+            for path in sorted(new)
+            if new[path] != old.get(path)
+        ]
+        judgement.violations += [
+            Change(path, "deleted") for path in sorted(old.keys() - new.keys())
+        ]
+        return judgement.report(self.name)
+
+
+async def _ask_index(cell: Cell) -> tuple[bytes | None, list[str], list[str], list[str]]:
+    """The index, its submodules, the files that may differ from it, and what is not in it."""
+    try:
+        listing, submodules = await index.read_listing(cell.workspace)
+    except NotARepositoryError:
+        return None, [], [], [""]
+    # Half the work of `diff-files`, and in one thread, which leaves a core to the scan.
+    asked = await Git(HostWorkspace(cell.workspace)).run(
+        "ls-files", "-z", "-t", "--modified", "--others", "--directory", reads_files=True
+    )
+    rows = split_names(asked.stdout)
+    dirty = [row[2:] for row in rows if row[0] != "?"] + index.unwatched_files(listing)
+    others = [row[2:] for row in rows if row[0] == "?"]
+    # Where git tracks nothing in the project, it names the project itself.
+    return listing, submodules, dirty, ["" if path == "./" else path for path in others]
+
+
+async def _staging_changed(cell: Cell, baseline: Baseline) -> bool:
+    if baseline.index_listing is None:
+        return False
+    return (await index.read_listing(cell.workspace))[0] != baseline.index_listing
+
+
+def _files_among(manifest: snapshot.Manifest, paths: set[str]) -> Iterator[str]:
+    """Those files, the files in those folders (which end in a slash), and git's own settings.
+
+    Nearest the root first: those are the files that a tool is likely to rewrite.
+    """
+    parents = {path[: path.rfind("/") + 1] for path in paths}
+    whole: set[str] = set()
+    for prefix in sorted(manifest, key=lambda prefix: prefix.count("/")):
+        if prefix in paths or prefix[: prefix.rfind("/", 0, -1) + 1] in whole:
+            whole.add(prefix)
+        wanted = prefix in whole or prefix in _GIT_SETTINGS
+        if wanted or prefix in parents:
+            for name, entry in snapshot.entries_of(manifest[prefix]).items():
+                if not stat.S_ISDIR(entry.mode) and (wanted or prefix + name in paths):
+                    yield prefix + name
+
+
+def _hash_some(cell: Cell, paths: Iterator[str]) -> dict[str, str]:
+    digests: dict[str, str] = {}
+    room = _MOST_HASHED_BYTES
+    for path in itertools.islice(paths, _MOST_HASHED_FILES):
+        full = f"{cell.workspace}/{path}"
+        # Closing pidexd's own database would drop this process's locks on it.
+        if path == ".git/index" or any(is_within(full, own) for own in cell.unwatched):
+            continue
+        try:
+            size = os.lstat(full).st_size
+        except (OSError, ValueError):
+            continue
+        if size <= room and (digest := _blob_id(full, "sha1")):
+            digests[path] = digest
+            room -= size
+    return digests
+
+
+def _blob_id(path: str, algorithm: str) -> str | None:
+    """The id that git would give the content."""
+    try:
+        info = os.lstat(path)
+        digest = hashlib.new(algorithm, b"blob %d\0" % info.st_size)
+        if stat.S_ISLNK(info.st_mode):
+            digest.update(os.fsencode(os.readlink(path)))
+        elif stat.S_ISREG(info.st_mode):
+            with open(path, "rb", buffering=0) as file:
+                while chunk := file.read(1 << 16):
+                    digest.update(chunk)
+        else:
+            return None
+    except OSError:
+        return None
+    return digest.hexdigest()
+
+
+def _has_content(workspace: str, path: str, blob_id: str) -> bool:
+    algorithm = "sha256" if len(blob_id) == 64 else "sha1"
+    if _blob_id(f"{workspace}/{path}", algorithm) == blob_id:
+        return True
+    # Git may store with LF what it checks out with CRLF.
+    data = files.read_inside(workspace, path, _MOST_HASHED_BYTES) or b""
+    stored = data.replace(b"\r\n", b"\n")
+    stored_id = hashlib.new(algorithm, b"blob %d\0%s" % (len(stored), stored)).hexdigest()
+    return stored != data and len(data) < _MOST_HASHED_BYTES and stored_id == blob_id
+
+
+def _judge(cell: Cell, interrupted: bool) -> tuple[Baseline, Judgement, list[Change]]:
+    """Also gives the index files that were rewritten."""
+    baseline = Baseline._make(cast(tuple[object, ...], snapshot.kept(cell)))
+    found = [
+        item
+        for item in snapshot.differences(baseline.manifest, cell)
+        if item.path != cell.rules.artifact
+        and not (interrupted and is_within(item.path, OUTPUT_FOLDER))
+    ]
+    if not found:
+        return baseline, Judgement(), []
+    indexed = index.blob_ids(baseline.index_listing or b"", [item.path for item in found])
+    changes = []
+    for item in found:
+        if item.path not in indexed and is_cache(item.path, cell.rules.cache_paths):
+            continue
+        in_a_submodule = any(is_within(item.path, path) for path in baseline.submodules)
+        known = baseline.digests.get(item.path, "" if in_a_submodule else indexed.get(item.path))
+        if change := _as_change(item, known or "", cell.workspace):
+            changes.append(change)
+    indexes = [c for c in changes if c.path.endswith("/index") and is_git_housekeeping(c)]
+    return baseline, judge(changes, cell.rules, GitFacts(tracked=indexed)), indexes
+
+
+def _as_change(item: snapshot.Difference, old_digest: str, workspace: str) -> Change | None:
+    path, old, new = item.path, item.old, item.new
+    if old is None or new is None:
+        entry = old or new
+        stamp = (entry.size, entry.modified) if entry else None
+        return Change(path, "deleted" if old else "created", stamp)
+    if stat.S_ISDIR(old.mode):
+        return Change(path, "mode-changed")
+    same = old_digest and old.size == new.size and _has_content(workspace, path, old_digest)
+    if not same:
+        return Change(path, "modified")
+    return Change(path, "mode-changed") if old.mode != new.mode else None
+
+
+def _program_files(cell: Cell) -> dict[str, tuple[int, int]]:
+    """The agent program's extensions and settings, and inputs that lie outside the workspace."""
+    found = {}
+    for top in cell.program_files:
+        below = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
+        for path in itertools.islice([top] if os.path.isfile(top) else below, _MOST_HASHED_FILES):
+            try:
+                info = os.lstat(path)
+            except OSError:
+                continue
+            found[path] = info.st_size, info.st_ctime_ns
+    return found

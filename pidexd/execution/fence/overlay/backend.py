@@ -1,0 +1,159 @@
+"""The overlay fence: bubblewrap gives the lane a private, writable view of the workspace.
+
+The lane's writes land in an upper folder, which is therefore its exact before/after difference.
+"""
+
+import os
+import shutil
+import stat
+from collections.abc import Sequence
+
+import anyio.to_thread
+
+from pidexd.core.processes import LANE_MARKER
+from pidexd.execution.fence import index, keeper, kernel
+from pidexd.execution.fence.base import Cell, Login, judge_with_git
+from pidexd.execution.fence.overlay.mounts import mount_inside
+from pidexd.execution.fence.overlay.patch import write_patch
+from pidexd.execution.fence.overlay.upper import preview, read_changes
+from pidexd.execution.fence.policy import Change
+from pidexd.records.run import FenceReport
+from pidexd.source.base import WorkspaceError, is_within
+from pidexd.source.command import run_helper
+from pidexd.source.host import HostWorkspace
+
+# Process 1 of the lane's namespace. The kernel ends every other process when it exits.
+_INIT = 'echo; read -r _ || exit 125; "$@"; exit $?'
+_INDEX = ".git/index"
+UNSHARED_LOCK = (
+    "this kernel has no Landlock, so lanes share the login file but not its lock; "
+    "two token refreshes at the same moment could log you out"
+)
+
+
+class OverlayFence:
+    name = "overlay"
+    prevents = True
+    private_view = True
+    wrapper_generations = 1
+
+    def __init__(self) -> None:
+        bwrap = shutil.which("bwrap")
+        if bwrap is None:
+            raise WorkspaceError("bubblewrap (bwrap) is not on PATH; install 0.11 or later")
+        self._bwrap = bwrap
+        self._has_landlock = kernel.landlock_version() > 0
+        self._fit_devices: set[int] = set()
+
+    async def check(self, workspace: str) -> None:
+        if mount := mount_inside(workspace):
+            raise WorkspaceError(f"{mount} is a mount point, which an overlay cannot show")
+        device = os.stat(workspace).st_dev
+        if device in self._fit_devices:
+            return
+        # Some file systems cannot lie under an overlay, such as those that ignore letter case.
+        trial = ("--ro-bind", "/", "/", "--overlay-src", workspace, "--tmp-overlay", workspace)
+        done = await run_helper(
+            [self._bwrap, *trial, "/bin/sh", "-c", ":"], cwd="/", environment={}, limit=4096
+        )
+        if done.exit_code:
+            raise WorkspaceError(f"{workspace} cannot lie under an overlay: {done.stderr}")
+        self._fit_devices.add(device)
+
+    async def before(self, cell: Cell) -> None:
+        (cell.scratch / "work").mkdir()
+        # Made here, because an ordinary user cannot copy up a folder that someone else owns.
+        upper, lower = self.written_root(cell), cell.workspace
+        for name in ("", *cell.rules.artifact.split("/")[:-1]):
+            upper, lower = os.path.join(upper, name), os.path.join(lower, name)
+            os.mkdir(upper)
+            if os.path.isdir(lower):
+                os.chmod(upper, os.stat(lower).st_mode & 0o777 | stat.S_IRWXU)
+
+    def wrap(self, cell: Cell, argv: Sequence[str]) -> list[str]:
+        workspace, tmp = cell.workspace, str(cell.tmp)
+        layers = (self.written_root(cell), f"{cell.scratch}/work")
+        mounts = {
+            # Left writable, these would be memory that no limit counts.
+            "/dev": ["--dev", "/dev", "--remount-ro", "/dev"],
+            "/dev/shm": ["--bind", tmp, "/dev/shm"],
+            "/proc": ["--proc", "/proc"],
+            **{path: _hide(path) for path in cell.hidden},
+            workspace: ["--overlay-src", workspace, "--overlay", *layers, workspace],
+            tmp: ["--bind", tmp, tmp],
+        }
+        inner = ["/bin/sh", "-c", _INIT, LANE_MARKER, *argv]
+        if cell.login and is_within(cell.login.file, workspace):
+            mounts[cell.login.file] = ["--bind", cell.login.file, cell.login.file]
+        elif cell.login and cell.login.locked and self._has_landlock:
+            # Only Landlock can allow a lock folder beside the login and no new file.
+            mounts = _share_with_lock(cell.login) | mounts
+            writable = [workspace, tmp, "/dev", cell.login.file]
+            inner = keeper.command({"write": writable, "login": [cell.login.file]}, list(argv))
+        elif cell.login:
+            mounts = _share_file_only(cell.login) | mounts
+        return [
+            self._bwrap,
+            *("--ro-bind", "/", "/"),
+            # Sorted, so that a mount comes after those of the folders above it.
+            *(word for path in sorted(mounts) for word in mounts[path]),
+            *("--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent"),
+            *("--new-session", "--cap-drop", "ALL", "--chdir", workspace, "--", *inner),
+        ]
+
+    def written_root(self, cell: Cell) -> str:
+        return f"{cell.scratch}/upper"
+
+    async def after(self, cell: Cell, *, interrupted: bool = False) -> FenceReport:
+        if interrupted:
+            return FenceReport(backend=self.name)
+        upper = self.written_root(cell)
+        changes = await anyio.to_thread.run_sync(read_changes, upper, cell)
+        judgement, facts = await judge_with_git(HostWorkspace(cell.workspace), changes, cell.rules)
+        if not judgement.violations and await _staged_something(upper, cell, changes):
+            judgement.violations.append(Change(_INDEX, "modified"))
+        unshared = cell.login and cell.login.locked and not self._has_landlock
+        report = judgement.report(self.name, [UNSHARED_LOCK] if unshared else [])
+        # Only of tracked files: an ignored one, such as .env, may hold secrets.
+        shown = [change for change in judgement.violations if change.path in facts.tracked]
+        if shown:
+            report.preview = await anyio.to_thread.run_sync(preview, upper, cell.workspace, shown)
+        if judgement.wanted and not judgement.violations:
+            report.warnings += await write_patch(upper, cell, judgement.wanted)
+        return report
+
+
+async def _staged_something(upper: str, cell: Cell, changes: Sequence[Change]) -> bool:
+    if not any(change.path == _INDEX and not change.contested for change in changes):
+        return False
+    if not stat.S_ISREG(os.lstat(f"{upper}/{_INDEX}").st_mode):
+        return True
+    if not await index.lists_otherwise(cell.workspace, f"{upper}/{_INDEX}"):
+        return False
+    # Unless it was the user, just now.
+    real = f"{cell.workspace}/{_INDEX}"
+    return not os.path.exists(real) or os.stat(real).st_ctime_ns <= cell.scratch.stat().st_mtime_ns
+
+
+def _hide(path: str) -> list[str]:
+    if os.path.isdir(path):
+        return ["--size", str(1 << 20), "--tmpfs", path]
+    return ["--ro-bind", "/dev/null", path] if os.path.exists(path) else []
+
+
+def _share_with_lock(login: Login) -> dict[str, list[str]]:
+    folder = os.path.dirname(login.file)
+    mounts = {folder: ["--bind", folder, folder]}
+    # Read-only as well, since Landlock would let a lane change their modes.
+    for entry in os.scandir(folder):
+        if entry.path != login.file and not entry.is_symlink() and not entry.name.endswith(".lock"):
+            mounts[entry.path] = ["--ro-bind-try", entry.path, entry.path]
+    return mounts
+
+
+def _share_file_only(login: Login) -> dict[str, list[str]]:
+    mounts = {login.file: ["--bind", login.file, login.file]}
+    if login.locked:
+        folder = os.path.dirname(login.file)
+        mounts[folder] = ["--overlay-src", folder, "--tmp-overlay", folder]
+    return mounts

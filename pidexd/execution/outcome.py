@@ -1,0 +1,104 @@
+"""Decide what a lane came to, from its process, its artifact and its fence."""
+
+from dataclasses import dataclass
+
+from pidexd.core.redact import MESSAGE_LIMIT, redact, safe_message
+from pidexd.core.text import count, decode
+from pidexd.execution.supervisor import Ended
+from pidexd.health.classify import classify
+from pidexd.records.job import LaneJob
+from pidexd.records.routing import REJECTING, Routing, read_routing
+from pidexd.records.run import FENCE_VIOLATION, FenceReport, LaneOutcome
+
+SECONDARY_ROUTE = "orchestrator"
+
+
+@dataclass(frozen=True)
+class Written:
+    """What was found at the artifact's path: its bytes, or what is wrong with it."""
+
+    data: bytes = b""
+    problem: str | None = None
+
+    @classmethod
+    def of(cls, data: bytes, limit: int) -> "Written":
+        """`data` was read up to one byte past the limit."""
+        if len(data) > limit:
+            return cls(problem=f"is larger than {limit // 1024:,} KiB (limits.artifact_kb)")
+        return cls(data) if decode(data).strip() else cls(problem="is missing or empty")
+
+
+def failed(error: str, message: str, warning_type: str | None = "tooling-error") -> LaneOutcome:
+    return LaneOutcome(
+        status="failed", error=error, warning_type=warning_type, message=safe_message(message)
+    )
+
+
+def violated(report: FenceReport) -> LaneOutcome:
+    first = report.violations[0]
+    others = report.violation_count - 1
+    more = f" and {count(others, 'more path')}" if others else ""
+    outcome = failed(
+        FENCE_VIOLATION, f"the lane broke its fence: {first.path} {first.change}{more}"
+    )
+    outcome.fence = report
+    return outcome
+
+
+def conclude(job: LaneJob, ended: Ended, written: Written, report: FenceReport) -> LaneOutcome:
+    """`artifact` is set on the outcome if the artifact is to be published."""
+    answer = ended.answer
+    if report.violations:
+        outcome = violated(report)
+    elif answer.failure is not None:
+        # A program's last words say why it stopped.
+        ending = safe_ending(answer.failure)
+        outcome = failed(
+            "child-pi-failed", ending, answer.warning_type or _classify(answer.failure)
+        )
+    elif not job.publish and (answer.response.strip() or written.data):
+        outcome = LaneOutcome(status="success")
+    elif written.problem:
+        outcome = failed("expected-output-missing", f"the artifact {written.problem}")
+    else:
+        outcome = _routed(job, read_routing(answer.response), read_routing(decode(written.data)))
+        outcome.artifact = job.artifact
+    outcome.exit_code, outcome.fence = ended.exit_code, report
+    return outcome
+
+
+def safe_ending(text: str) -> str:
+    words = " ".join(redact(text).split())
+    if len(words) <= MESSAGE_LIMIT or "\n" not in text.strip():
+        return words
+    ending = words[-(MESSAGE_LIMIT - 1) :]
+    return "…" + (ending.partition(" ")[2] or ending)
+
+
+def _classify(failure: str) -> str:
+    """Earlier lines may be a log that merely mentions a timeout or a key."""
+    kind = classify(failure.strip().rpartition("\n")[2])
+    return classify(failure) if kind == "unknown-error" else kind
+
+
+def _routed(job: LaneJob, said: Routing | None, written: Routing | None) -> LaneOutcome:
+    # A cheerful sign-off must not overrule a rejection that the artifact argues for.
+    overruled = said and written and written.verdict in REJECTING and said.verdict not in REJECTING
+    routing = written if overruled else said or written
+    if routing is None and job.role == "merge":
+        return failed("routing-invalid", "the merge has no ROUTING block")
+    routing = routing or Routing("COMPLETE")
+    if routing.verdict is None:
+        return failed("routing-invalid", f"{routing.written_verdict!r} is not a final verdict")
+    route = routing.route_to
+    if job.role == "merge" and route is None:
+        return failed("routing-invalid", "the merge's ROUTING block has no route_to")
+    if job.role == "secondary" and route not in (None, SECONDARY_ROUTE):
+        return failed("routing-invalid", f"a secondary must route to orchestrator, not {route}")
+    return LaneOutcome(
+        status="success",
+        verdict=routing.verdict,
+        route_to=route or SECONDARY_ROUTE,
+        routing_reason=routing.reason,
+        routing_recovered=routing is not said,
+    )

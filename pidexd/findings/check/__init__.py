@@ -1,0 +1,1 @@
+"""Check findings against the source."""

@@ -1,0 +1,1 @@
+"""Decide what the findings mean for the gate."""

@@ -1,0 +1,1 @@
+"""Join findings across reviewers and across rounds."""

@@ -1,0 +1,86 @@
+"""Group the claims that describe one defect, and make one finding of each group."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from pidexd.findings.check.verify import NEAR_LINES, Checked, has_evidence, is_nowhere
+from pidexd.findings.merge.wording import Wording, likeness, title_likeness, wording_of
+from pidexd.findings.severity import is_serious, rank
+from pidexd.records.finding import PRIMARY_SOURCE, Finding
+
+# How alike the words must be, by how well the places agree.
+SAME_LINES = 0.25
+# With no kind of defect to go by, a few shared words are all that two reports can have.
+_SAME_LINES_NO_KIND = 0.13
+_NEARBY = 0.55
+_UNPLACED = 0.7
+_REPEATED = 0.8
+
+
+def group_claims(checked: Sequence[Checked]) -> list[list[Checked]]:
+    """Each group's first claim is its best: with evidence if any has it, then the most severe."""
+    groups: list[list[Checked]] = []
+    by_file: dict[str | None, list[list[Checked]]] = defaultdict(list)
+    for item in sorted(checked, key=_precedence):
+        file = item.claim.file
+        rivals = groups if file is None else [*by_file[file], *by_file[None]]
+        best = max(rivals, key=lambda group: _fit(item, group), default=None)
+        if best and _fit(item, best):
+            best.append(item)
+        else:
+            groups.append([item])
+            by_file[file].append(groups[-1])
+    return groups
+
+
+def needed_on_same_lines(one: Wording, other: Wording) -> float:
+    return SAME_LINES if one.kinds or other.kinds else _SAME_LINES_NO_KIND
+
+
+def _precedence(item: Checked) -> tuple[object, ...]:
+    claim = item.claim
+    return not has_evidence(claim), rank(claim.severity), claim.file is None, claim.sources
+
+
+def _span(item: Checked) -> tuple[int, int] | None:
+    line = item.claim.line
+    return item.span or ((line, item.claim.end_line or line) if line else None)
+
+
+def _fit(item: Checked, group: list[Checked]) -> float:
+    claim, lead = item.claim, group[0].claim
+    # No claim may borrow another's evidence to become a reason to stop.
+    if is_nowhere(claim) != is_nowhere(lead) or (is_serious(claim) and not is_serious(lead)):
+        return 0
+    here, there = _span(item), _span(group[0])
+    gap = max(0, here[0] - there[1], there[0] - here[1]) if here and there else None
+    if gap is not None and gap > NEAR_LINES:
+        return 0
+    ours, theirs = wording_of(claim), wording_of(lead)
+    if any(member.claim.sources == claim.sources for member in group):
+        # One reviewer's two entries are two defects, unless it plainly repeats itself.
+        if claim.located_by_tool:
+            return float(here == there and claim.title == lead.title)
+        return _REPEATED * (not gap and title_likeness(ours, theirs) >= _REPEATED)
+    score = likeness(ours, theirs)
+    needed = _UNPLACED if gap is None else _NEARBY if gap else needed_on_same_lines(ours, theirs)
+    return score + (gap == 0) if score >= needed else 0
+
+
+def merged_finding(group: list[Checked]) -> Finding:
+    lead = group[0].claim
+    finding = Finding(**{name: getattr(lead, name) for name in Finding.model_fields})
+    sources = {source for member in group for source in member.claim.sources}
+    finding.sources = sorted(sources, key=lambda source: (source != PRIMARY_SOURCE, source))
+    finding.risk = next((m.claim.risk for m in group if m.claim.risk), None)
+    finding.fix = next((m.claim.fix for m in group if m.claim.fix), None)
+    if is_nowhere(finding):
+        finding.classification, finding.disposition = "no-evidence", "rejected-no-evidence"
+        return finding
+    if len(sources) > 1:
+        finding.classification = "confirmed-by-multiple-lanes"
+    else:
+        finding.classification = "primary-only" if PRIMARY_SOURCE in sources else "secondary-only"
+    is_backed = has_evidence(finding) or PRIMARY_SOURCE in sources
+    finding.disposition = "accepted" if is_backed else "deferred"
+    return finding

@@ -1,0 +1,1 @@
+"""Read findings out of a review."""

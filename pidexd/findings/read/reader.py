@@ -1,0 +1,65 @@
+"""Read the findings out of an artifact, in whichever form its reviewer chose."""
+
+import re
+from dataclasses import dataclass
+
+from pidexd.core.text import printable
+from pidexd.findings.claim import MOST_FINDINGS
+from pidexd.findings.read.alarms import speaks_of_something_serious, states_a_rejection
+from pidexd.findings.read.dialects import as_markdown
+from pidexd.findings.read.markdown import read_markdown
+from pidexd.findings.read.sarif import is_sarif, ran_to_the_end, read_sarif
+from pidexd.findings.read.structured import drafts_from_json, leading_json
+from pidexd.findings.severity import rank
+from pidexd.records.finding import Finding
+
+_DECLARES_NONE = re.compile(
+    r"\bNO\\?_FINDINGS\b|\bLGTM\b|\bnothing to report\b"
+    r"|\b(?:no|zero) (?:(?:concrete|actionable|new|further|significant) )?"
+    r"(?:findings|issues|problems|defects|bugs)\b"
+    r"|\b(?:findings|issues)\W{1,12}none\b",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Reading:
+    findings: list[Finding]
+    declared_none: bool = False
+    is_sarif: bool = False
+    # How many findings, none more severe than those kept, were over the limit.
+    omitted: int = 0
+    # What its words say, whether or not a finding or a ROUTING block came of them.
+    sounds_serious: bool = False
+    rejects_in_words: bool = False
+
+
+def read_findings(text: str, source: str) -> Reading:
+    """With no findings and no `declared_none`, the artifact could not be read as a review."""
+    text = printable(text).lstrip("\ufeff").replace("\u00a0", " ")
+    value, around = leading_json(text)
+    if is_sarif(value):
+        claims = sorted(read_sarif(value, source), key=lambda claim: rank(claim.severity))
+        return Reading(
+            findings=list(claims[:MOST_FINDINGS]),
+            declared_none=not claims and ran_to_the_end(value),
+            is_sarif=True,
+            omitted=len(claims[MOST_FINDINGS:]),
+        )
+    # JSON further down may be a quote; the Markdown reader can tell.
+    listed = None if "```" in around else drafts_from_json(value)
+    if listed is None:
+        drafts = read_markdown(as_markdown(text))
+    else:
+        drafts = [draft for draft in listed if not draft.is_void()] + read_markdown(around)
+    omitted = max(0, len(drafts) - MOST_FINDINGS)
+    if omitted:
+        drafts = sorted(drafts, key=lambda draft: rank(draft.severity or "medium"))[:MOST_FINDINGS]
+    is_empty_list = drafts_from_json(value) == []
+    return Reading(
+        findings=[draft.claim(source) for draft in drafts],
+        declared_none=not drafts and (is_empty_list or bool(_DECLARES_NONE.search(text))),
+        omitted=omitted,
+        sounds_serious=speaks_of_something_serious(text),
+        rejects_in_words=states_a_rejection(text),
+    )

@@ -1,0 +1,136 @@
+"""Carry the outbox's alerts to Telegram, one at a time and at a pace that it accepts."""
+
+import sqlite3
+import time
+from collections.abc import Awaitable, Callable
+
+import anyio
+import structlog
+
+from pidexd.config.places import Places
+from pidexd.config.settings import Settings
+from pidexd.core.errors import StorageError
+from pidexd.core.files import LockedError, locked
+from pidexd.engine.store.database import Database
+from pidexd.health.alerts.credentials import Credentials
+from pidexd.health.alerts.telegram import Reply, send_message
+
+PACE_SECONDS = 1.0
+GROUP_MESSAGES_A_MINUTE = 20
+FIRST_RETRY_SECONDS = 1.0
+LONGEST_RETRY_SECONDS = 120.0
+GIVE_UP_SECONDS = 7 * 86400
+_BUSY_SECONDS = 0.1
+_MOST_MIGRATIONS = 3
+_PAUSE_FACT = "telegram-paused-until"
+
+log = structlog.get_logger()
+
+
+def retry_delay(attempts: int) -> float:
+    return min(FIRST_RETRY_SECONDS * 2.0 ** min(attempts - 1, 20), LONGEST_RETRY_SECONDS)
+
+
+class Courier:
+    def __init__(
+        self,
+        database: Database,
+        places: Places,
+        settings: Callable[[], Settings],
+        on_outcome: Callable[[str], None],
+        on_sent: Callable[[sqlite3.Row, float], Awaitable[None]],
+    ) -> None:
+        self._database, self._places, self._settings = database, places, settings
+        self._on_outcome, self._on_sent = on_outcome, on_sent
+        self._sending = anyio.Lock()
+
+    def next_alert(self) -> sqlite3.Row | None:
+        rows = self._database.query(
+            "SELECT * FROM alerts WHERE state = 'pending' ORDER BY due_at, id LIMIT 1"
+        )
+        return rows[0] if rows else None
+
+    def paused_until(self) -> float:
+        """The pace and `retry_after` bind the chat, so they hold for every alert and process."""
+        return float(self._database.fact(_PAUSE_FACT) or 0)
+
+    async def deliver_next(self, credentials: Credentials) -> Reply | None:
+        """Try the alert that is due. None if there is none, or another process is at it."""
+        try:
+            # A file lock rather than a lease: it ends the moment that its holder dies.
+            async with self._sending:
+                with locked(f"{self._places.private}/alerts.lock", patience=0):
+                    alert = self.next_alert()
+                    if alert is None or max(alert["due_at"], self.paused_until()) > time.time():
+                        return None
+                    return await self._deliver(alert, credentials)
+        except LockedError:
+            await anyio.sleep(_BUSY_SECONDS)
+            return None
+
+    async def _deliver(self, alert: sqlite3.Row, credentials: Credentials) -> Reply:
+        # Written first: while nothing can be recorded, nothing is sent over and over.
+        await self._database.execute(
+            "UPDATE alerts SET attempts = attempts + 1 WHERE id = ?", (alert["id"],)
+        )
+        reply, chat_id = await self._send(alert["text"], credentials)
+        now = time.time()
+        state = {"sent": "sent", "refused": "dropped"}.get(reply.kind, "pending")
+        if state == "pending" and now - alert["created_at"] > GIVE_UP_SECONDS:
+            state = "dropped"
+        while True:
+            try:
+                await self._database.write(
+                    lambda connection: _settle(connection, alert, state, reply, chat_id, now)
+                )
+                break
+            except StorageError as error:
+                # Giving up here would forget that it was sent, and send it again.
+                log.warning("alert.not-stored", message=error.message)
+                await anyio.sleep(FIRST_RETRY_SECONDS)
+        about = log.bind(alert=alert["dedupe_key"], attempts=alert["attempts"] + 1)
+        if state == "sent":
+            await self._on_sent(alert, now)
+            about.info("alert.sent")
+        elif state == "dropped":
+            about.error("alert.dropped", message=reply.reason)
+        else:
+            about.warning("alert.retrying", message=reply.reason)
+        self._on_outcome("retried" if state == "pending" else state)
+        return reply
+
+    async def _send(self, text: str, credentials: Credentials) -> tuple[Reply, str]:
+        fact = f"telegram-chat:{credentials.chat_id}"
+        chat_id = self._database.fact(fact) or credentials.chat_id
+        for _ in range(_MOST_MIGRATIONS):
+            reply = await send_message(self._settings().telegram, credentials.token, chat_id, text)
+            if reply.kind != "migrated":
+                return reply, chat_id
+            chat_id = reply.new_chat_id
+            await self._database.set_fact(fact, chat_id)
+            log.info("alert.chat-migrated", chat_id=chat_id)
+        return Reply("refused", reply.reason), chat_id
+
+
+def _settle(
+    connection: sqlite3.Connection,
+    alert: sqlite3.Row,
+    state: str,
+    reply: Reply,
+    chat_id: str,
+    now: float,
+) -> None:
+    due_at = now + retry_delay(alert["attempts"] + 1) if reply.kind == "outage" else alert["due_at"]
+    connection.execute(
+        "UPDATE alerts SET state = ?, due_at = ?, settled_at = ?, error = ? WHERE id = ?",
+        (state, due_at, None if state == "pending" else now, reply.reason or None, alert["id"]),
+    )
+    pause = now + max(PACE_SECONDS, reply.retry_after)
+    if chat_id.startswith(("-", "@")):
+        oldest = connection.execute(
+            "SELECT settled_at FROM alerts WHERE state = 'sent' AND settled_at <= ? "
+            "ORDER BY settled_at DESC LIMIT 1 OFFSET ?",
+            (now, GROUP_MESSAGES_A_MINUTE - 1),
+        ).fetchone()
+        pause = max(pause, oldest[0] + 60) if oldest else pause
+    connection.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (_PAUSE_FACT, str(pause)))

@@ -1,0 +1,196 @@
+"""Decide which failures deserve an alert, and keep each alert until Telegram has it."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+
+import anyio
+import structlog
+
+from pidexd.config.lanes import AGENT_FOR_TRIGGER, load_lane_config
+from pidexd.config.places import Places
+from pidexd.config.settings import Settings
+from pidexd.core.clock import parse_timestamp, timestamp
+from pidexd.core.errors import PidexdError, StorageError
+from pidexd.engine.store.database import Database
+from pidexd.health.alerts.courier import Courier
+from pidexd.health.alerts.credentials import Credentials, load_credentials, switched_off
+from pidexd.health.alerts.wording import LANE_ADVICE, blocked_text, lane_text
+from pidexd.health.shared_file import SharedFile
+from pidexd.health.status import LaneHealth
+
+POLL_SECONDS = 2.0
+_CLOCK_SLACK_SECONDS = 60
+
+log = structlog.get_logger()
+
+
+class Alerts:
+    def __init__(
+        self,
+        database: Database,
+        places: Places,
+        settings: Callable[[], Settings],
+        health: LaneHealth,
+        on_outcome: Callable[[str], None] = lambda outcome: None,
+    ) -> None:
+        self._database, self._places, self._health = database, places, health
+        self._on_outcome = on_outcome
+        self._courier = Courier(database, places, settings, on_outcome, self._publish)
+        self._last_sent = SharedFile(
+            places,
+            f"{places.state}/telegram/parallel-agent-warnings.json",
+            {},
+            lambda notice: log.warning("state.broken", message=notice),
+        )
+        self._queued: anyio.Event | None = None
+        # Hides the token from the first log line on, whether or not an alert ever follows.
+        load_credentials()
+
+    @property
+    def configured(self) -> bool:
+        return _usable_credentials() is not None
+
+    async def lane_failed(
+        self, *, lane_id: str, warning_type: str, message: str, project: str | None
+    ) -> None:
+        if warning_type not in LANE_ADVICE or not self._wanted(lane_id.partition(":")[0]):
+            return
+        key, now = f"{lane_id}:{warning_type}", time.time()
+        since = now - load_lane_config(self._places).config["dedupe_hours"] * 3600
+        noted = parse_timestamp(self._last_sent.read()[0].get(key))
+        noted_at = self._last_sent.modified_at()
+
+        def is_repeat(earlier: list[sqlite3.Row]) -> bool:
+            times = [row["settled_at"] for row in earlier if row["state"] == "sent"]
+            if noted is not None:
+                # PIDEX's file has the last word on whatever was sent before it was written.
+                times = [noted, *(at for at in times if at > noted_at)]
+            return any(row["state"] == "pending" for row in earlier) or any(
+                since < at < now + _CLOCK_SLACK_SECONDS for at in times
+            )
+
+        text = lane_text(
+            lane_id=lane_id, warning_type=warning_type, message=message, project=project, now=now
+        )
+        await self._queue(key, lane_id, text, is_repeat)
+
+    async def run_blocked(
+        self,
+        *,
+        run_id: str,
+        project: str,
+        trigger: str,
+        error: str | None,
+        message: str | None,
+        lane_ids: Sequence[str],
+    ) -> None:
+        agent = lane_ids[0].partition(":")[0] if lane_ids else AGENT_FOR_TRIGGER.get(trigger, "")
+        if not self._wanted(agent):
+            return
+        text = blocked_text(
+            run_id=run_id,
+            project=project,
+            trigger=trigger,
+            error=error,
+            message=message,
+            lane_ids=lane_ids,
+            now=time.time(),
+        )
+        await self._queue(f"run:{run_id}", None, text, is_repeat=bool)
+
+    async def deliver_forever(self) -> None:
+        failing = False
+        while True:
+            self._queued = anyio.Event()
+            try:
+                wait, failing = await self._deliver_or_wait(), False
+            except StorageError as error:
+                if not failing:
+                    log.warning("alert.held-up", message=error.message)
+                wait, failing = POLL_SECONDS, True
+            with anyio.move_on_after(min(wait, POLL_SECONDS)):
+                await self._queued.wait()
+
+    async def flush(self, seconds: float) -> None:
+        """Send what is due. It waits out the pace and a short `retry_after`, but no outage."""
+        with anyio.move_on_after(seconds) as bound:
+            try:
+                while (alert := self._courier.next_alert()) and alert["due_at"] <= time.time():
+                    wait = self._courier.paused_until() - time.time()
+                    credentials = _usable_credentials()
+                    if credentials is None or anyio.current_time() + wait >= bound.deadline:
+                        return
+                    await anyio.sleep(max(wait, 0))
+                    reply = await self._courier.deliver_next(credentials)
+                    if reply and reply.kind == "outage":
+                        return
+            except StorageError as error:
+                log.warning("alert.held-up", message=error.message)
+
+    async def prune(self, before: float) -> None:
+        """Forget the alerts that were sent or dropped before then."""
+        await self._database.execute("DELETE FROM alerts WHERE settled_at < ?", (before,))
+
+    def _wanted(self, agent: str) -> bool:
+        if not self.configured:
+            return False
+        agents = load_lane_config(self._places).config["agents"]
+        return agent not in agents or bool(agents[agent]["notify_on_unavailable"])
+
+    async def _queue(
+        self,
+        key: str,
+        lane_id: str | None,
+        text: str,
+        is_repeat: Callable[[list[sqlite3.Row]], bool],
+    ) -> None:
+        def insert(connection: sqlite3.Connection) -> str:
+            earlier = "SELECT state, settled_at FROM alerts WHERE dedupe_key = ?"
+            if is_repeat(connection.execute(earlier, (key,)).fetchall()):
+                return "deduplicated"
+            connection.execute(
+                "INSERT INTO alerts (dedupe_key, lane_id, text, state, created_at, due_at) "
+                "VALUES (?, ?, ?, 'pending', ?, ?)",
+                (key, lane_id, text, time.time(), time.time()),
+            )
+            return "queued"
+
+        try:
+            outcome = await self._database.write(insert)
+        except StorageError as error:
+            # An alert is advice. Losing one must not fail the run that it is about.
+            log.error("alert.dropped", alert=key, message=error.message)
+            outcome = "dropped"
+        self._on_outcome(outcome)
+        if outcome == "queued" and self._queued:
+            self._queued.set()
+
+    async def _deliver_or_wait(self) -> float:
+        """Try one alert if it is time to, and return how long nothing more is due."""
+        alert = self._courier.next_alert()
+        if alert is None or (credentials := _usable_credentials()) is None:
+            return POLL_SECONDS
+        wait = max(float(alert["due_at"]), self._courier.paused_until()) - time.time()
+        if wait <= 0:
+            await self._courier.deliver_next(credentials)
+        return max(wait, 0)
+
+    async def _publish(self, alert: sqlite3.Row, sent_at: float) -> None:
+        """Tell PIDEX's files, so that its scripts do not repeat the alert."""
+
+        def write() -> None:
+            at = timestamp(sent_at)
+            self._last_sent.update(lambda times: times.update({alert["dedupe_key"]: at}))
+            self._health.mark_notified(alert["lane_id"], at)
+
+        if alert["lane_id"]:
+            try:
+                with anyio.CancelScope(shield=True):
+                    await anyio.to_thread.run_sync(write)
+            except PidexdError as error:
+                log.warning("health.not-stored", message=error.message)
+
+
+def _usable_credentials() -> Credentials | None:
+    return None if switched_off() else load_credentials()

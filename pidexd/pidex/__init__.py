@@ -1,0 +1,1 @@
+"""What knows PIDEX's files: event streams, metric rows, archives and the Pi extension."""

@@ -1,0 +1,1 @@
+"""The host's copy of a Project Sandbox's artifacts."""

@@ -1,0 +1,162 @@
+"""Keep a ChatGPT login alive, though no lane may write to it.
+
+Codex saves a refreshed login as a new file in its real folder. A lane that could do so could plant
+any config there, and one that cannot would spend the single-use refresh token and lose the new one.
+So lanes never refresh. Codex does that before the lane starts, with no thread and no workspace.
+"""
+
+import base64
+import contextlib
+import json
+import os
+import signal
+import time
+from datetime import datetime
+from typing import Any
+
+import anyio
+import structlog
+from anyio.abc import Process
+
+from pidexd import __version__
+from pidexd.core.capture import Tail
+from pidexd.core.documents import read_json
+from pidexd.core.environment import child_environment
+from pidexd.core.errors import ConfigError
+from pidexd.core.redact import remember_secret, safe_message
+from pidexd.core.text import decode
+from pidexd.records.job import LaneJob
+from pidexd.runners.base import JsonEvents
+from pidexd.runners.codex.home import NO_EXTRAS, user_folder
+from pidexd.source.command import send_input
+
+log = structlog.get_logger()
+
+# An address with no host, so that nothing is sent. Codex quotes it in its error.
+NOWHERE = "pidexd-lanes-do-not-refresh:"
+NO_REFRESH = {"CODEX_REFRESH_TOKEN_URL_OVERRIDE": NOWHERE}
+REFUSED = "the ChatGPT login was refused, and codex could not refresh it; run `codex login`"
+# Codex wants a new token five minutes early, and after eight days if it cannot read the expiry.
+_MARGIN_SECONDS = 10 * 60
+_ASSUMED_LIFE_SECONDS = 8 * 24 * 3600
+_LONGEST_RENEWAL_SECONDS = 30
+_ACCOUNT_REQUEST = 2
+
+_one_at_a_time = anyio.Lock()
+
+
+def stored() -> dict[str, Any]:
+    try:
+        document = read_json(user_folder() / "auth.json")
+    except (FileNotFoundError, ConfigError):
+        return {}
+    return document if isinstance(document, dict) else {}
+
+
+def remember_credentials() -> None:
+    tokens = _tokens()
+    names = ("access_token", "refresh_token", "id_token")
+    for secret in (stored().get("OPENAI_API_KEY"), *map(tokens.get, names)):
+        if isinstance(secret, str):
+            remember_secret(secret)
+
+
+class CodexRenewal:
+    """For one lane."""
+
+    def __init__(self) -> None:
+        self._given: dict[str, Any] = {}
+        self._has_asked = False
+
+    async def before_start(self, job: LaneJob) -> None:
+        async with _one_at_a_time:
+            if _seconds_left() < job.timeout_seconds + _MARGIN_SECONDS:
+                await self._renew(job)
+            self._given = _tokens()
+
+    async def after_refusal(self, job: LaneJob) -> bool:
+        async with _one_at_a_time:
+            if _tokens() == self._given:
+                await self._renew(job)
+            refused, self._given = self._given, _tokens()
+            return self._given != refused
+
+    async def _renew(self, job: LaneJob) -> None:
+        """A failure is left for the lane to meet: its provider may not need this login."""
+        before = _tokens()
+        if self._has_asked or not before.get("refresh_token"):
+            return
+        self._has_asked = True
+        try:
+            # Codex refreshes an expired token unasked, and would then do it twice.
+            complaint = await _read_account(job.command[0], refresh=_seconds_left() > 0)
+        except OSError as error:
+            complaint = str(error)
+        remember_credentials()
+        if _tokens() == before:
+            log.warning("codex_login_not_renewed", reason=safe_message(complaint))
+
+
+def _tokens() -> dict[str, Any]:
+    tokens = stored().get("tokens")
+    return tokens if isinstance(tokens, dict) else {}
+
+
+def _seconds_left() -> float:
+    with contextlib.suppress(LookupError, TypeError, ValueError):
+        claims = str(_tokens()["access_token"]).split(".")[1]
+        return float(json.loads(base64.urlsafe_b64decode(claims + "=="))["exp"]) - time.time()
+    with contextlib.suppress(LookupError, TypeError, ValueError):
+        refreshed = datetime.fromisoformat(stored()["last_refresh"]).timestamp()
+        return refreshed + _ASSUMED_LIFE_SECONDS - time.time()
+    return float("inf")
+
+
+async def _read_account(program: str, *, refresh: bool) -> str:
+    """Returns the line of Codex's log that best explains a failure."""
+    client = {"name": "pidexd", "version": __version__}
+    messages = (
+        {"id": 1, "method": "initialize", "params": {"clientInfo": client}},
+        {"method": "initialized"},
+        {"id": _ACCOUNT_REQUEST, "method": "account/read", "params": {"refreshToken": refresh}},
+    )
+    stderr = Tail(8192)
+    # Shielded, since stopping Codex in the middle of a refresh would lose the new token.
+    with anyio.CancelScope(shield=True):
+        async with await anyio.open_process(
+            [program, "app-server", *NO_EXTRAS],
+            cwd="/",
+            env={**child_environment(), "CODEX_HOME": str(user_folder())},
+            start_new_session=True,
+        ) as process:
+            with anyio.move_on_after(_LONGEST_RENEWAL_SECONDS):
+                async with anyio.create_task_group() as group:
+                    group.start_soon(_keep_stderr, process, stderr)
+                    request = "".join(f"{json.dumps(message)}\n" for message in messages)
+                    await send_input(process, request.encode(), close=False)
+                    await _until_answered(process)
+                    _end_group(process)
+            _end_group(process)
+    lines = decode(stderr.value()).splitlines()
+    explaining = [line for line in lines if "refresh token" in line]
+    return (explaining or lines or ["codex gave no reason"])[-1]
+
+
+async def _until_answered(process: Process) -> None:
+    assert process.stdout
+    events = JsonEvents()
+    async for chunk in process.stdout:
+        if any(event.get("id") == _ACCOUNT_REQUEST for event in events.feed(chunk)):
+            return
+
+
+async def _keep_stderr(process: Process, kept: Tail) -> None:
+    assert process.stderr
+    async for chunk in process.stderr:
+        kept.add(chunk)
+
+
+def _end_group(process: Process) -> None:
+    if process.returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)

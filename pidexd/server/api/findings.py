@@ -1,0 +1,69 @@
+"""Routes for dismissed findings and for each lane's record."""
+
+from pydantic import BaseModel, Field
+
+from pidexd.core.errors import UsageError
+from pidexd.engine.store.dismissals import Dismissal
+from pidexd.engine.store.lane_records import KEPT_DAYS, LaneRecord, lane_records
+from pidexd.findings.merge.rounds import is_notice
+from pidexd.records.request import Name, PathText, Request
+from pidexd.server.api.table import Call, Reply, RouteTable
+
+routes = RouteTable()
+
+
+class InProject(BaseModel):
+    project: str | None = Field(None, description="Its path, or a Project Sandbox's id.")
+
+
+class Period(InProject):
+    days: float = Field(KEPT_DAYS, gt=0, le=100_000)
+
+
+class DismissalRequest(Request):
+    fingerprint: Name
+    reason: str = Field(pattern=r"\S")
+    project: PathText | None = None
+
+
+class DismissalList(BaseModel):
+    dismissals: list[Dismissal]
+
+
+class LaneRecords(BaseModel):
+    lanes: list[LaneRecord]
+
+
+@routes.add("GET", "/v1/lanes", query=Period, answer=LaneRecords)
+async def read_lane_records(call: Call) -> Reply:
+    """Each lane's record over time."""
+    period = call.query(Period)
+    database = call.services.database
+    return LaneRecords(lanes=lane_records(database, days=period.days, project=period.project))
+
+
+@routes.add("GET", "/v1/dismissals", query=InProject, answer=DismissalList)
+async def list_dismissals(call: Call) -> Reply:
+    """List dismissed findings."""
+    return DismissalList(dismissals=call.services.dismissals.listed(call.query(InProject).project))
+
+
+@routes.add("POST", "/v1/dismissals", body=DismissalRequest, answer=Dismissal)
+async def dismiss_finding(call: Call) -> Reply:
+    """Silence a finding for its project."""
+    body = await call.body(DismissalRequest)
+    dismissals = call.services.dismissals
+    project, finding = dismissals.find(body.project, body.fingerprint)
+    if is_notice(finding):
+        raise UsageError(
+            f"{finding.fingerprint} stands for a review that could not be read, not for a finding; "
+            "dismissing it would let every such rejection pass"
+        )
+    return await dismissals.add(project, finding, body.reason)
+
+
+@routes.add("DELETE", "/v1/dismissals/{fingerprint}", query=InProject, answer=Dismissal)
+async def undo_dismissal(call: Call) -> Reply:
+    """Let a dismissed finding count again."""
+    project = call.query(InProject).project
+    return await call.services.dismissals.remove(project, call.path("fingerprint"))

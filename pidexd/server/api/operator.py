@@ -1,0 +1,39 @@
+"""Routes that look at the daemon's own environment: its models and its set-up."""
+
+import anyio
+from pydantic import BaseModel, Field
+
+from pidexd.server.api.table import Call, Reply, RouteTable
+from pidexd.server.doctor.check import Report, problem
+from pidexd.server.doctor.examine import examine
+from pidexd.server.models import models_answer
+
+routes = RouteTable()
+
+# Callers that arrive together start one Pi, and the others find its answer in the cache.
+_asking = anyio.Lock()
+
+
+class ModelsQuery(BaseModel):
+    refresh: bool = Field(False, description="Ask the agent programs again, whatever is cached.")
+
+
+@routes.add("GET", "/v1/models", query=ModelsQuery)
+async def read_models(call: Call) -> Reply:
+    """What `pidexd models` prints."""
+    services, refresh = call.services, call.query(ModelsQuery).refresh
+    async with _asking:
+        return await models_answer(services.places, services.settings.current(), refresh=refresh)
+
+
+@routes.add("GET", "/v1/doctor", answer=Report)
+async def read_doctor(call: Call) -> Reply:
+    """The checks of `pidexd doctor` that are made in the daemon's environment."""
+    services = call.services
+    # So that the next run takes the fence that is reported here, and not one found long ago.
+    services.fences.forget()
+    report = await examine(services.places, services.settings.current(), services.settings.error)
+    if services.dashboard_error:
+        message, _, fix = services.dashboard_error.partition("; ")
+        report.checks.append(problem("dashboard", message, fix or "Restart it.", fatal=False))
+    return report

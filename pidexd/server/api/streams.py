@@ -1,0 +1,77 @@
+"""Routes for what grows over time: events, lane logs and metrics."""
+
+import anyio
+from aiohttp import web
+from pydantic import BaseModel, Field
+
+from pidexd.core.errors import NotFoundError
+from pidexd.records.request import parse_request
+from pidexd.server.api.table import Call, Reply, RouteTable
+
+routes = RouteTable()
+_HEARTBEAT_SECONDS = 15
+_LOG_PAGE_BYTES = 1024 * 1024
+
+
+class Resuming(BaseModel):
+    after: int | None = Field(
+        None, ge=0, lt=2**63, description="An event id; the Last-Event-ID header does the same."
+    )
+
+
+class LogPlace(BaseModel):
+    offset: int = Field(0, ge=0, lt=2**62)
+
+
+class LogPage(BaseModel):
+    text: str
+    offset: int = Field(description="Where the next page starts.")
+
+
+@routes.add("GET", "/v1/events", query=Resuming, answer="text/event-stream")
+async def stream_events(call: Call) -> Reply:
+    """Server-sent events for each step of each run, from now or from an event id."""
+    engine = call.services.engine
+    journal = engine.journal
+    header = call.request.headers.get("Last-Event-ID")
+    after = (parse_request(Resuming, {"after": header}) if header else call.query(Resuming)).after
+    newest = journal.store.last_event_id()
+    last = newest if after is None else min(after, newest)
+    response = web.StreamResponse(
+        headers={"Content-Type": "text/event-stream", "Cache-Control": "no-store"}
+    )
+    await response.prepare(call.request)
+    await response.write(b": connected\n\n")
+    while not engine.stopping:
+        if events := journal.store.events_after(last):
+            last = events[-1][0]
+            await response.write("".join(f"id: {n}\ndata: {e}\n\n" for n, e in events).encode())
+            continue
+        with anyio.move_on_after(_HEARTBEAT_SECONDS) as quiet:
+            await journal.published.wait()
+        if quiet.cancelled_caught:
+            await response.write(b": alive\n\n")
+    return response
+
+
+@routes.add("GET", "/v1/runs/{id}/logs/{key}", query=LogPlace, answer=LogPage)
+async def read_lane_log(call: Call) -> Reply:
+    """Read a lane's redacted transcript, by the lane's `key`."""
+    run, key = call.services.engine.get(call.path("id")), call.path("key")
+    if key not in (lane.key for lane in run.all_lanes):
+        raise NotFoundError(f"run {run.run_id} has no lane with the key {key}")
+    offset = call.query(LogPlace).offset
+    try:
+        with open(call.services.places.transcript(run.run_id, key), "rb") as file:
+            file.seek(offset)
+            data = file.read(_LOG_PAGE_BYTES)
+    except OSError:
+        data = b""
+    return LogPage(text=data.decode("utf-8", "replace"), offset=offset + len(data))
+
+
+@routes.add("GET", "/metrics", answer="text/plain")
+async def read_metrics(call: Call) -> Reply:
+    """Prometheus metrics."""
+    headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+    return web.Response(body=call.services.metrics.render(), headers=headers)

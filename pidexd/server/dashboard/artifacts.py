@@ -1,0 +1,58 @@
+"""Read one of a run's own files for the page."""
+
+import posixpath
+from typing import Any
+
+from pidexd.config.places import Places
+from pidexd.core.errors import NotFoundError
+from pidexd.core.redact import redact
+from pidexd.core.text import decode, printable
+from pidexd.records.run import OUTPUT_FOLDER, Run
+from pidexd.source.base import WorkspaceError
+from pidexd.source.files import NotRegularError, open_folder, read_regular
+
+SHOWN_BYTES = 256 * 1024
+
+
+def read_artifact(run: Run, path: str, places: Places) -> dict[str, Any]:
+    """Its `text`, and its rendered `nodes` unless it is a patch."""
+    data = _read(_root(run, path, places), path)
+    truncated = len(data) > SHOWN_BYTES
+    if truncated:
+        # By whole lines where it can be, since half a secret would not be recognised.
+        data = data[: data.rfind(b"\n", 0, SHOWN_BYTES) + 1 or SHOWN_BYTES]
+    text = redact(printable(decode(data)))
+    if any(lane.patch == path for lane in run.lanes):
+        return {"text": text, "nodes": None, "truncated": truncated}
+    # Imported here, so that a daemon whose dashboard is never opened does not pay for it.
+    from pidexd.server.dashboard.markdown import render
+
+    nodes, cut = render(text)
+    return {"text": text, "nodes": nodes, "truncated": truncated or cut}
+
+
+def _root(run: Run, path: str, places: Places) -> str:
+    roots = dict.fromkeys((run.merge_artifact, run.primary and run.primary.artifact), run.project)
+    for lane in run.all_lanes:
+        roots |= dict.fromkeys((lane.artifact, lane.patch), run.root_of(lane))
+    if path not in roots or not posixpath.normpath(path).startswith(f"{OUTPUT_FOLDER}/"):
+        raise NotFoundError(f"run {run.run_id} has no artifact {path}", code="artifact-not-found")
+    if run.project_mode == "project-pipeline":
+        return f"{places.state}/project-archives/{run.project_id}"
+    return roots[path]
+
+
+def _read(root: str, path: str) -> bytes:
+    parent, name = posixpath.split(posixpath.normpath(path))
+    try:
+        with open_folder(root, parent) as folder:
+            return read_regular(name, SHOWN_BYTES + 1, folder=folder)
+    except FileNotFoundError:
+        cause = "there is no such file"
+    except NotRegularError as error:
+        cause = f"it is {error}"
+    except WorkspaceError:
+        cause = "a link or a file stands in place of its folder"
+    except OSError as error:
+        cause = error.strerror or str(error)
+    raise NotFoundError(f"cannot show {root}/{path}: {cause}", code="artifact-unreadable")

@@ -1,0 +1,84 @@
+"""What the port serves: the page, its files, and those of the socket's routes that it needs."""
+
+from pathlib import Path
+
+import anyio
+from aiohttp import web
+from pydantic import BaseModel
+
+from pidexd import __version__
+from pidexd.core.clock import timestamp
+from pidexd.server.api.app import SOCKET_ROUTES
+from pidexd.server.api.table import Call, Reply, Route, RouteTable
+from pidexd.server.dashboard.artifacts import read_artifact
+
+# None of these starts a review or a batch.
+_SHARED_WITH_THE_SOCKET = {
+    ("GET", "/v1/config"),
+    ("PUT", "/v1/config"),
+    ("GET", "/v1/events"),
+    ("GET", "/v1/lanes"),
+    ("POST", "/v1/lanes/clear"),
+    ("POST", "/v1/lanes/test"),
+    ("GET", "/v1/models"),
+    ("GET", "/v1/runs"),
+    ("GET", "/v1/runs/{id}"),
+    ("POST", "/v1/runs/{id}/cancel"),
+    ("GET", "/v1/runs/{id}/logs/{key}"),
+    ("GET", "/v1/status"),
+}
+_STATIC = Path(__file__).with_name("static")
+_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_MOST_UNFINISHED = 100
+
+_own = RouteTable()
+
+
+class ArtifactName(BaseModel):
+    path: str
+
+
+def port_routes() -> list[Route]:
+    shared = (r for r in SOCKET_ROUTES if (r.method, r.path) in _SHARED_WITH_THE_SOCKET)
+    return [*_own, *shared]
+
+
+@_own.add("GET", "/", answer="text/html")
+async def read_page(call: Call) -> Reply:
+    """The page, with the token in the addresses of its files."""
+    token = (call.services.dashboard_url or "").partition("?token=")[2]
+    page = (_STATIC / "index.html").read_text("utf-8").replace("{static}", f"/static/{token}")
+    return web.Response(text=page, content_type="text/html")
+
+
+@_own.add("GET", r"/static/{token}/{name:[a-z-]+\.(?:js|css|svg)}")
+async def read_static_file(call: Call) -> Reply:
+    """A script, a style sheet or the icon."""
+    path = _STATIC / call.path("name")
+    try:
+        body = path.read_bytes()
+    except OSError:
+        raise web.HTTPNotFound from None
+    return web.Response(body=body, content_type=_MEDIA_TYPES[path.suffix], charset="utf-8")
+
+
+@_own.add("GET", "/page/overview")
+async def read_overview(call: Call) -> Reply:
+    """The queue, and what the page needs of the daemon's settings."""
+    services, settings = call.services, call.services.settings.current()
+    return {
+        "version": __version__,
+        "now": timestamp(),
+        "slots": settings.max_concurrency,
+        "running_lanes": services.scheduler.running,
+        "queued_lanes": services.scheduler.waiting,
+        # The oldest, which are at work but may lie beyond the first page of runs.
+        "unfinished": list(services.engine.active)[:_MOST_UNFINISHED],
+    }
+
+
+@_own.add("GET", "/page/runs/{id}/artifact", query=ArtifactName)
+async def show_artifact(call: Call) -> Reply:
+    """One of the run's artifacts or patches."""
+    run, path = call.services.engine.get(call.path("id")), call.query(ArtifactName).path
+    return await anyio.to_thread.run_sync(read_artifact, run, path, call.services.places)

@@ -1,0 +1,48 @@
+"""Run every check that depends on the environment in which lanes would start."""
+
+import asyncio
+
+from pidexd.config.places import Places
+from pidexd.config.settings import Settings
+from pidexd.server.doctor import config
+from pidexd.server.doctor.check import Report
+from pidexd.server.doctor.fences import check_fences
+from pidexd.server.doctor.models import check_models
+from pidexd.server.doctor.pidex import check_pidex
+from pidexd.server.doctor.programs import check_container_engine, check_program
+from pidexd.server.models import configured_models, load_catalogue
+
+
+async def examine(places: Places, settings: Settings, settings_error: str | None) -> Report:
+    """With broken settings, `settings` are the last good ones, or the defaults."""
+    # First, since trying the fences makes the root.
+    settings_checks = list(config.check_settings(places, settings, settings_error))
+    choices = configured_models(places)
+    needed = {choice.runner(settings) for choice in choices if choice.enabled}
+    catalogue, *outside = await asyncio.gather(
+        load_catalogue(places, settings, refresh=True),
+        check_fences(places, settings),
+        check_program("git", "git", is_needed=True),
+        check_program("pi", settings.pi.program or "pi", is_needed="pi" in needed),
+        check_program("codex", settings.codex.program or "codex", is_needed="codex" in needed),
+        check_container_engine(places, settings),
+    )
+    checks = [
+        *settings_checks,
+        *config.check_lanes(places, settings),
+        *config.check_adjudicators(places),
+        *config.check_state(places),
+        *config.check_secret_files(places),
+        *(check for group in outside for check in group),
+        *check_models(catalogue, choices, places, settings),
+        *config.check_telegram(places, settings),
+        *check_pidex(places, settings),
+    ]
+    unset = {
+        variable
+        for listing in catalogue.listings.values()
+        for provider in listing.providers.values()
+        for variable in provider.variables
+        if variable.endswith(("_KEY", "_TOKEN"))
+    }
+    return Report(checks=checks, unset_keys=sorted({*unset, *config.unset_telegram_variables()}))

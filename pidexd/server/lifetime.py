@@ -1,0 +1,69 @@
+"""What a daemon and a one-off command share: services that come up, and a socket in front."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import sys
+from collections.abc import AsyncIterator
+from typing import Any
+
+import anyio
+from aiohttp import web
+
+from pidexd.config.places import Places
+from pidexd.config.settings import SettingsFile
+from pidexd.core.redact import remember_environment
+from pidexd.engine.store.database import Database
+from pidexd.execution.fence import kernel
+from pidexd.server.logs import configure_logging
+from pidexd.server.services import Services
+from pidexd.server.wiring import wire
+
+
+@contextlib.asynccontextmanager
+async def running_services(
+    places: Places, settings: SettingsFile, owner: str | None
+) -> AsyncIterator[Services]:
+    remember_environment(os.environ)
+    # Keeps the user's other processes, lanes above all, out of this one's environment and memory.
+    kernel.prctl(kernel.DUMPABLE, 0)
+    _watch_children_without_threads()
+    asyncio.get_running_loop().set_exception_handler(_report_unless_unread_input)
+    with contextlib.closing(Database(places.database)) as database:
+        configure_logging(places.log_file, settings.current().log_level, to_stderr=owner is None)
+        async with anyio.create_task_group() as runs:
+            services = wire(places, settings, database, runs, owner)
+            try:
+                yield services
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await services.engine.abandon()
+
+
+@contextlib.asynccontextmanager
+async def serving(app: web.Application, listener: socket.socket) -> AsyncIterator[None]:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2, handler_cancellation=False)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener, backlog=socket.SOMAXCONN).start()
+        yield
+    finally:
+        with anyio.CancelScope(shield=True):
+            await runner.cleanup()
+
+
+def _watch_children_without_threads() -> None:
+    """Python 3.11 would start a thread for each lane; later versions do this by themselves."""
+    if sys.version_info < (3, 12):
+        with contextlib.suppress(OSError, AttributeError):
+            os.close(os.pidfd_open(os.getpid()))
+            watcher = asyncio.PidfdChildWatcher()
+            watcher.attach_loop(asyncio.get_running_loop())
+            asyncio.set_child_watcher(watcher)
+
+
+def _report_unless_unread_input(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A program need not read its input, but Python 3.11 reports that as a lost exception."""
+    if not ("future" in context and isinstance(context.get("exception"), BrokenPipeError)):
+        loop.default_exception_handler(context)

@@ -1,0 +1,87 @@
+"""Prune old runs and logs, and what crashes left in the scratch folders."""
+
+import contextlib
+import json
+import os
+import time
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+import structlog
+
+from pidexd.core.clock import parse_timestamp
+from pidexd.core.errors import StorageError
+from pidexd.core.files import remove_tree
+from pidexd.engine.store.event_files import EventFiles
+from pidexd.engine.store.lane_records import prune_lane_records
+from pidexd.engine.store.pipelines import Pipelines
+from pidexd.execution.scratch import scratch_folders
+from pidexd.server.services import Services
+
+_PAUSE_SECONDS = 3600
+_ABANDONED_PROBE_SECONDS = 600
+# What keeps a row or an alert from acting twice outlasts a short retention.
+_SHORTEST_MEMORY_SECONDS = 30 * 86400
+
+log = structlog.get_logger()
+
+
+async def prune_forever(services: Services) -> None:
+    while True:
+        try:
+            await prune(services)
+        except StorageError as error:
+            log.error("retention.failed", message=error.message)
+        days = services.settings.current().retention_days
+        await anyio.sleep(max(1, min(_PAUSE_SECONDS, days * 86400)))
+
+
+async def prune(services: Services) -> None:
+    before = time.time() - services.settings.current().retention_days * 86400
+    places, database = services.places, services.database
+    while pruned := await services.engine.journal.store.prune(before):
+        await _remove([Path(places.transcripts, run_id) for run_id in pruned])
+        log.info("retention.pruned", runs=len(pruned))
+    _prune_log(places.log_file, before)
+    long_ago = min(before, time.time() - _SHORTEST_MEMORY_SECONDS)
+    await services.alerts.prune(long_ago)
+    await Pipelines(database).prune(long_ago)
+    await EventFiles(database).prune(long_ago)
+    await prune_lane_records(database)
+    await _remove(_abandoned_scratch(services))
+
+
+def _prune_log(path: str, before: float) -> None:
+    """A log that is still written to is rotated once it starts with an old line, to age apart."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError), open(path, "rb") as file:
+        if (parse_timestamp(json.loads(file.readline())["timestamp"]) or before) < before:
+            os.replace(path, f"{path}.1")
+    for name in (path, f"{path}.1"):
+        with contextlib.suppress(OSError):
+            if os.path.getmtime(name) < before:
+                os.unlink(name)
+
+
+def _abandoned_scratch(services: Services) -> list[Path]:
+    # Listed before the runs are, so that a run accepted in between is not taken for gone.
+    folders = scratch_folders(services.places, services.settings.current())
+    found = [path for folder in folders if _is_ours(folder) for path in folder.iterdir()]
+    unfinished = tuple(item.run.run_id for item in services.engine.journal.store.unfinished())
+    return [path for path in found if not path.name.startswith(unfinished) and not _probing(path)]
+
+
+def _is_ours(folder: Path) -> bool:
+    return folder.is_dir() and folder.stat().st_uid == os.getuid()
+
+
+def _probing(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        is_fresh = path.lstat().st_mtime > time.time() - _ABANDONED_PROBE_SECONDS
+        return path.name.startswith("probe-") and is_fresh
+    return True
+
+
+async def _remove(folders: list[Path]) -> None:
+    for folder in folders:
+        await anyio.to_thread.run_sync(remove_tree, folder)

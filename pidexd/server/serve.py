@@ -1,0 +1,128 @@
+"""The daemon from start to stop."""
+
+import contextlib
+import resource
+import signal
+import socket
+from collections.abc import AsyncIterator
+
+import anyio
+import structlog
+
+from pidexd import __version__
+from pidexd.config.lanes import load_lane_config
+from pidexd.config.places import Places
+from pidexd.config.settings import SettingsFile
+from pidexd.core.errors import PidexdError
+from pidexd.engine.engine import first_cause
+from pidexd.execution.scratch import scratch_for
+from pidexd.server import systemd
+from pidexd.server.api.app import SOCKET_ROUTES, make_app
+from pidexd.server.api.peers import owner_only
+from pidexd.server.dashboard.serving import serving_dashboard
+from pidexd.server.lifetime import running_services, serving
+from pidexd.server.listener import activated_or_own_socket, sole_daemon
+from pidexd.server.logs import configure_logging
+from pidexd.server.retention import prune_forever
+from pidexd.server.services import Services
+from pidexd.server.wiring import wire_watcher
+
+_OPEN_FILES = 8192
+# For what follows the drain: storing the runs, and closing the sockets.
+_CLOSING_SECONDS = 15
+
+log = structlog.get_logger()
+
+
+def serve(places: Places) -> None:
+    settings = SettingsFile(places)
+    _allow_enough_open_files()
+    # Both come first: a daemon that is refused must have read no event and touched no run.
+    with sole_daemon(places), activated_or_own_socket(places) as listener:
+        try:
+            anyio.run(_serve, places, settings, listener)
+        except BaseExceptionGroup as group:
+            raise first_cause(group) from None
+
+
+async def _serve(places: Places, settings: SettingsFile, listener: socket.socket) -> None:
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        async with contextlib.AsyncExitStack() as stack:
+            services = await stack.enter_async_context(running_services(places, settings, None))
+            side = await stack.enter_async_context(anyio.create_task_group())
+            stack.callback(side.cancel_scope.cancel)
+            side.start_soon(systemd.feed_watchdog, name="watchdog")
+
+            # Rows come before runs resume, so that a pipeline that has ended is not reviewed.
+            await services.engine.load_unfinished()
+            await side.start(wire_watcher(services).run, name="event files")
+            await stack.enter_async_context(serving_dashboard(services))
+            app = make_app(services, SOCKET_ROUTES, owner_only)
+            await stack.enter_async_context(serving(app, listener))
+            services.engine.start()
+            side.start_soon(services.alerts.deliver_forever, name="alerts")
+            side.start_soon(prune_forever, services, name="retention")
+            await _report_set_up(services)
+            log.info("daemon.ready", version=__version__, socket=places.socket, state=places.state)
+            systemd.notify("READY=1")
+
+            await _until_told_to_stop(signals, services)
+            await _drain(signals, services)
+    log.info("daemon.stopped")
+
+
+async def _until_told_to_stop(signals: AsyncIterator[signal.Signals], services: Services) -> None:
+    async for number in signals:
+        if number != signal.SIGHUP:
+            return
+        systemd.notify_reloading()
+        settings = services.settings.current()
+        services.scheduler.resize(settings.max_concurrency)
+        configure_logging(services.places.log_file, settings.log_level, to_stderr=True)
+        services.fences.forget()
+        await _report_set_up(services)
+        log.info("daemon.reloaded")
+        systemd.notify("READY=1")
+
+
+async def _drain(signals: AsyncIterator[signal.Signals], services: Services) -> None:
+    """Running lanes get a bounded time to finish. A second stop ends the wait."""
+    settings = services.settings.current()
+    seconds = settings.drain_seconds
+    systemd.notify_stopping(seconds + settings.kill_grace_seconds + _CLOSING_SECONDS)
+    log.info("daemon.stopping", running_lanes=services.scheduler.running, drain_seconds=seconds)
+    services.engine.stopping = True
+    with anyio.move_on_after(seconds):
+        async with anyio.create_task_group() as waits:
+
+            async def until_told_again() -> None:
+                # A reload, or a terminal that closes, is no reason to give up paid work.
+                while await anext(signals) == signal.SIGHUP:
+                    continue
+                waits.cancel_scope.cancel()
+
+            waits.start_soon(until_told_again)
+            await services.scheduler.drain()
+            await services.engine.settle()
+            waits.cancel_scope.cancel()
+    await services.engine.abandon()
+    services.engine.journal.published.fire()
+
+
+async def _report_set_up(services: Services) -> None:
+    settings = services.settings.current()
+    for error in filter(None, [services.settings.error, *load_lane_config(services.places).errors]):
+        log.error("config.invalid", message=error)
+    if settings.fence != "auto":
+        try:
+            scratch = scratch_for(None, services.places, settings)
+            await services.fences.choose(settings.fence, scratch)
+        except PidexdError as error:
+            log.error("fence.unavailable", message=f"{error.message}; every run will be blocked")
+
+
+def _allow_enough_open_files() -> None:
+    """A lane takes four, and systemd's usual limit of 1,024 would not cover 256 lanes."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard), hard))

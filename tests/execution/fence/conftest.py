@@ -1,0 +1,3 @@
+from tests.execution.rig import rig
+
+__all__ = ["rig"]

@@ -1,0 +1,32 @@
+import pytest
+
+from pidexd.execution.transcript import Transcript
+
+KEY_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7standin0123\n"
+KEY = f"-----BEGIN PRIVATE KEY-----\n{KEY_LINE * 25}-----END PRIVATE KEY-----\n"
+
+
+def transcribe(tmp_path, text, *, chunk, limit=4096):
+    transcript = Transcript(str(tmp_path / "log"), limit)
+    for start in range(0, len(text), chunk):
+        transcript.write("stdout", text[start : start + chunk].encode())
+    transcript.close()
+    return (tmp_path / "log").read_text()
+
+
+def test_the_start_and_the_end_are_kept(tmp_path):
+    kept = transcribe(tmp_path, "".join(f"line {n}\n" for n in range(5000)), chunk=1000)
+
+    assert kept.startswith("line 0\nline 1\n")
+    assert kept.endswith("line 4998\nline 4999\n")
+    assert "bytes left out]" in kept
+    assert len(kept) <= 4096
+
+
+@pytest.mark.parametrize("lines_before", [0, 300, 2000])
+@pytest.mark.parametrize("chunk", [7, 100_000])
+def test_a_private_key_is_redacted_wherever_the_cut_falls(tmp_path, lines_before, chunk):
+    kept = transcribe(tmp_path, "a line\n" * lines_before + KEY + "afterwards\n", chunk=chunk)
+
+    assert "standin" not in kept
+    assert kept.endswith("afterwards\n")

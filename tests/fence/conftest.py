@@ -1,3 +1,0 @@
-from tests.lanes.rig import rig
-
-__all__ = ["rig"]
