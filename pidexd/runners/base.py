@@ -12,7 +12,6 @@ from typing import Any, Protocol
 from pidexd.core.capture import WholeLines
 from pidexd.core.redact import redact
 from pidexd.core.text import shorten
-from pidexd.execution.fence.base import Login
 from pidexd.records.job import LaneJob
 
 _LONGEST_EVENT = 4 * 1024 * 1024
@@ -29,6 +28,15 @@ class Answer:
     warning_type: str | None = None
     # It failed before any model call, for a cause that passes.
     worth_retrying: bool = False
+
+
+@dataclass(frozen=True)
+class Login:
+    """An agent program's real credentials file, which a lane may rewrite when it refreshes."""
+
+    file: str
+    # Whether the program guards it with a lock folder beside it.
+    locked: bool
 
 
 class Renewal(Protocol):

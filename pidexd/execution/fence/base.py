@@ -20,17 +20,9 @@ from pidexd.execution.fence.policy import (
     judge,
 )
 from pidexd.records.run import FenceReport
+from pidexd.runners.base import Login
 from pidexd.source.base import Workspace
 from pidexd.source.git import Git
-
-
-@dataclass(frozen=True)
-class Login:
-    """An agent program's real credentials file, which a lane may rewrite when it refreshes."""
-
-    file: str
-    # Whether the program guards it with a lock folder beside it.
-    locked: bool
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import re
 
-from pidexd.execution.fence.base import Login
+from pidexd.runners.base import Login
 from pidexd.source import files
 
 _LARGEST_LOGIN = 4 * 1024 * 1024

@@ -13,12 +13,12 @@ from typing import Any
 from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
 from pidexd.core.redact import remember_secret
-from pidexd.execution.fence.base import Login
 from pidexd.records.job import LaneJob
 from pidexd.runners.base import (
     Answer,
     Home,
     JsonEvents,
+    Login,
     OutputReader,
     digest_of_login,
     exit_failure,

@@ -2,9 +2,8 @@
 
 import pytest
 
-from pidexd.execution.fence.base import Login
 from pidexd.execution.fence.overlay.backend import UNSHARED_LOCK
-from pidexd.runners.base import Home
+from pidexd.runners.base import Home, Login
 from pidexd.runners.registry import RUNNERS
 from tests.execution.rig import under, violations
 

@@ -12,12 +12,13 @@ import anyio.to_thread
 
 from pidexd.core.processes import LANE_MARKER
 from pidexd.execution.fence import index, keeper, kernel
-from pidexd.execution.fence.base import Cell, Login, judge_with_git
+from pidexd.execution.fence.base import Cell, judge_with_git
 from pidexd.execution.fence.overlay.mounts import mount_inside
 from pidexd.execution.fence.overlay.patch import write_patch
 from pidexd.execution.fence.overlay.upper import preview, read_changes
 from pidexd.execution.fence.policy import Change
 from pidexd.records.run import FenceReport
+from pidexd.runners.base import Login
 from pidexd.source.base import WorkspaceError, is_within
 from pidexd.source.command import run_helper
 from pidexd.source.host import HostWorkspace
