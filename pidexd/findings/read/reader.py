@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from pidexd.core.text import printable
 from pidexd.findings.claim import MOST_FINDINGS
-from pidexd.findings.read.alarms import speaks_of_something_serious, states_a_rejection
-from pidexd.findings.read.dialects import as_markdown
 from pidexd.findings.read.markdown import read_markdown
+from pidexd.findings.read.notations import as_markdown
+from pidexd.findings.read.objections import speaks_of_something_serious, states_a_rejection
 from pidexd.findings.read.sarif import is_sarif, ran_to_the_end, read_sarif
 from pidexd.findings.read.structured import drafts_from_json, leading_json
 from pidexd.findings.severity import rank
