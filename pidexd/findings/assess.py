@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pidexd.findings.check.verify import Sources, Verifier, is_nowhere
+from pidexd.findings.check.verify import Sources, Verifier, is_refuted
 from pidexd.findings.claim import as_claim
 from pidexd.findings.merge.groups import group_claims, merged_finding
 from pidexd.findings.merge.rounds import carry_over, fingerprint, match_dismissals
@@ -48,11 +48,7 @@ def assess(
         if old := silenced.get(index):
             finding.fingerprint, finding.dismissed = old.fingerprint, old.dismissed
             finding.disposition = "deferred"
-    findings.sort(key=_order)
-    gone = carry_over(findings, previous)
-    return Assessment(findings, gone)
-
-
-def _order(finding: Finding) -> tuple[object, ...]:
-    place = finding.file or "", finding.line or 0
-    return rank(finding.severity), is_nowhere(finding), place, finding.title
+    findings.sort(
+        key=lambda f: (rank(f.severity), is_refuted(f), f.file or "", f.line or 0, f.title)
+    )
+    return Assessment(findings, carry_over(findings, previous))

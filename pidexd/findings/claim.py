@@ -30,6 +30,10 @@ class Claim(Finding):
     located_by_tool: bool = False
     rule: str | None = None
 
+    @property
+    def cites_few_lines(self) -> bool:
+        return self.line is not None and (self.end_line or 0) - self.line <= 30
+
 
 def as_claim(finding: Finding) -> Claim:
     if isinstance(finding, Claim):

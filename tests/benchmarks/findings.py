@@ -9,7 +9,7 @@ import random
 from collections import Counter
 from itertools import combinations
 
-from pidexd.findings.check.verify import Sources, Verifier, has_evidence, is_nowhere
+from pidexd.findings.check.verify import Sources, Verifier, has_evidence, is_refuted
 from pidexd.findings.merge.groups import group_claims, merged_finding
 from pidexd.findings.merge.rounds import carry_over, fingerprint, match_dismissals
 from pidexd.findings.read.reader import read_findings
@@ -49,7 +49,7 @@ def _score_reader(tally, items, claims):
 def _score_verifier(tally, item, checked):
     """A finding that the reader lost counts against the verifier too."""
     is_backed = checked and has_evidence(checked.claim)
-    is_set_aside = checked and is_nowhere(checked.claim)
+    is_set_aside = checked and is_refuted(checked.claim)
     if is_backed:
         tally.add("verifier: precision", item.is_real, item)
     if item.is_real:

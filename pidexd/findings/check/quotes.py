@@ -50,7 +50,7 @@ class _Part:
     gap_before: int
 
 
-class Haystack:
+class TokenIndex:
     """Numbered lines as one string of tokens, each with a space on either side."""
 
     def __init__(self, lines: Mapping[int, str], *, prose: bool = False) -> None:

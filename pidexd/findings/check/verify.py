@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from pidexd.findings.check.quotes import Haystack, Match, spellings, tokens
+from pidexd.findings.check.quotes import Match, TokenIndex, spellings, tokens
 from pidexd.findings.claim import Claim, Quote, clip_quote, first_evidence
 from pidexd.findings.places import candidates, relative_path
 from pidexd.records.finding import Finding
@@ -14,7 +14,6 @@ from pidexd.source.parsed_diff import FileChange, parse_diff
 
 NEAR_LINES = 3
 _TELLING_LETTERS = 12
-_LONGEST_KEPT_RANGE = 30
 _MOST_TOOL_LINES = 10
 _PROSE_FILE = re.compile(r"\.(?:mdx?|markdown|txt|rst|adoc)$", re.IGNORECASE)
 
@@ -39,7 +38,7 @@ def has_evidence(finding: Finding) -> bool:
     return finding.evidence_status in ("verified", "moved")
 
 
-def is_nowhere(finding: Finding) -> bool:
+def is_refuted(finding: Finding) -> bool:
     return finding.evidence_status in ("not-found", "no-such-file")
 
 
@@ -50,8 +49,8 @@ class _Text:
     lines: Mapping[int, str]
 
     @cached_property
-    def haystack(self) -> Haystack:
-        return Haystack(self.lines, prose=bool(_PROSE_FILE.search(self.path)))
+    def index(self) -> TokenIndex:
+        return TokenIndex(self.lines, prose=bool(_PROSE_FILE.search(self.path)))
 
 
 def _numbered(text: str) -> dict[int, str]:
@@ -151,7 +150,7 @@ class Verifier:
             if text.path in seen:
                 continue
             for spelling in forms[text.kind == "old"]:
-                if matches := text.haystack.find(spelling, claim.line):
+                if matches := text.index.find(spelling, claim.line):
                     seen.add(text.path)
                     yield from ((text, match) for match in matches)
                     break
@@ -162,7 +161,7 @@ class Verifier:
             return None
         last = min(claim.end_line or first, first + _MOST_TOOL_LINES - 1)
         if claim.evidence:
-            matches = text.haystack.find(claim.evidence, first)
+            matches = text.index.find(claim.evidence, first)
             if not any(match.distance(first, last) == 0 for match in matches):
                 return None
         shown = "\n".join(text.lines.get(number, "") for number in range(first, last + 1))
@@ -187,8 +186,7 @@ class Verifier:
             "evidence_status": "verified" if in_place else "moved",
             "in_change": self._in_change(text, match.first, match.last),
         }
-        is_tight = claim.line and (claim.end_line or 0) - claim.line <= _LONGEST_KEPT_RANGE
-        if distance or not in_place or not is_tight:
+        if distance or not in_place or not claim.cites_few_lines:
             update["line"] = match.first
             update["end_line"] = match.last if match.last > match.first else None
         return Checked(claim.model_copy(update=update), (match.first, match.last), text.lines)
@@ -237,11 +235,10 @@ def _convinces(text: _Text, match: Match, claim: Claim, *, is_only: bool) -> boo
     is_phrase = len(match.words) >= 3
     if is_phrase and letters >= _TELLING_LETTERS:
         return True
-    is_tight = claim.line and (claim.end_line or 0) - claim.line <= _LONGEST_KEPT_RANGE
-    distance = _distance(match, claim) if is_tight else NEAR_LINES + 1
+    distance = _distance(match, claim) if claim.cites_few_lines else NEAR_LINES + 1
     if is_phrase and letters >= 5:
         return is_only or distance <= NEAR_LINES
-    is_whole_line = tuple(tokens(text.lines[match.first], prose=text.haystack.prose)) == match.words
+    is_whole_line = tuple(tokens(text.lines[match.first], prose=text.index.prose)) == match.words
     if is_whole_line and letters >= _TELLING_LETTERS:
         return True
     return distance == 0 and is_whole_line and (letters >= 4 or (is_phrase and letters >= 2))

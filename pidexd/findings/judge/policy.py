@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pidexd.core.text import count
-from pidexd.findings.check.verify import has_evidence, is_nowhere
+from pidexd.findings.check.verify import has_evidence, is_refuted
 from pidexd.findings.claim import as_claim
 from pidexd.findings.merge.rounds import notice_fingerprint
 from pidexd.findings.merge.wording import are_related, wording_of
@@ -103,7 +103,7 @@ def _hold_for_secondary(opinion: Opinion, own: list[Finding], ruled: list[Findin
         finding
         for finding in (own if unrated else _grounds(own))
         if finding.dismissed is None
-        and not (is_nowhere(finding) and finding.evidence)
+        and not (is_refuted(finding) and finding.evidence)
         and (unrated or not has_evidence(finding))
     ]
     for finding in unchecked:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from pidexd.findings.check.verify import NEAR_LINES, Checked, has_evidence, is_nowhere
+from pidexd.findings.check.verify import NEAR_LINES, Checked, has_evidence, is_refuted
 from pidexd.findings.merge.wording import Wording, likeness, title_likeness, wording_of
 from pidexd.findings.severity import is_serious, rank
 from pidexd.records.finding import PRIMARY_SOURCE, Finding
@@ -50,7 +50,7 @@ def _span(item: Checked) -> tuple[int, int] | None:
 def _fit(item: Checked, group: list[Checked]) -> float:
     claim, lead = item.claim, group[0].claim
     # No claim may borrow another's evidence to become a reason to stop.
-    if is_nowhere(claim) != is_nowhere(lead) or (is_serious(claim) and not is_serious(lead)):
+    if is_refuted(claim) != is_refuted(lead) or (is_serious(claim) and not is_serious(lead)):
         return 0
     here, there = _span(item), _span(group[0])
     gap = max(0, here[0] - there[1], there[0] - here[1]) if here and there else None
@@ -63,8 +63,9 @@ def _fit(item: Checked, group: list[Checked]) -> float:
             return float(here == there and claim.title == lead.title)
         return _REPEATED * (not gap and title_likeness(ours, theirs) >= _REPEATED)
     score = likeness(ours, theirs)
-    needed = _UNPLACED if gap is None else _NEARBY if gap else needed_on_same_lines(ours, theirs)
-    return score + (gap == 0) if score >= needed else 0
+    if gap == 0:
+        return score + 1 if score >= needed_on_same_lines(ours, theirs) else 0
+    return score if score >= (_NEARBY if gap else _UNPLACED) else 0
 
 
 def merged_finding(group: list[Checked]) -> Finding:
@@ -74,7 +75,7 @@ def merged_finding(group: list[Checked]) -> Finding:
     finding.sources = sorted(sources, key=lambda source: (source != PRIMARY_SOURCE, source))
     finding.risk = next((m.claim.risk for m in group if m.claim.risk), None)
     finding.fix = next((m.claim.fix for m in group if m.claim.fix), None)
-    if is_nowhere(finding):
+    if is_refuted(finding):
         finding.classification, finding.disposition = "no-evidence", "rejected-no-evidence"
         return finding
     if len(sources) > 1:

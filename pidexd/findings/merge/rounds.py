@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pidexd.core.redact import redact
 from pidexd.findings.check.quotes import tokens
-from pidexd.findings.check.verify import Checked, is_nowhere
+from pidexd.findings.check.verify import Checked, is_refuted
 from pidexd.findings.merge.groups import SAME_LINES, needed_on_same_lines
 from pidexd.findings.merge.wording import likeness, title_likeness, wording_of
 from pidexd.findings.severity import is_serious
@@ -51,7 +51,7 @@ def fingerprint(item: Checked) -> str:
         kind = wording_of(claim).key or claim.title
     if item.span is None or item.lines is None:
         # With no code to tell them apart, two defects of one kind differ only in their words.
-        place = digest(claim.file, is_nowhere(claim), _squeeze(claim.evidence or ""))
+        place = digest(claim.file, is_refuted(claim), _squeeze(claim.evidence or ""))
         return _of_kind(place, kind, sorted(wording_of(claim).title))
     return _of_kind(digest(claim.file, *_anchor(item.lines, item.span[0])), kind)
 
@@ -109,7 +109,7 @@ def _dismissal_fit(item: Checked, old: Finding, *, is_lead: bool) -> float:
     if item.span is None or item.lines is None:
         alike = title_likeness(wording_of(item.claim), wording_of(old)) >= _SAME_WORDS
         return score if alike and own[:_HALF] == old.fingerprint[:_HALF] else 0
-    # Never the lower bar of a merge: a finding that is wrongly silenced is a false pass.
+    # A wrongly silenced finding is a false pass, so this needs more likeness than a merge does.
     if score < SAME_LINES:
         return 0
     # The two quotes may start at different lines, as long as they overlap.
@@ -145,7 +145,7 @@ def carry_over(findings: Sequence[Finding], previous: Sequence[Finding]) -> list
             finding.fingerprint = _of_kind(base, base, sorted(wording_of(finding).title), attempt)
             attempt += 1
         taken.add(finding.fingerprint)
-    return [old for old in unmatched.values() if not is_nowhere(old) and not is_notice(old)]
+    return [old for old in unmatched.values() if not is_refuted(old) and not is_notice(old)]
 
 
 def _pairs(
@@ -153,12 +153,12 @@ def _pairs(
 ) -> list[tuple[float, int, str]]:
     earlier = defaultdict(list)
     for old in previous:
-        earlier[old.file, is_nowhere(old)].append((old, wording_of(old), _code_lines(old)))
+        earlier[old.file, is_refuted(old)].append((old, wording_of(old), _code_lines(old)))
     pairs = []
     for index, new in enumerate(findings):
         words, code = wording_of(new), _code_lines(new)
         joined = "\n".join(code)
-        for old, old_words, old_code in earlier[new.file and redact(new.file), is_nowhere(new)]:
+        for old, old_words, old_code in earlier[new.file and redact(new.file), is_refuted(new)]:
             score = likeness(words, old_words)
             if new.fingerprint == old.fingerprint:
                 pairs.append((score + 2, index, old.fingerprint))
