@@ -25,10 +25,10 @@ from pidexd.records.job import LaneJob
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run
 from pidexd.review import gate
+from pidexd.review.accepted import ReviewOrder
 from pidexd.review.evidence import Reviews, check_findings, load_reviews, redacted
 from pidexd.review.material import Material, gather
 from pidexd.review.merge_document import built_in_merge, completed_merge
-from pidexd.review.order import ReviewOrder
 from pidexd.review.planning import BUILT_IN, plan_adjudicator
 from pidexd.review.primary import read_primary
 from pidexd.review.prompting import Prompts

@@ -9,7 +9,7 @@ from pidexd.core.errors import UsageError
 from pidexd.core.text import display_path
 from pidexd.execution.fence.policy import is_cache
 from pidexd.records.run import Run, SkipReason, Subject
-from pidexd.review.order import ReviewOrder
+from pidexd.review.accepted import ReviewOrder
 from pidexd.review.skips import is_docs_only
 from pidexd.source.base import Workspace, is_within
 from pidexd.source.diff import DEEPEN, MAX_DIFF_BYTES, DiffReader, Start

@@ -16,8 +16,8 @@ from pidexd.engine.store.pipelines import Pipelines
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Primary, Run
 from pidexd.review import gate
+from pidexd.review.accepted import ReviewOrder
 from pidexd.review.material import gather
-from pidexd.review.order import ReviewOrder
 from pidexd.review.planning import plan_adjudicator, plan_lanes, triage
 from pidexd.review.primary import read_primary
 from pidexd.source.base import CONTAINER_ROOT, Workspace, artifact_path

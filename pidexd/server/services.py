@@ -12,8 +12,8 @@ from pidexd.engine.store.dismissals import Dismissals
 from pidexd.execution.fence.choice import FenceChooser
 from pidexd.health.alerts.outbox import Alerts
 from pidexd.health.status import LaneHealth
+from pidexd.review.lane_tester import LaneTrials
 from pidexd.review.service import ReviewService
-from pidexd.review.trial import LaneTrials
 from pidexd.server.metrics import Metrics
 
 

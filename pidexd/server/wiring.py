@@ -29,8 +29,8 @@ from pidexd.pidex.events.watcher import Watcher
 from pidexd.pidex.telemetry import Telemetry
 from pidexd.records.run import Run
 from pidexd.review.conductor import ReviewConductor
+from pidexd.review.lane_tester import LaneTrials
 from pidexd.review.service import ReviewService
-from pidexd.review.trial import LaneTrials
 from pidexd.server.metrics import Metrics
 from pidexd.server.services import Services
 from pidexd.source.base import Workspace

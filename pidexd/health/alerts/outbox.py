@@ -13,9 +13,9 @@ from pidexd.config.settings import Settings
 from pidexd.core.clock import parse_timestamp, timestamp
 from pidexd.core.errors import PidexdError, StorageError
 from pidexd.engine.store.database import Database
-from pidexd.health.alerts.courier import Courier
 from pidexd.health.alerts.credentials import Credentials, load_credentials, switched_off
-from pidexd.health.alerts.wording import LANE_ADVICE, blocked_text, lane_text
+from pidexd.health.alerts.messages import LANE_ADVICE, blocked_text, lane_text
+from pidexd.health.alerts.sender import Courier
 from pidexd.health.shared_file import SharedFile
 from pidexd.health.status import LaneHealth
 

@@ -16,7 +16,7 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.clock import timestamp
 from pidexd.engine.store.database import Database
-from pidexd.health.alerts import courier, outbox, telegram
+from pidexd.health.alerts import outbox, sender, telegram
 from pidexd.health.alerts.outbox import Alerts
 from pidexd.health.status import LaneHealth
 from tests.support.telegram_server import (
@@ -98,7 +98,7 @@ def rig(tmp_path, monkeypatch):
     for name in os.environ:
         if name.startswith(("PIDEX", "RUNNING_PI", "CREDENTIALS_DIRECTORY")):
             monkeypatch.delenv(name)
-    monkeypatch.setattr(courier, "PACE_SECONDS", 0.01)
+    monkeypatch.setattr(sender, "PACE_SECONDS", 0.01)
     with TelegramServer() as server:
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)
@@ -240,7 +240,7 @@ async def test_an_outage_is_retried_soon_and_then_less_often(rig):
         await until(lambda: "sent" in rig.outcomes)
     first, second = rig.server.requests
     assert second.at - first.at > 0.9
-    assert [courier.retry_delay(n) for n in (1, 2, 3, 8, 5000)] == [1, 2, 4, 120, 120]
+    assert [sender.retry_delay(n) for n in (1, 2, 3, 8, 5000)] == [1, 2, 4, 120, 120]
 
 
 async def test_a_week_of_outage_ends_in_a_drop(rig):
@@ -277,7 +277,7 @@ async def test_flush_gives_up_on_a_server_that_never_answers(rig):
 
 
 async def test_messages_are_paced(rig, monkeypatch):
-    monkeypatch.setattr(courier, "PACE_SECONDS", 0.3)
+    monkeypatch.setattr(sender, "PACE_SECONDS", 0.3)
     await rig.block("r1")
     await rig.block("r2")
     await rig.alerts.flush(20)
@@ -388,7 +388,7 @@ async def test_a_failing_database_neither_fails_a_run_nor_ends_delivery(rig, mon
 
 
 async def test_an_outcome_that_cannot_be_recorded_is_not_sent_again(rig, monkeypatch):
-    monkeypatch.setattr(courier, "FIRST_RETRY_SECONDS", 0.02)
+    monkeypatch.setattr(sender, "FIRST_RETRY_SECONDS", 0.02)
     await rig.fail()
     await rig.database.execute(
         "CREATE TRIGGER full BEFORE UPDATE OF state ON alerts BEGIN SELECT RAISE(FAIL, 'full'); END"
