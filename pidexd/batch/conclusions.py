@@ -7,7 +7,7 @@ from pidexd.batch.reports import Result
 from pidexd.batch.service import NOT_APPROVED
 from pidexd.core.redact import safe_message
 from pidexd.core.text import count
-from pidexd.engine.active import Ending
+from pidexd.engine.active import RunOutcome
 from pidexd.findings.export.table import place_of
 from pidexd.records.finding import Finding
 from pidexd.records.routing import APPROVING, REJECTING
@@ -20,18 +20,18 @@ INCOMPLETE = "batch-incomplete"
 NEEDS_CORRECTION = "batch-needs-correction"
 
 
-def ending(run: Run) -> Ending:
+def outcome(run: Run) -> RunOutcome:
     if blocked := blocked_by_lanes(run.lanes):
         return blocked
     undone = [lane for lane in run.lanes if lane.status != "success" or lane.verdict == "BLOCKED"]
     done = f"{len(run.lanes) - len(undone)} of {count(len(run.lanes), 'task')} done"
     if undone:
-        return Ending("needs-correction", f"{done}; not done: {_ids(undone)}", INCOMPLETE)
+        return RunOutcome("needs-correction", f"{done}; not done: {_ids(undone)}", INCOMPLETE)
     if rejecting := [lane for lane in run.lanes if lane.verdict in REJECTING]:
-        return Ending(
+        return RunOutcome(
             "needs-correction", f"{done}; rejected by {_ids(rejecting)}", NEEDS_CORRECTION
         )
-    return Ending("continue", done)
+    return RunOutcome("continue", done)
 
 
 def _ids(lanes: Sequence[Lane]) -> str:

@@ -11,13 +11,13 @@ import anyio
 from pidexd.batch import conclusions
 from pidexd.batch.prompting import reports_in_response, task_prompt
 from pidexd.batch.reports import checked_findings, load_results
-from pidexd.batch.service import BatchOrder
+from pidexd.batch.service import AcceptedBatch
 from pidexd.batch.synthesis import render_synthesis, synthesis_path
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.errors import PidexdError, StorageError
 from pidexd.core.redact import safe_message
-from pidexd.engine.active import ActiveRun, Ending
+from pidexd.engine.active import ActiveRun, RunOutcome
 from pidexd.engine.dispatcher import Dispatcher
 from pidexd.engine.jobs import make_job
 from pidexd.engine.journal import Journal
@@ -27,7 +27,7 @@ from pidexd.records.job import LaneJob
 from pidexd.records.run import FENCE_FAILED, Lane, LaneStatus, Run, TaskFacts
 from pidexd.source.base import is_within
 
-_CANCELLED = Ending("cancelled", "the run was cancelled")
+_CANCELLED = RunOutcome("cancelled", "the run was cancelled")
 _LAST_WORDS_SECONDS = 5
 
 
@@ -39,11 +39,11 @@ class BatchConductor:
     dispatcher: Dispatcher
     open_site: Callable[[Run], Awaitable[Site]]
 
-    async def conduct(self, active: ActiveRun) -> Ending:
+    async def conduct(self, active: ActiveRun) -> RunOutcome:
         batch = _Batch(self, active)
         try:
             await batch.run_tasks()
-            return await batch.conclude(conclusions.ending(active.run))
+            return await batch.conclude(conclusions.outcome(active.run))
         except anyio.get_cancelled_exc_class():
             # What has been paid for is still reported. A daemon that only stops will resume.
             if active.cancelled:
@@ -63,7 +63,7 @@ class _Batch:
         self._run = active.run
         self._facts = active.run.batch
         self._settings = parts.settings()
-        self._scopes = BatchOrder.model_validate_json(active.request).scopes
+        self._scopes = AcceptedBatch.model_validate_json(active.request).scopes
         self._slots = anyio.Semaphore(self._facts.max_concurrency, fast_acquire=True)
         self._sites: dict[str, Site] = {}
         # Why a workspace cannot be fenced.
@@ -83,11 +83,11 @@ class _Batch:
             for lane in run.lanes:
                 tasks.start_soon(self._carry_out, lane, name=lane.lane_id)
 
-    async def conclude(self, ending: Ending) -> Ending:
+    async def conclude(self, outcome: RunOutcome) -> RunOutcome:
         run = self._run
         for lane in run.lanes:
             if lane.unfinished:
-                lane.end("cancelled", ending.message)
+                lane.end("cancelled", outcome.message)
             if lane.task and lane.patch:
                 # A user's apply.whitespace setting would otherwise refuse or alter the patch.
                 words = ["git", "-C", lane.task.workspace, "apply", "--whitespace=nowarn"]
@@ -96,8 +96,8 @@ class _Batch:
         run.findings = await checked_findings(results)
         self._facts.conflicts = conclusions.conflicts(results, run.findings)
         self._facts.next_actions = conclusions.next_actions(run, results)
-        await self._publish(render_synthesis(run, results, ending).encode("utf-8", "replace"))
-        return ending
+        await self._publish(render_synthesis(run, results, outcome).encode("utf-8", "replace"))
+        return outcome
 
     async def _publish(self, synthesis: bytes) -> None:
         """In the first workspace that can take it, which is as a rule the first task's."""

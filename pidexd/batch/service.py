@@ -36,7 +36,7 @@ class BatchRequest(Request):
     idempotency_key: Name | None = None
 
 
-class BatchOrder(BaseModel):
+class AcceptedBatch(BaseModel):
     """What is stored beside the run until it has finished: each task's whole scope, by id."""
 
     scopes: dict[str, str]
@@ -53,10 +53,12 @@ class BatchService:
             return known
         plan = await anyio.to_thread.run_sync(_valid_plan, request)
         run = await anyio.to_thread.run_sync(self._draft, plan, request, self.settings())
-        order = BatchOrder(scopes={task.id: redact(task.scope_summary) for task in plan.tasks})
+        accepted = AcceptedBatch(
+            scopes={task.id: redact(task.scope_summary) for task in plan.tasks}
+        )
         async with self.engine.admission:
             return self._known(request) or await self.engine.accept(
-                run, order.model_dump_json(), request.idempotency_key
+                run, accepted.model_dump_json(), request.idempotency_key
             )
 
     def _known(self, request: BatchRequest) -> Run | None:

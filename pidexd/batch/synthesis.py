@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pidexd.batch.reports import Result
 from pidexd.core.redact import redact
 from pidexd.core.text import printable
-from pidexd.engine.active import Ending
+from pidexd.engine.active import RunOutcome
 from pidexd.findings.export.table import inline, render_details
 from pidexd.records.routing import render_routing
 from pidexd.records.run import ARTIFACT_FOLDER, Lane, Run
@@ -20,7 +20,7 @@ def synthesis_path(run: Run) -> str:
     return f"{ARTIFACT_FOLDER}/{run.run_id}-batch-synthesis.md"
 
 
-def render_synthesis(run: Run, results: Sequence[Result], ending: Ending) -> str:
+def render_synthesis(run: Run, results: Sequence[Result], outcome: RunOutcome) -> str:
     assert run.batch
     # In full: an action may hold a command to copy.
     actions = (f"{n}. {_whole(action)}" for n, action in enumerate(run.batch.next_actions, 1))
@@ -32,12 +32,12 @@ def render_synthesis(run: Run, results: Sequence[Result], ending: Ending) -> str
         "Residual risk": "\n\n".join(_risks(run, results)),
         "Next action": "\n".join(actions),
     }
-    verdict = _VERDICTS.get(ending.gate, "BLOCKED")
+    verdict = _VERDICTS.get(outcome.gate, "BLOCKED")
     parts = [
         f"# Batch {run.run_id}",
-        f"**{ending.gate}**: {inline(ending.message)}",
+        f"**{outcome.gate}**: {inline(outcome.message)}",
         *(f"## {title}\n\n{text}" for title, text in sections.items()),
-        render_routing(verdict, "orchestrator", ending.message, synthesis_path(run)),
+        render_routing(verdict, "orchestrator", outcome.message, synthesis_path(run)),
     ]
     return "\n\n".join(parts)
 

@@ -12,7 +12,7 @@ from pidexd.records.run import Gate, Run, SkipReason
 
 
 @dataclass(frozen=True)
-class Ending:
+class RunOutcome:
     gate: Gate
     message: str
     error: str | None = None
@@ -43,17 +43,17 @@ class ActiveRun:
     cancelled: bool = False
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     # Fired when something from outside, such as the primary's artifact, has arrived.
-    news: Signal = field(default_factory=Signal)
+    updated: Signal = field(default_factory=Signal)
     done: anyio.Event = field(default_factory=anyio.Event)
 
 
 class Conductor(Protocol):
-    """Takes one kind of run from wherever it stands to its ending."""
+    """Takes one kind of run from wherever it stands to its outcome."""
 
-    async def conduct(self, active: ActiveRun) -> Ending: ...
+    async def conduct(self, active: ActiveRun) -> RunOutcome: ...
 
 
 class Recorder(Protocol):
-    """Hears of a run's ending before the run shows as finished."""
+    """Hears of a run's outcome before the run shows as finished."""
 
     async def run_finished(self, run: Run) -> None: ...

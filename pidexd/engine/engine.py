@@ -10,7 +10,7 @@ from pidexd.config.lanes import split_lane_id
 from pidexd.config.settings import Settings
 from pidexd.core.errors import TRY_AGAIN, NotFoundError, PidexdError, StorageError
 from pidexd.core.processes import is_alive
-from pidexd.engine.active import ActiveRun, Conductor, Ending, Recorder
+from pidexd.engine.active import ActiveRun, Conductor, Recorder, RunOutcome
 from pidexd.engine.journal import Journal
 from pidexd.engine.recorders import health_id
 from pidexd.engine.store.runs import Unfinished
@@ -19,7 +19,7 @@ from pidexd.records.run import Run
 _POLL_SECONDS = 0.1
 _SETTLE_SECONDS = 2
 _STORAGE_RETRY_SECONDS = 1
-_CANCELLED = Ending("cancelled", "the run was cancelled")
+_CANCELLED = RunOutcome("cancelled", "the run was cancelled")
 
 log = structlog.get_logger()
 
@@ -159,9 +159,9 @@ class Engine:
                 status=409,
             )
         if await self._store.claim(run_id, item.owner, self.journal.owner):
-            interrupted = Ending("blocked", "the command that ran it was killed", "interrupted")
-            ending = _CANCELLED if item.cancel_requested else interrupted
-            await self.journal.commit("run.finished", ending.applied_to(item.run))
+            interrupted = RunOutcome("blocked", "the command that ran it was killed", "interrupted")
+            outcome = _CANCELLED if item.cancel_requested else interrupted
+            await self.journal.commit("run.finished", outcome.applied_to(item.run))
 
     def _take_on(self, active: ActiveRun) -> None:
         self.active[active.run.run_id] = active
@@ -176,34 +176,34 @@ class Engine:
         try:
             if not self._started.is_set():
                 await self._started.wait()
-            ending = None if active.cancelled else await self._conduct(active)
-            if ending := (_CANCELLED if active.cancelled else ending):
-                await self._finish(active, ending)
+            outcome = None if active.cancelled else await self._conduct(active)
+            if outcome := (_CANCELLED if active.cancelled else outcome):
+                await self._finish(active, outcome)
         finally:
             del self.active[run.run_id]
             active.done.set()
 
-    async def _conduct(self, active: ActiveRun) -> Ending | None:
+    async def _conduct(self, active: ActiveRun) -> RunOutcome | None:
         try:
             with active.scope:
                 return await self.conductors[active.run.kind].conduct(active)
         except Exception as raised:
             error = first_cause(raised)
             if isinstance(error, PidexdError):
-                return Ending("blocked", error.message, error.code)
+                return RunOutcome("blocked", error.message, error.code)
             log.exception("run.crashed")
-            return Ending("blocked", f"{type(error).__name__}: {error}", "internal-error")
+            return RunOutcome("blocked", f"{type(error).__name__}: {error}", "internal-error")
         return None
 
-    async def _finish(self, active: ActiveRun, ending: Ending) -> None:
-        ended = ending.applied_to(active.run)
+    async def _finish(self, active: ActiveRun, outcome: RunOutcome) -> None:
+        ended = outcome.applied_to(active.run)
         try:
             await self._record(ended)
             await self.journal.commit("run.finished", ended)
         except StorageError as error:
             # Never a gate that was not stored. Waiters hear of it now; the store, when it can.
             log.error("run.not-stored", message=error.message)
-            active.run = Ending("blocked", error.message, error.code).applied_to(active.run)
+            active.run = RunOutcome("blocked", error.message, error.code).applied_to(active.run)
             active.done.set()
             await self._store_when_possible(active.run)
         else:

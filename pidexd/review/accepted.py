@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from pidexd.records.request import ReviewRequest
 
 
-class ReviewOrder(BaseModel):
+class AcceptedReview(BaseModel):
     request: ReviewRequest
     # What the request's pipeline remembered when the run was accepted.
     pipeline_head: str | None = None

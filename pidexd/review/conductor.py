@@ -13,7 +13,7 @@ from pidexd.core.clock import timestamp
 from pidexd.core.errors import ConfigError, UsageError
 from pidexd.core.redact import safe_message
 from pidexd.core.text import decode
-from pidexd.engine.active import ActiveRun, Ending
+from pidexd.engine.active import ActiveRun, RunOutcome
 from pidexd.engine.dispatcher import Dispatcher
 from pidexd.engine.jobs import make_job
 from pidexd.engine.journal import Journal
@@ -25,7 +25,7 @@ from pidexd.records.job import LaneJob
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run
 from pidexd.review import gate
-from pidexd.review.accepted import ReviewOrder
+from pidexd.review.accepted import AcceptedReview
 from pidexd.review.evidence import Reviews, check_findings, load_reviews, redacted
 from pidexd.review.material import Material, gather
 from pidexd.review.merge_document import built_in_merge, completed_merge
@@ -47,7 +47,7 @@ class ReviewConductor:
     # A burst of requests must not become a burst of git processes.
     planning: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(4, fast_acquire=True))
 
-    async def conduct(self, active: ActiveRun) -> Ending:
+    async def conduct(self, active: ActiveRun) -> RunOutcome:
         return await _Review(self, active, await self.open_site(active.run)).conduct()
 
 
@@ -62,22 +62,22 @@ class _Review:
         self._settings = parts.settings()
 
     @property
-    def _order(self) -> ReviewOrder:
+    def _accepted(self) -> AcceptedReview:
         """Read anew each time, since a request that joins the run may add to it."""
-        return ReviewOrder.model_validate_json(self._active.request)
+        return AcceptedReview.model_validate_json(self._active.request)
 
     @property
     def _request(self) -> ReviewRequest:
-        return self._order.request
+        return self._accepted.request
 
-    async def conduct(self) -> Ending:
+    async def conduct(self) -> RunOutcome:
         run = self._run
         untouched = not any(lane.attempts for lane in run.lanes)
         if untouched and await self._primary_rejected():
             return gate.unreviewed(run, self._request, "primary-failed", gate.PRIMARY_REJECTED)
         async with self._parts.planning:
             self._material = await gather(
-                run, self._order, self._site.workspace, self._parts.places, self._settings
+                run, self._accepted, self._site.workspace, self._parts.places, self._settings
             )
         run.subject = run.subject or self._material.subject
         if untouched and self._material.skip:
@@ -94,7 +94,7 @@ class _Review:
         await self._run_lanes()
         return await self._conclude(route)
 
-    async def _conclude(self, route: Route | None) -> Ending:
+    async def _conclude(self, route: Route | None) -> RunOutcome:
         run = self._run
         run.reviewed = any(lane.status == "success" for lane in run.lanes)
         for lane in run.lanes:
@@ -134,7 +134,7 @@ class _Review:
             self._run.primary = primary = await read_primary(self._site.workspace, primary)
         return primary is not None and primary.rejected
 
-    async def _await_primary(self) -> Ending | None:
+    async def _await_primary(self) -> RunOutcome | None:
         run, patience = self._run, self._settings.primary_wait_seconds
         if run.primary and run.primary.state == "awaited":
             run.state = "waiting-for-primary"
@@ -142,10 +142,10 @@ class _Review:
             with anyio.move_on_after(patience):
                 while not await self._primary_is_ready():
                     with anyio.move_on_after(_PRIMARY_POLL_SECONDS):
-                        await self._active.news.wait()
+                        await self._active.updated.wait()
             if run.primary.state == "awaited":
                 message = f"the primary review did not arrive within {patience:g} s"
-                return Ending("blocked", f"{message} (primary_wait_seconds)", "primary-missing")
+                return RunOutcome("blocked", f"{message} (primary_wait_seconds)", "primary-missing")
             run.state = "running"
         await self._primary_rejected()
         return None
@@ -186,7 +186,7 @@ class _Review:
             for lane in self._run.lanes:
                 lanes.start_soon(run_lane, lane, name=lane.lane_id)
 
-    async def _adjudicate(self, route: Route | None, reviews: Reviews) -> Ending:
+    async def _adjudicate(self, route: Route | None, reviews: Reviews) -> RunOutcome:
         run, dispatcher = self._run, self._parts.dispatcher
         adjudicator = run.adjudicator = run.adjudicator or plan_adjudicator(run, route)
         if (adjudicator.provider, adjudicator.model) == (BUILT_IN.provider, BUILT_IN.model):

@@ -2,7 +2,7 @@
 
 from pidexd.core.errors import PidexdError, StorageError
 from pidexd.core.text import count
-from pidexd.engine.active import Ending
+from pidexd.engine.active import RunOutcome
 from pidexd.records.request import ReviewRequest
 from pidexd.records.routing import APPROVING
 from pidexd.records.run import FENCE_ERRORS, Lane, Primary, Run, SkipReason
@@ -44,48 +44,52 @@ def route_on_rejection(request: ReviewRequest, primary: Primary | None) -> str:
     return CORRECTION[request.trigger]
 
 
-def blocked_by_lanes(lanes: list[Lane]) -> Ending | None:
+def blocked_by_lanes(lanes: list[Lane]) -> RunOutcome | None:
     for error in (*FENCE_ERRORS, "interrupted", StorageError.code):
         for lane in lanes:
             if lane.error == error:
-                return Ending("blocked", f"{lane.lane_id}: {lane.message}", error)
+                return RunOutcome("blocked", f"{lane.lane_id}: {lane.message}", error)
     return None
 
 
-def too_few_lanes(run: Run, request: ReviewRequest) -> Ending | None:
+def too_few_lanes(run: Run, request: ReviewRequest) -> RunOutcome | None:
     succeeded = sum(lane.status == "success" for lane in run.lanes)
     if succeeded >= request.require_lanes:
         return None
     message = f"{count(succeeded, 'lane')} succeeded, of {request.require_lanes} required"
-    return Ending("blocked", message, "too-few-lanes")
+    return RunOutcome("blocked", message, "too-few-lanes")
 
 
-def unreviewed(run: Run, request: ReviewRequest, skipped: SkipReason | None, why: str) -> Ending:
+def unreviewed(
+    run: Run, request: ReviewRequest, skipped: SkipReason | None, why: str
+) -> RunOutcome:
     """No second opinion was had, so the primary's stands."""
     is_exempt = skipped == "docs-only" and request.allow_docs_only
     if not is_exempt and (short := too_few_lanes(run, request)):
-        return Ending("blocked", f"{short.message}: {why}", short.error, skipped=skipped)
+        return RunOutcome("blocked", f"{short.message}: {why}", short.error, skipped=skipped)
     primary = run.primary
     if primary and primary.rejected:
         why = why if skipped == "primary-failed" else f"the primary rejected, and {why}"
         route = route_on_rejection(request, primary)
-        return Ending("needs-correction", why, route_to=route, skipped=skipped)
-    return Ending("continue", why, route_to=primary.route_to if primary else None, skipped=skipped)
+        return RunOutcome("needs-correction", why, route_to=route, skipped=skipped)
+    return RunOutcome(
+        "continue", why, route_to=primary.route_to if primary else None, skipped=skipped
+    )
 
 
-def from_merge(adjudicator: Lane, request: ReviewRequest) -> Ending:
+def from_merge(adjudicator: Lane, request: ReviewRequest) -> RunOutcome:
     if blocked := blocked_by_lanes([adjudicator]):
         return blocked
     if adjudicator.status != "success":
         message = f"the adjudicator failed: {adjudicator.message}"
-        return Ending("blocked", message, ADJUDICATION_FAILED)
+        return RunOutcome("blocked", message, ADJUDICATION_FAILED)
     route, verdict = adjudicator.route_to, adjudicator.verdict
     reason = adjudicator.routing_reason or f"the merge says {verdict}"
     goes_forward = route in forward_routes(request)
     if verdict in APPROVING and goes_forward:
-        return Ending("continue", reason, route_to=route)
+        return RunOutcome("continue", reason, route_to=route)
     if verdict in APPROVING:
         reason = f"the merge routes to {route}, which is not forward: {reason}"
     # A caller that only follows route_to must not be sent forward by a rejection.
     route = CORRECTION[request.trigger] if goes_forward else route
-    return Ending("needs-correction", reason, NEEDS_CORRECTION, route_to=route)
+    return RunOutcome("needs-correction", reason, NEEDS_CORRECTION, route_to=route)

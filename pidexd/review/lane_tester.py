@@ -10,7 +10,7 @@ from pidexd.config.places import Places
 from pidexd.config.routes import known_agents, load_route
 from pidexd.config.settings import Settings
 from pidexd.core.errors import UsageError
-from pidexd.engine.active import ActiveRun, Ending
+from pidexd.engine.active import ActiveRun, RunOutcome
 from pidexd.engine.dispatcher import Dispatcher
 from pidexd.engine.engine import Engine
 from pidexd.engine.jobs import make_job
@@ -22,12 +22,12 @@ from pidexd.review.planning import lane_entry, name_lanes
 from pidexd.source.host import existing_project
 
 _PROMPT = "This is a connection test. Use no tools, and answer with the one word OK."
-_LONGEST_TRIAL_SECONDS = 120
+_LONGEST_TEST_SECONDS = 120
 _TRIGGERS = {agent: trigger for trigger, agent in AGENT_FOR_TRIGGER.items()}
 
 
 @dataclass(frozen=True)
-class LaneTrials:
+class LaneTester:
     places: Places
     settings: Callable[[], Settings]
     engine: Engine
@@ -39,11 +39,11 @@ class LaneTrials:
         project = existing_project(request.project) if request.project else self._empty_project()
         run = Run(kind="test", project=project, trigger=_TRIGGERS.get(agent, "batch"))
         entry = self._entry(agent, provider, model)
-        entry["timeout_seconds"] = min(entry["timeout_seconds"], _LONGEST_TRIAL_SECONDS)
+        entry["timeout_seconds"] = min(entry["timeout_seconds"], _LONGEST_TEST_SECONDS)
         run.lanes = name_lanes(run, [(agent, entry)])
         return await self.engine.accept(run, request.model_dump_json())
 
-    async def conduct(self, active: ActiveRun) -> Ending:
+    async def conduct(self, active: ActiveRun) -> RunOutcome:
         run, lane = active.run, active.run.lanes[0]
         site = await self.open_site(run)
         await site.prepare(run)
@@ -54,8 +54,10 @@ class LaneTrials:
         await self.dispatcher.run(active, site, lane, job, heed_cooldown=False)
         await self.dispatcher.record(active, site, lane)
         if lane.status == "success":
-            return Ending("continue", "the lane answered")
-        return gate.blocked_by_lanes([lane]) or Ending("blocked", lane.message or "", lane.error)
+            return RunOutcome("continue", "the lane answered")
+        return gate.blocked_by_lanes([lane]) or RunOutcome(
+            "blocked", lane.message or "", lane.error
+        )
 
     def _entry(self, agent: str, provider: str, model: str) -> dict[str, Any]:
         if agent in _TRIGGERS:

@@ -9,7 +9,7 @@ from pidexd.core.errors import UsageError
 from pidexd.core.text import display_path
 from pidexd.execution.fence.policy import is_cache
 from pidexd.records.run import Run, SkipReason, Subject
-from pidexd.review.accepted import ReviewOrder
+from pidexd.review.accepted import AcceptedReview
 from pidexd.review.skips import is_docs_only
 from pidexd.source.base import Workspace, is_within
 from pidexd.source.diff import DEEPEN, MAX_DIFF_BYTES, DiffReader, Start
@@ -29,9 +29,9 @@ class Material:
 
 
 async def gather(
-    run: Run, order: ReviewOrder, workspace: Workspace, places: Places, settings: Settings
+    run: Run, accepted: AcceptedReview, workspace: Workspace, places: Places, settings: Settings
 ) -> Material:
-    request = order.request
+    request = accepted.request
     try:
         read = await workspace.read_inputs(request.inputs, MAX_DIFF_BYTES)
     except UsageError:
@@ -63,7 +63,7 @@ async def gather(
             diff = await reader.since(known.base or "", known.base_source or "", known.head)
         else:
             diff = await reader.read(
-                Start(request.base, order.pipeline_head, order.pipeline_started_at)
+                Start(request.base, accepted.pipeline_head, accepted.pipeline_started_at)
             )
     except NotARepositoryError:
         run.warn("the project is not a git repository, so all of it is under review")

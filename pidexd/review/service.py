@@ -16,7 +16,7 @@ from pidexd.engine.store.pipelines import Pipelines
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Primary, Run
 from pidexd.review import gate
-from pidexd.review.accepted import ReviewOrder
+from pidexd.review.accepted import AcceptedReview
 from pidexd.review.material import gather
 from pidexd.review.planning import plan_adjudicator, plan_lanes, triage
 from pidexd.review.primary import read_primary
@@ -60,7 +60,7 @@ class ReviewService:
         engine, key = self._engine, request.idempotency_key
         if key and (known := engine.journal.store.by_key(key)):
             return engine.get(known.run_id)
-        run, order = await self._draft(request, primary)
+        run, accepted = await self._draft(request, primary)
         if warning:
             run.warn(warning)
         async with engine.admission:
@@ -68,25 +68,27 @@ class ReviewService:
                 return engine.get(known.run_id)
             for active in reversed(self.unfinished(run.project_key, run.pipeline_id, run.trigger)):
                 if active.run.run_id not in apart_from:
-                    return await self._join(active, run, order.request)
-            return await engine.accept(self._triaged(run, order), order.model_dump_json(), key)
+                    return await self._join(active, run, accepted.request)
+            return await engine.accept(
+                self._triaged(run, accepted), accepted.model_dump_json(), key
+            )
 
     async def preview(self, request: ReviewRequest) -> Run:
         """The run as it would start. Nothing is stored and no lane runs."""
-        run, order = await self._draft(request, None)
-        run = self._triaged(run, order)
+        run, accepted = await self._draft(request, None)
+        run = self._triaged(run, accepted)
         if run.state == "finished":
             return run
         workspace = await self._open_workspace(run)
         if run.primary and run.primary.state == "ready":
             run.primary = await read_primary(workspace, run.primary)
-            run = self._triaged(run, order)
+            run = self._triaged(run, accepted)
             if run.state == "finished":
                 return run
-        material = await gather(run, order, workspace, self._places, self._settings.current())
+        material = await gather(run, accepted, workspace, self._places, self._settings.current())
         run.subject = material.subject
         if material.skip:
-            return gate.unreviewed(run, order.request, *material.skip).applied_to(run)
+            return gate.unreviewed(run, accepted.request, *material.skip).applied_to(run)
         route = load_route(self._places, AGENT_FOR_TRIGGER[run.trigger])
         run.adjudicator = plan_adjudicator(run, route)
         return run
@@ -115,7 +117,7 @@ class ReviewService:
         run.primary = primary
         if warning:
             run.warn(warning)
-        self._engine.active[run_id].news.fire()
+        self._engine.active[run_id].updated.fire()
         await self._engine.journal.commit("run.changed", run)
         return run
 
@@ -149,13 +151,15 @@ class ReviewService:
             has_one = run.primary and run.primary.state == "ready"
             if draft.primary and not has_one:
                 run.primary = draft.primary
-            order = ReviewOrder.model_validate_json(active.request)
-            order.request.next_phase = order.request.next_phase or request.next_phase
-            demands = [asked for asked in (order.request, request) if asked.require_lanes]
-            order.request.allow_docs_only = all(asked.allow_docs_only for asked in demands)
-            order.request.require_lanes = max(order.request.require_lanes, request.require_lanes)
-            active.request = order.model_dump_json()
-            active.news.fire()
+            accepted = AcceptedReview.model_validate_json(active.request)
+            accepted.request.next_phase = accepted.request.next_phase or request.next_phase
+            demands = [asked for asked in (accepted.request, request) if asked.require_lanes]
+            accepted.request.allow_docs_only = all(asked.allow_docs_only for asked in demands)
+            accepted.request.require_lanes = max(
+                accepted.request.require_lanes, request.require_lanes
+            )
+            active.request = accepted.model_dump_json()
+            active.updated.fire()
             await self._engine.journal.commit("run.changed", run, request=active.request)
         if request.idempotency_key:
             await self._engine.journal.store.add_key(request.idempotency_key, run.run_id)
@@ -163,9 +167,9 @@ class ReviewService:
 
     async def _draft(
         self, request: ReviewRequest, primary: Primary | None
-    ) -> tuple[Run, ReviewOrder]:
-        order = self._with_pipeline(request)
-        request = order.request
+    ) -> tuple[Run, AcceptedReview]:
+        accepted = self._with_pipeline(request)
+        request = accepted.request
         run = Run(
             project=request.project or CONTAINER_ROOT,
             trigger=request.trigger,
@@ -187,12 +191,12 @@ class ReviewService:
         # What lies in a container is checked once the run has reached it.
         if run.project_mode != "project-pipeline":
             await self._check_on_host(run, request)
-        return run, order
+        return run, accepted
 
-    def _with_pipeline(self, request: ReviewRequest) -> ReviewOrder:
+    def _with_pipeline(self, request: ReviewRequest) -> AcceptedReview:
         """Fill in what the request leaves out and its pipeline's rows have told."""
         request = request.model_copy()
-        order = ReviewOrder(request=request)
+        accepted = AcceptedReview(request=request)
         if request.project_mode != "project-pipeline":
             request.project = existing_project(request.project or "")
         known = None
@@ -210,10 +214,10 @@ class ReviewService:
                 and os.path.exists(f"{request.project}/{remembered}")
             ):
                 request.inputs = [remembered]
-            order.pipeline_head, order.pipeline_started_at = known.head, known.started_at
+            accepted.pipeline_head, accepted.pipeline_started_at = known.head, known.started_at
         request.task = redact(request.task) if request.task else None
-        order.request = request
-        return order
+        accepted.request = request
+        return accepted
 
     async def _check_on_host(self, run: Run, request: ReviewRequest) -> None:
         workspace = HostWorkspace(run.project)
@@ -232,15 +236,15 @@ class ReviewService:
             except NotARepositoryError:
                 raise UsageError(f"base: {run.project} is not a git repository") from None
 
-    def _triaged(self, run: Run, order: ReviewOrder) -> Run:
+    def _triaged(self, run: Run, accepted: AcceptedReview) -> Run:
         """With its lanes, or finished at once if it gets none."""
         self._settings.current()
         run.config_errors = [self._settings.error] if self._settings.error else []
         config = load_lane_config(self._places)
-        skip = triage(run, order.request, config, self._health.cooldown)
+        skip = triage(run, accepted.request, config, self._health.cooldown)
         if not skip and run.primary and run.primary.rejected:
             run.lanes, skip = [], ("primary-failed", gate.PRIMARY_REJECTED)
-        return gate.unreviewed(run, order.request, *skip).applied_to(run) if skip else run
+        return gate.unreviewed(run, accepted.request, *skip).applied_to(run) if skip else run
 
 
 def _primary_path(run: Run, path: str) -> str:

@@ -12,7 +12,7 @@ from pidexd.engine.store.dismissals import Dismissals
 from pidexd.execution.fence.choice import FenceChooser
 from pidexd.health.alerts.outbox import Alerts
 from pidexd.health.status import LaneHealth
-from pidexd.review.lane_tester import LaneTrials
+from pidexd.review.lane_tester import LaneTester
 from pidexd.review.service import ReviewService
 from pidexd.server.metrics import Metrics
 
@@ -27,7 +27,7 @@ class Services:
     fences: FenceChooser
     reviews: ReviewService
     batches: BatchService
-    trials: LaneTrials
+    lane_tester: LaneTester
     health: LaneHealth
     alerts: Alerts
     dismissals: Dismissals

@@ -29,7 +29,7 @@ from pidexd.pidex.events.watcher import Watcher
 from pidexd.pidex.telemetry import Telemetry
 from pidexd.records.run import Run
 from pidexd.review.conductor import ReviewConductor
-from pidexd.review.lane_tester import LaneTrials
+from pidexd.review.lane_tester import LaneTester
 from pidexd.review.service import ReviewService
 from pidexd.server.metrics import Metrics
 from pidexd.server.services import Services
@@ -61,11 +61,11 @@ def wire(
     async def open_workspace(run: Run) -> Workspace:
         return (await open_site(run)).workspace
 
-    trials = LaneTrials(places, current, engine, dispatcher, open_site)
+    lane_tester = LaneTester(places, current, engine, dispatcher, open_site)
     engine.conductors = {
         "review": ReviewConductor(places, current, journal, dispatcher, dismissals, open_site),
         "batch": BatchConductor(places, current, journal, dispatcher, open_site),
-        "test": trials,
+        "test": lane_tester,
     }
     metrics.gauge("pidexd_queue_depth", "Lanes waiting for a slot.", lambda: scheduler.waiting)
     metrics.gauge("pidexd_lanes_running", "Lanes holding a slot.", lambda: scheduler.running)
@@ -81,7 +81,7 @@ def wire(
             engine, places, settings, recorder, Pipelines(database), open_workspace
         ),
         batches=BatchService(engine, places, current),
-        trials=trials,
+        lane_tester=lane_tester,
         health=health,
         alerts=alerts,
         dismissals=dismissals,

@@ -79,9 +79,9 @@ def test_conflicts_between_tasks(other, expected):
     ],
 )
 def test_the_gate(other, gate, error):
-    ending = conclusions.ending(run_of(result("a"), other))
+    outcome = conclusions.outcome(run_of(result("a"), other))
 
-    assert (ending.gate, ending.error) == (gate, error)
+    assert (outcome.gate, outcome.error) == (gate, error)
 
 
 def test_a_tasks_words_cannot_shape_the_synthesis():
@@ -93,7 +93,7 @@ def test_a_tasks_words_cannot_shape_the_synthesis():
     run.batch.conflicts = conclusions.conflicts(results, [])
     run.batch.next_actions = conclusions.next_actions(run, results)
 
-    text = render_synthesis(run, results, conclusions.ending(run))
+    text = render_synthesis(run, results, conclusions.outcome(run))
 
     page = MarkdownIt().render(text)
     assert (page.count("<h2>"), text.count("<!--"), "<script>" in page) == (6, 1, False)

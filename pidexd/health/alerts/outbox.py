@@ -15,7 +15,7 @@ from pidexd.core.errors import PidexdError, StorageError
 from pidexd.engine.store.database import Database
 from pidexd.health.alerts.credentials import Credentials, load_credentials, switched_off
 from pidexd.health.alerts.messages import LANE_ADVICE, blocked_text, lane_text
-from pidexd.health.alerts.sender import Courier
+from pidexd.health.alerts.sender import AlertSender
 from pidexd.health.shared_file import SharedFile
 from pidexd.health.status import LaneHealth
 
@@ -36,7 +36,7 @@ class Alerts:
     ) -> None:
         self._database, self._places, self._health = database, places, health
         self._on_outcome = on_outcome
-        self._courier = Courier(database, places, settings, on_outcome, self._publish)
+        self._sender = AlertSender(database, places, settings, on_outcome, self._publish)
         self._last_sent = SharedFile(
             places,
             f"{places.state}/telegram/parallel-agent-warnings.json",
@@ -116,13 +116,13 @@ class Alerts:
         """Send what is due. It waits out the pace and a short `retry_after`, but no outage."""
         with anyio.move_on_after(seconds) as bound:
             try:
-                while (alert := self._courier.next_alert()) and alert["due_at"] <= time.time():
-                    wait = self._courier.paused_until() - time.time()
+                while (alert := self._sender.next_alert()) and alert["due_at"] <= time.time():
+                    wait = self._sender.paused_until() - time.time()
                     credentials = _usable_credentials()
                     if credentials is None or anyio.current_time() + wait >= bound.deadline:
                         return
                     await anyio.sleep(max(wait, 0))
-                    reply = await self._courier.deliver_next(credentials)
+                    reply = await self._sender.deliver_next(credentials)
                     if reply and reply.kind == "outage":
                         return
             except StorageError as error:
@@ -168,12 +168,12 @@ class Alerts:
 
     async def _deliver_or_wait(self) -> float:
         """Try one alert if it is time to, and return how long nothing more is due."""
-        alert = self._courier.next_alert()
+        alert = self._sender.next_alert()
         if alert is None or (credentials := _usable_credentials()) is None:
             return POLL_SECONDS
-        wait = max(float(alert["due_at"]), self._courier.paused_until()) - time.time()
+        wait = max(float(alert["due_at"]), self._sender.paused_until()) - time.time()
         if wait <= 0:
-            await self._courier.deliver_next(credentials)
+            await self._sender.deliver_next(credentials)
         return max(wait, 0)
 
     async def _publish(self, alert: sqlite3.Row, sent_at: float) -> None:

@@ -31,7 +31,7 @@ def retry_delay(attempts: int) -> float:
     return min(FIRST_RETRY_SECONDS * 2.0 ** min(attempts - 1, 20), LONGEST_RETRY_SECONDS)
 
 
-class Courier:
+class AlertSender:
     def __init__(
         self,
         database: Database,

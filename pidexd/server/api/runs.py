@@ -52,7 +52,7 @@ async def preview_review(call: Call) -> Reply:
 async def test_lane(call: Call) -> Reply:
     """Call one lane with a tiny prompt, as a run of the kind `test`."""
     waiting = call.query(Waiting)
-    run = await call.services.trials.submit(await call.body(LaneTestRequest))
+    run = await call.services.lane_tester.submit(await call.body(LaneTestRequest))
     return await accepted(call, run, waiting)
 
 
