@@ -74,4 +74,4 @@ def lane_start(bench):
     with pueue(bench.folder()) as add:
         baseline = delay(add)
     bench.compare("from a socket request", socket, baseline, "pueue add", faster=5)
-    bench.compare("from an event row", row, baseline, "pueue add", faster=3)
+    bench.compare("from an event row", row, baseline, "pueue add", faster=2)

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import anyio.lowlevel
-import anyio.to_thread
 import structlog
+from anyio.to_thread import run_sync
 
 from pidexd.config.settings import Settings
 from pidexd.core.errors import TRY_AGAIN, PidexdError, StorageError, UsageError
@@ -20,7 +20,6 @@ from pidexd.pidex.events.interpreter import Interpreter
 from pidexd.pidex.events.rows import Row, read_row
 from pidexd.pidex.events.tail import Batch, Cursor, Line, LineNumbers
 
-_ROWS_BETWEEN_PAUSES = 200
 _MOST_BAD_ROWS_LOGGED = 100
 
 log = structlog.get_logger()
@@ -80,7 +79,7 @@ class Follower:
 
         now = time.time()
         try:
-            await self._store.begin_watching(folder, now, await anyio.to_thread.run_sync(skip))
+            await self._store.begin_watching(folder, now, await run_sync(skip))
         except StorageError as error:
             log.error("events.postponed", file=display_path(folder), message=error.message)
         else:
@@ -114,19 +113,20 @@ class Follower:
         self._postponed.pop(path, None)
 
     async def _follow_one_batch(self, path: str, folder: str, late: bool) -> bool:
-        cursor = self._cursors.get(path) or self._cursor_before_a_rename(path)
-        batch = tail.read_batch(path, cursor, self._settings().limits.row_kb * 1024)
+        cursor = self._cursors.get(path) or await run_sync(self._cursor_before_a_rename, path)
+        row_kb = self._settings().limits.row_kb
+        batch = await run_sync(tail.read_batch, path, cursor, row_kb * 1024)
         if batch.lines and not batch.rewound and 0 < cursor.history == cursor.offset:
             await self._learn_from_history(path, cursor.history)
         reading = _Reading(path, batch, late)
-        found = await self._parse(reading)
+        found = await run_sync(_parse, reading, row_kb)
         if batch.cursor.history == tail.SOMEWHERE:
             since = self._first_seen[folder]
             found = [(line, row) for line, row in found if (row.time or since) >= since]
         await self._act(reading, found)
         cursor = batch.cursor
         if reading.held_up:
-            cursor = tail.back_to(path, cursor, reading.held_up[0])
+            cursor = await run_sync(tail.back_to, path, cursor, reading.held_up[0])
         await self._store.advance(path, _encode(cursor), reading.met, rewound=batch.rewound)
         self._cursors[path] = cursor
         await _log_faults(path, [f for f in reading.faults if f[0].start < cursor.offset])
@@ -135,27 +135,12 @@ class Follower:
         return batch.more
 
     def _cursor_before_a_rename(self, path: str) -> Cursor:
-        """History stays history under another name."""
+        """A renamed file keeps its cursor, so that the rows that it skipped stay skipped."""
         inode = os.stat(path).st_ino
         for cursor in self._cursors.values():
             if cursor.inode == inode and cursor.history and tail.still_fits(path, cursor):
                 return cursor
         return Cursor()
-
-    async def _parse(self, reading: _Reading) -> list[tuple[Line, Row]]:
-        found = []
-        for index, line in enumerate(reading.batch.lines, 1):
-            try:
-                if line.text is None:
-                    limit = self._settings().limits.row_kb
-                    raise UsageError(f"the row is longer than {limit:,} KiB (limits.row_kb)")
-                if row := read_row(line.text, reading.path):
-                    found.append((line, row))
-            except UsageError as error:
-                reading.faults.append((line, error.message))
-            if index % _ROWS_BETWEEN_PAUSES == 0:
-                await anyio.lowlevel.checkpoint()
-        return found
 
     async def _act(self, reading: _Reading, found: list[tuple[Line, Row]]) -> None:
         path, batch = reading.path, reading.batch
@@ -183,7 +168,7 @@ class Follower:
     async def _act_once(
         self, reading: _Reading, line: Line, row: Row, occurrence: int, alive: bool
     ) -> None:
-        """Raises only what will pass. The key lets a crash before the mark start no second run."""
+        """Raises only temporary errors. The key prevents a second run after a crash."""
         pipeline, key = None, f"row:{row.digest}:{occurrence}"
         late = reading.late or not alive
         try:
@@ -197,25 +182,42 @@ class Follower:
 
     async def _learn_from_history(self, path: str, length: int) -> None:
         """A pipeline that began before the first start still has its words and its plan."""
-        telling: dict[tuple[str, str], list[Row]] = {}
-        for text in tail.read_history(path, length):
-            with contextlib.suppress(UsageError):
-                row = read_row(text, path)
-                if row and row.type in rows.ENDINGS:
-                    telling.pop(row.pipeline, None)
-                elif row and (row.type == rows.STARTED or row.actor in rows.AUTHORS):
-                    telling.setdefault(row.pipeline, []).append(row)
-        for told in telling.values():
-            for row in told:
-                if pipeline := await self._interpreter.act(row, key="", late=True, alive=False):
-                    await self._store.remember(pipeline)
+        for row in await run_sync(_open_pipelines_rows, path, length):
+            if pipeline := await self._interpreter.act(row, key="", late=True, alive=False):
+                await self._store.remember(pipeline)
+
+
+def _parse(reading: _Reading, row_kb: int) -> list[tuple[Line, Row]]:
+    found = []
+    for line in reading.batch.lines:
+        try:
+            if line.text is None:
+                raise UsageError(f"the row is longer than {row_kb:,} KiB (limits.row_kb)")
+            if row := read_row(line.text, reading.path):
+                found.append((line, row))
+        except UsageError as error:
+            reading.faults.append((line, error.message))
+    return found
+
+
+def _open_pipelines_rows(path: str, length: int) -> list[Row]:
+    """The skipped rows that give the task and the inputs of pipelines that have not ended."""
+    by_pipeline: dict[tuple[str, str], list[Row]] = {}
+    for text in tail.read_history(path, length):
+        with contextlib.suppress(UsageError):
+            row = read_row(text, path)
+            if row and row.type in rows.ENDINGS:
+                by_pipeline.pop(row.pipeline, None)
+            elif row and (row.type == rows.STARTED or row.actor in rows.AUTHORS):
+                by_pipeline.setdefault(row.pipeline, []).append(row)
+    return [row for kept in by_pipeline.values() for row in kept]
 
 
 async def _log_faults(path: str, faults: list[tuple[Line, str]]) -> None:
     numbers, file = LineNumbers(path), display_path(path)
     faults.sort(key=lambda fault: fault[0].start)
     for line, message in faults[:_MOST_BAD_ROWS_LOGGED]:
-        number = await anyio.to_thread.run_sync(numbers.at, line.start)
+        number = await run_sync(numbers.at, line.start)
         log.warning("events.bad-row", file=file, line=number, message=message)
     if unlogged := len(faults[_MOST_BAD_ROWS_LOGGED:]):
         log.warning("events.bad-rows", file=file, message=f"and {unlogged:,} more bad rows")

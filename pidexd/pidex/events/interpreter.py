@@ -28,7 +28,7 @@ _REVIEWERS = {agent: trigger for trigger, agent in AGENT_FOR_TRIGGER.items()}
 _FIXED_MESSAGE = re.compile(r"(?:started .{0,40}pipeline|.{0,40}pipeline started)\.?", re.I)
 _REJECTION_IN_PROSE = re.compile(r"(?<!not )\b(REJECTED|BLOCKED)\b")
 _NO_PRIMARY_ARTIFACT = "the primary's stage completed, but its artifact could not be found"
-# For a stage whose start has no row, lest last week's review pass for its artifact.
+# A stage whose start has no row gets this bound, so that an old review is not taken for its own.
 _LONGEST_STAGE_SECONDS = 6 * 3600
 # A row's time may be cut to whole seconds.
 _ROUNDING_SECONDS = 1
@@ -63,7 +63,7 @@ class Interpreter:
         may_start = alive and self._stage_events()
         moment = min(row.time or time.time() - 1, time.time())
         if row.type == rows.STARTED:
-            _remember_start(pipeline, row, moment, late)
+            await anyio.to_thread.run_sync(_remember_start, pipeline, row, moment, late)
             return pipeline
         if row.type == rows.STAGE_STARTED:
             stage = pipeline.stages.setdefault(row.actor, Stage(began_at=moment))
@@ -129,7 +129,8 @@ class Interpreter:
     ) -> str | None:
         others = [p for trigger, p in pipeline.inputs.items() if trigger != AUTHORS.get(row.actor)]
         others += [path for actor, path in pipeline.reviews.items() if actor != row.actor]
-        if named := named_artifact(row, apart_from=others):
+        search = functools.partial(named_artifact, row, apart_from=others)
+        if named := await anyio.to_thread.run_sync(search):
             return named
         # With nothing eligible, nothing in the workspace is scanned.
         if span is None or not self._reviews.has_lanes():

@@ -13,12 +13,12 @@ import structlog
 from anyio.abc import TaskStatus
 from watchfiles import awatch
 
-from pidexd.pidex.events.doorbell import Doorbell
 from pidexd.pidex.events.follower import Follower
 from pidexd.source.base import is_within
 
-# Each step is a wake-up of an idle daemon. The doorbell spares rows the wait.
-_NOTIFY_STEP_MS = 100
+# watchfiles looks for notifications on this timer. A row waits one or two steps, and every step
+# wakes an idle daemon, so the value trades delay against idle processor time.
+_NOTIFY_STEP_MS = 25
 _TICK_SECONDS = 1.0
 _TICK_SECONDS_UNWATCHED = 0.25
 _SCAN_SECONDS = 2.0
@@ -37,18 +37,16 @@ class Watcher:
         self._follower = follower
         self._folders = folders
         self._reading = anyio.Lock(fast_acquire=True)
-        self._doorbell = Doorbell()
         self._notified = False
         self._catching_up = True
 
     async def run(self, *, task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED) -> None:
         """Has started once the rows written while the daemon was down have been acted on."""
-        with contextlib.closing(self._doorbell):
-            while True:
-                await self._watch(self._layout(), task_status)
+        while True:
+            await self._watch(await anyio.to_thread.run_sync(self._layout), task_status)
 
     async def _watch(self, layout: Layout, task_status: TaskStatus[None]) -> None:
-        """Until the folders are no longer these."""
+        """Watch until a folder is added, removed or made anew."""
         present = [folder for folder, inode in layout if inode]
         # awatch waits in a thread, which a cancellation does not reach.
         stop = anyio.Event()
@@ -59,9 +57,8 @@ class Watcher:
                 if self._catching_up:
                     self._catching_up = False
                     task_status.started()
-                watching.start_soon(self._answer_doorbell, present)
                 await self._scan_while_unchanged(layout, pause)
-                # Never in the middle of a row.
+                # The lock keeps the cancellation from falling in the middle of a row.
                 async with self._reading:
                     watching.cancel_scope.cancel()
             finally:
@@ -70,7 +67,7 @@ class Watcher:
     async def _scan_while_unchanged(self, layout: Layout, pause: float) -> None:
         due = anyio.current_time() + pause
         complete = all(inode for _, inode in layout)
-        while self._layout() == layout:
+        while await anyio.to_thread.run_sync(self._layout) == layout:
             if anyio.current_time() >= due:
                 pause = await self._scan()
                 due = anyio.current_time() + pause
@@ -104,29 +101,27 @@ class Watcher:
                 watch_filter=None,
                 stop_event=stop,
                 step=_NOTIFY_STEP_MS,
-                debounce=_NOTIFY_STEP_MS,
+                debounce=1,
                 rust_timeout=60_000,
                 ignore_permission_denied=True,
             ):
-                await self._look_at({path for _, path in changes}, folders)
+                paths = {path for _, path in changes}
+                for folder in folders:
+                    news = await anyio.to_thread.run_sync(self._news_among, paths, folder)
+                    await self._follow(news, folder)
         except (OSError, RuntimeError) as error:
             self._notified = False
             log.warning("events.polling", message=f"no notifications, so scanning often: {error}")
 
-    async def _answer_doorbell(self, folders: list[str]) -> None:
-        while True:
-            await self._look_at(await self._doorbell.rung(), folders)
-
-    async def _look_at(self, paths: Iterable[str], folders: list[str]) -> None:
-        for path in sorted(paths):
-            folder = next((top for top in folders if is_within(path, top)), None)
-            if folder is None:
-                continue
-            # Files written into a new folder at once may come before its watch does.
+    def _news_among(self, paths: Iterable[str], folder: str) -> list[str]:
+        news = []
+        for path in sorted(path for path in paths if is_within(path, folder)):
+            # A file that is written into a new folder at once may come before the folder's watch.
             if os.path.isdir(path) and not os.path.islink(path):
-                await self._follow(await anyio.to_thread.run_sync(self._news_under, path), folder)
+                news += self._news_under(path)
             elif self._has_news(path):
-                await self._follow([path], folder)
+                news.append(path)
+        return news
 
     async def _scan(self) -> float:
         """Returns how long to pause before the next one."""
@@ -154,8 +149,6 @@ class Watcher:
     def _news_under(self, top: str) -> list[str]:
         news, folders = [], [top]
         for folder in folders:
-            # Before the listing, so that no file falls between the two.
-            self._doorbell.fit(folder)
             with contextlib.suppress(OSError), os.scandir(folder) as entries:
                 for entry in entries:
                     if entry.is_dir(follow_symlinks=False):
@@ -166,7 +159,7 @@ class Watcher:
 
     def _has_news(self, path: str) -> bool:
         name = path.rpartition("/")[2]
-        # A hidden one is somebody's draft, about to be renamed.
+        # A hidden file is a writer's temporary copy, which is read once it has been renamed.
         if not name.lower().endswith(".jsonl") or name.startswith("."):
             return False
         try:

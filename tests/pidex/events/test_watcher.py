@@ -1,12 +1,8 @@
 """Which folders are watched, and how soon a write is heard of."""
 
-import contextlib
 import shutil
 import subprocess
 
-import anyio
-
-from pidexd.pidex.events.doorbell import Doorbell
 from tests.pidex.events.stream import Stream
 from tests.support.needs import need_program, unavailable
 from tests.support.waiting import until
@@ -41,21 +37,6 @@ def test_a_folder_added_to_the_settings_is_watched_from_then_on(own_stream, pide
     assert set(added.names()) == {"new"}
     own_stream.append(own_stream.trigger("a"))
     assert own_stream.names() == ["a"]
-
-
-async def test_the_doorbell_names_what_was_made_written_or_moved_in(tmp_path):
-    folder = tmp_path / "события"
-    folder.mkdir()
-    (folder / "old").touch()
-    (tmp_path / "outside").touch()
-    with contextlib.closing(Doorbell()) as doorbell, anyio.fail_after(60):
-        doorbell.fit(str(folder))
-        doorbell.fit(str(tmp_path / "missing"))
-        (folder / "old").write_text("more")
-        (folder / "new folder").mkdir()
-        (tmp_path / "outside").rename(folder / "moved")
-
-        assert await doorbell.rung() == {f"{folder}/{n}" for n in ("old", "new folder", "moved")}
 
 
 def test_rows_act_when_inotify_is_used_up(own_stream, pidexd):
