@@ -22,7 +22,7 @@ from pidexd.engine.dispatcher import Dispatcher
 from pidexd.engine.jobs import make_job
 from pidexd.engine.journal import Journal
 from pidexd.execution.fence.overlay.backend import OverlayFence
-from pidexd.execution.site import Site
+from pidexd.execution.place import Place
 from pidexd.records.job import LaneJob
 from pidexd.records.run import FENCE_FAILED, Lane, LaneStatus, Run, TaskFacts
 from pidexd.source.base import is_within
@@ -37,7 +37,7 @@ class BatchConductor:
     settings: Callable[[], Settings]
     journal: Journal
     dispatcher: Dispatcher
-    open_site: Callable[[Run], Awaitable[Site]]
+    open_place: Callable[[Run], Awaitable[Place]]
 
     async def conduct(self, active: ActiveRun) -> RunOutcome:
         batch = _Batch(self, active)
@@ -65,20 +65,20 @@ class _Batch:
         self._settings = parts.settings()
         self._scopes = AcceptedBatch.model_validate_json(active.request).scopes
         self._slots = anyio.Semaphore(self._facts.max_concurrency, fast_acquire=True)
-        self._sites: dict[str, Site] = {}
+        self._places: dict[str, Place] = {}
         # Why a workspace cannot be fenced.
         self._faults: dict[str, PidexdError] = {}
-        self._turns: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
+        self._locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
 
     async def run_tasks(self) -> None:
         run = self._run
         for root in dict.fromkeys(map(run.root_of, run.lanes)):
-            site = await self._parts.open_site(run.model_copy(update={"project": root}))
+            place = await self._parts.open_place(run.model_copy(update={"project": root}))
             try:
-                await site.prepare(run)
+                await place.prepare(run)
             except PidexdError as error:
                 self._faults[root] = error
-            self._sites[root] = site
+            self._places[root] = place
         async with anyio.create_task_group() as tasks:
             for lane in run.lanes:
                 tasks.start_soon(self._carry_out, lane, name=lane.lane_id)
@@ -103,12 +103,12 @@ class _Batch:
         """In the first workspace that can take it, which is as a rule the first task's."""
         run, path = self._run, synthesis_path(self._run)
         refusals = []
-        for root, site in self._sites.items():
+        for root, place in self._places.items():
             if root in self._faults:
                 continue
             try:
-                async with site.turn():
-                    await site.workspace.publish(path, synthesis, replace=True)
+                async with place.lock():
+                    await place.workspace.publish(path, synthesis, replace=True)
             except (PidexdError, OSError) as error:
                 refusals.append(str(error))
             else:
@@ -119,19 +119,19 @@ class _Batch:
 
     async def _carry_out(self, lane: Lane) -> None:
         assert lane.task
-        site = self._sites[lane.task.workspace]
+        place = self._places[lane.task.workspace]
         if lane.unfinished:
             try:
-                await self._dispatch(site, lane, lane.task)
+                await self._dispatch(place, lane, lane.task)
             except (PidexdError, OSError) as error:
                 # Such as a workspace that has gone, or is read-only. The other tasks go on.
                 code = error.code if isinstance(error, PidexdError) else FENCE_FAILED
                 if not lane.unfinished:
                     raise
                 await self._end(lane, "failed", str(error), code)
-        await self._parts.dispatcher.record(self._active, site, lane)
+        await self._parts.dispatcher.record(self._active, place, lane)
 
-    async def _dispatch(self, site: Site, lane: Lane, task: TaskFacts) -> None:
+    async def _dispatch(self, place: Place, lane: Lane, task: TaskFacts) -> None:
         if fault := self._faults.get(task.workspace):
             raise fault
         if task.changing and self._run.fence != OverlayFence.name:
@@ -142,15 +142,17 @@ class _Batch:
             await self._end(lane, "skipped", why, conclusions.NO_PRIVATE_VIEW)
             return
         job = self._job(lane, task)
-        async with self._turn(site, task), self._slots:
+        async with self._turn(place, task), self._slots:
             # A cooldown would let one task's failure stop the other tasks of its agent.
-            await self._parts.dispatcher.run(self._active, site, lane, job, heed_cooldown=False)
+            await self._parts.dispatcher.run(self._active, place, lane, job, heed_cooldown=False)
 
-    def _turn(self, site: Site, task: TaskFacts) -> contextlib.AbstractAsyncContextManager[object]:
+    def _turn(
+        self, place: Place, task: TaskFacts
+    ) -> contextlib.AbstractAsyncContextManager[object]:
         """Where a fence cannot tell writers apart, tasks that share files wait, holding no slot."""
-        if not site.waits_for_primary:
+        if not place.waits_for_primary:
             return contextlib.nullcontext()
-        return self._turns[min(root for root in self._sites if is_within(task.workspace, root))]
+        return self._locks[min(root for root in self._places if is_within(task.workspace, root))]
 
     def _job(self, lane: Lane, task: TaskFacts) -> LaneJob:
         run, places = self._run, self._parts.places

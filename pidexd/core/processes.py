@@ -1,4 +1,4 @@
-"""Read the process tree from /proc. A lane's keeper uses this too, so it imports only `os`."""
+"""Read the process tree from /proc. A lane's reaper uses this too, so it imports only `os`."""
 
 import os
 

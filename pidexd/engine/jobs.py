@@ -1,4 +1,4 @@
-"""Name a run's lanes, and turn a lane into the job that a site runs."""
+"""Name a run's lanes, and turn a lane into the job that a place runs."""
 
 import hashlib
 import re

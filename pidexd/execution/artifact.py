@@ -1,7 +1,7 @@
 """A host lane's artifact: read what the lane left, then publish it or take it away."""
 
-from pidexd.execution.fence.base import Cell, Fence
-from pidexd.execution.outcome import Written
+from pidexd.execution.fence.base import Fence, FenceSpec
+from pidexd.execution.outcome import ArtifactContent
 from pidexd.records.job import LaneJob
 from pidexd.records.run import FenceReport, LaneOutcome
 from pidexd.runners.base import Answer
@@ -9,35 +9,37 @@ from pidexd.source import files
 from pidexd.source.base import WorkspaceError
 
 
-def read(root: str, job: LaneJob) -> Written:
+def read(root: str, job: LaneJob) -> ArtifactContent:
     parent, _, name = job.artifact.rpartition("/")
     try:
         with files.open_folder(root, parent) as folder:
             data = files.read_regular(name, job.max_artifact_bytes + 1, folder=folder)
     except files.NotRegularError as error:
-        return Written(problem=f"is {error}, not a regular file")
+        return ArtifactContent(problem=f"is {error}, not a regular file")
     except (FileNotFoundError, WorkspaceError):
         data = b""
     except OSError as error:
-        return Written(problem=f"cannot be read: {error.strerror}")
-    return Written.of(data, job.max_artifact_bytes)
+        return ArtifactContent(problem=f"cannot be read: {error.strerror}")
+    return ArtifactContent.of(data, job.max_artifact_bytes)
 
 
-def collect(fence: Fence, cell: Cell, job: LaneJob, answer: Answer) -> Written:
+def collect(fence: Fence, spec: FenceSpec, job: LaneJob, answer: Answer) -> ArtifactContent:
     """The file that the lane wrote, or else its response where the job allows that."""
-    written = read(fence.written_root(cell), job)
-    if job.response_is_artifact and written == Written.of(b"", 0):
-        written = Written.of(answer.response.encode("utf-8", "replace"), job.max_artifact_bytes)
+    written = read(fence.written_root(spec), job)
+    if job.response_is_artifact and written == ArtifactContent.of(b"", 0):
+        written = ArtifactContent.of(
+            answer.response.encode("utf-8", "replace"), job.max_artifact_bytes
+        )
         if written.data and not fence.private_view:
             files.publish(job.workspace, job.artifact, written.data, replace=True)
     return written
 
 
-def publish(cell: Cell, job: LaneJob, outcome: LaneOutcome, written: Written) -> None:
+def publish(spec: FenceSpec, job: LaneJob, outcome: LaneOutcome, written: ArtifactContent) -> None:
     """From a private view. Raises FileExistsError if the artifact's path has been taken."""
     # The patch comes first: after a crash, the artifact is the sign that all is there.
-    if job.patch and cell.patch.exists():
-        files.publish(job.workspace, job.patch, cell.patch.read_bytes(), replace=True)
+    if job.patch and spec.patch.exists():
+        files.publish(job.workspace, job.patch, spec.patch.read_bytes(), replace=True)
         outcome.patch = job.patch
     files.publish(job.workspace, job.artifact, written.data)
 

@@ -16,15 +16,15 @@ from pidexd.core.environment import child_environment
 from pidexd.core.errors import ConfigError
 from pidexd.core.processes import kill_by_environment
 from pidexd.execution import artifact
-from pidexd.execution.fence.base import Cell, Fence, remove_scratch
+from pidexd.execution.fence.base import Fence, FenceSpec, remove_scratch
 from pidexd.execution.fence.choice import BACKENDS, FenceChooser
 from pidexd.execution.fence.hidden import hidden_paths, visible_search_path
 from pidexd.execution.fence.overlay.mounts import HeldMounts
 from pidexd.execution.fence.policy import Rules
+from pidexd.execution.locks import WorkspaceLocks
 from pidexd.execution.outcome import conclude, failed, violated
 from pidexd.execution.scratch import scratch_folders, scratch_for, watch_size
-from pidexd.execution.supervisor import Ended, Launch, local_signaller, supervise
-from pidexd.execution.turns import Turns
+from pidexd.execution.supervisor import Launch, ProcessResult, local_signaller, supervise
 from pidexd.records.job import LaneJob
 from pidexd.records.run import (
     ARTIFACT_FOLDER,
@@ -46,20 +46,25 @@ from pidexd.source.host import HostWorkspace
 _STARTS_FOR_A_PASSING_FAULT = 4
 
 
-class HostSite:
+class HostPlace:
     _fence: Fence
     _scratch: Path
     _hidden: tuple[str, ...]
     stops_at_fence_failure = False
 
     def __init__(
-        self, root: str, places: Places, settings: Settings, fences: FenceChooser, turns: Turns
+        self,
+        root: str,
+        places: Places,
+        settings: Settings,
+        fences: FenceChooser,
+        locks: WorkspaceLocks,
     ) -> None:
         self.workspace = HostWorkspace(root)
         self._places = places
         self._settings = settings
         self._fences = fences
-        self._turns = turns
+        self._locks = locks
         self._mounts: dict[str, HeldMounts] = {}
 
     @property
@@ -86,13 +91,13 @@ class HostSite:
                 f"not prevent them; {why}"
             )
 
-    def turn(self) -> AbstractAsyncContextManager[None]:
+    def lock(self) -> AbstractAsyncContextManager[None]:
         if self._fence.prevents:
             return contextlib.nullcontext()
         # Projects in one repository watch the same git folder, and may lie inside each other.
         folders = git_folders(self.workspace.root)
         shared = folders[1] if folders and os.path.isdir(folders[1]) else self.workspace.root
-        return self._turns.take(shared)
+        return self._locks.hold(shared)
 
     async def run(self, job: LaneJob) -> LaneOutcome:
         for path in job.inputs:
@@ -110,7 +115,7 @@ class HostSite:
             code = error.code if isinstance(error, WorkspaceError) else FENCE_FAILED
             return self._unstarted(code, str(error))
 
-    async def salvage(self, job: LaneJob, backend: str | None) -> LaneOutcome | None:
+    async def recover(self, job: LaneJob, backend: str | None) -> LaneOutcome | None:
         if backend == "overlay":
             # Published only after a clean run, so its being there proves that one ended.
             written = artifact.read(job.workspace, job)
@@ -118,15 +123,17 @@ class HostSite:
                 if job.patch:
                     files.withdraw(job.workspace, job.patch)
                 return None
-            outcome = conclude(job, Ended(0, Answer()), written, FenceReport(backend=backend))
+            outcome = conclude(
+                job, ProcessResult(0, Answer()), written, FenceReport(backend=backend)
+            )
             if job.patch and os.path.exists(os.path.join(job.workspace, job.patch)):
                 outcome.patch = job.patch
             return outcome
-        cell = self._cell(job, private_view=False)
-        await anyio.to_thread.run_sync(_sweep, cell)
-        if backend in BACKENDS and (cell.scratch / "before").exists():
+        spec = self._spec(job, private_view=False)
+        await anyio.to_thread.run_sync(_sweep, spec)
+        if backend in BACKENDS and (spec.scratch / "before").exists():
             try:
-                report = await BACKENDS[backend]().after(cell, interrupted=True)
+                report = await BACKENDS[backend]().after(spec, interrupted=True)
             except (WorkspaceError, OSError) as error:
                 return self._unstarted(FENCE_FAILED, str(error))
             if report.violations:
@@ -147,21 +154,21 @@ class HostSite:
 
     async def _run_fenced(self, job: LaneJob) -> LaneOutcome:
         fence, runner = self._fence, RUNNERS[job.runner]
-        cell = self._cell(job, private_view=fence.private_view)
-        if cell.scratch.exists():
+        spec = self._spec(job, private_view=fence.private_view)
+        if spec.scratch.exists():
             await self.release(job)
-        cell.tmp.mkdir(parents=True)
-        home = runner.make_home(cell.tmp / f".{job.runner}")
-        watched = (*home.program_files, *(() if fence.prevents else _inputs_elsewhere(job, cell)))
-        cell = dataclasses.replace(cell, login=home.login, program_files=watched)
+        spec.tmp.mkdir(parents=True)
+        home = runner.make_home(spec.tmp / f".{job.runner}")
+        watched = (*home.program_files, *(() if fence.prevents else _inputs_elsewhere(job, spec)))
+        spec = dataclasses.replace(spec, login=home.login, program_files=watched)
         if home.login:
-            cell = dataclasses.replace(cell, unwatched=(*cell.unwatched, home.login.file))
+            spec = dataclasses.replace(spec, unwatched=(*spec.unwatched, home.login.file))
         commands_before = commands_in(home.login)
         if home.renewal:
             await home.renewal.before_start(job)
-        await fence.before(cell)
+        await fence.before(spec)
         mounts = self._mounts[job.name] = HeldMounts()
-        launch = self._launch(job, cell, home, mounts)
+        launch = self._launch(job, spec, home, mounts)
         for start in range(1, _STARTS_FOR_A_PASSING_FAULT + 1):
             ended = await supervise(launch, job, runner.reader(job))
             if not ended.answer.worth_retrying or start == _STARTS_FOR_A_PASSING_FAULT:
@@ -173,40 +180,40 @@ class HostSite:
 
         # The model has been paid by now, so a cancellation waits for its work to be kept.
         with anyio.CancelScope(shield=True):
-            report = await fence.after(cell)
+            report = await fence.after(spec)
             if home.login and commands_in(home.login) - commands_before:
                 report.violations.append(Violation(path=home.login.file, change="modified"))
                 report.violation_count += 1
-            written = artifact.collect(fence, cell, job, ended.answer)
+            written = artifact.collect(fence, spec, job, ended.answer)
             outcome = conclude(job, ended, written, report)
         if fence.private_view and outcome.artifact:
             try:
-                artifact.publish(cell, job, outcome, written)
+                artifact.publish(spec, job, outcome, written)
             except FileExistsError:
                 return self._unstarted("expected-output-exists", f"{job.artifact} already exists")
         elif not fence.private_view and not outcome.artifact:
             artifact.withdraw_after_failure(job, outcome.fence)
         return outcome
 
-    def _launch(self, job: LaneJob, cell: Cell, home: Home, mounts: HeldMounts) -> Launch:
+    def _launch(self, job: LaneJob, spec: FenceSpec, home: Home, mounts: HeldMounts) -> Launch:
         fence = self._fence
         environment = {**child_environment(), **job.environment}
-        environment |= {"TMPDIR": str(cell.tmp), "PWD": job.workspace, **home.environment}
-        environment["PATH"] = visible_search_path(environment.get("PATH", os.defpath), cell.hidden)
+        environment |= {"TMPDIR": str(spec.tmp), "PWD": job.workspace, **home.environment}
+        environment["PATH"] = visible_search_path(environment.get("PATH", os.defpath), spec.hidden)
         in_place = os.path.join(job.workspace, job.artifact)
-        writable = [str(cell.tmp), fence.written_root(cell) if fence.private_view else in_place]
+        writable = [str(spec.tmp), fence.written_root(spec) if fence.private_view else in_place]
         return Launch(
-            argv=fence.wrap(cell, RUNNERS[job.runner].argv(job, fence.name)),
+            argv=fence.wrap(spec, RUNNERS[job.runner].argv(job, fence.name)),
             cwd=job.workspace,
             environment=environment,
             signaller=local_signaller(fence.wrapper_generations),
             watchdog=functools.partial(watch_size, writable, job.max_scratch_bytes),
-            on_standing=mounts.hold if fence.private_view else None,
-            sweep=functools.partial(_sweep, cell),
+            on_ready=mounts.hold if fence.private_view else None,
+            sweep=functools.partial(_sweep, spec),
         )
 
-    def _cell(self, job: LaneJob, *, private_view: bool) -> Cell:
-        return Cell(
+    def _spec(self, job: LaneJob, *, private_view: bool) -> FenceSpec:
+        return FenceSpec(
             workspace=job.workspace,
             rules=Rules(
                 artifact=job.artifact,
@@ -235,16 +242,16 @@ class HostSite:
         return outcome
 
 
-def _inputs_elsewhere(job: LaneJob, cell: Cell) -> list[str]:
+def _inputs_elsewhere(job: LaneJob, spec: FenceSpec) -> list[str]:
     """Less any folder that holds the workspace or pidexd's state, which do change."""
     inputs = (os.path.realpath(os.path.join(job.workspace, path)) for path in job.inputs)
     return [
         path
         for path in inputs
         if not is_within(path, job.workspace)
-        and not any(is_within(busy, path) for busy in (job.workspace, *cell.unwatched))
+        and not any(is_within(busy, path) for busy in (job.workspace, *spec.unwatched))
     ]
 
 
-def _sweep(cell: Cell) -> None:
-    kill_by_environment("TMPDIR", str(cell.tmp))
+def _sweep(spec: FenceSpec) -> None:
+    kill_by_environment("TMPDIR", str(spec.tmp))

@@ -11,12 +11,12 @@ import anyio
 _POLL_SECONDS = 0.05
 
 
-class Turns:
+class WorkspaceLocks:
     def __init__(self) -> None:
         self._locks: weakref.WeakValueDictionary[str, _Queue] = weakref.WeakValueDictionary()
 
     @contextlib.asynccontextmanager
-    async def take(self, path: str) -> AsyncIterator[None]:
+    async def hold(self, path: str) -> AsyncIterator[None]:
         """`path` is an existing file or folder that stands for the place. It is not changed."""
         queue = self._locks.setdefault(path, _Queue())
         async with queue.lock:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pidexd.core.redact import MESSAGE_LIMIT, redact, safe_message
 from pidexd.core.text import count, decode
-from pidexd.execution.supervisor import Ended
+from pidexd.execution.supervisor import ProcessResult
 from pidexd.health.classify import classify
 from pidexd.records.job import LaneJob
 from pidexd.records.routing import REJECTING, Routing, read_routing
@@ -14,14 +14,14 @@ SECONDARY_ROUTE = "orchestrator"
 
 
 @dataclass(frozen=True)
-class Written:
+class ArtifactContent:
     """What was found at the artifact's path: its bytes, or what is wrong with it."""
 
     data: bytes = b""
     problem: str | None = None
 
     @classmethod
-    def of(cls, data: bytes, limit: int) -> "Written":
+    def of(cls, data: bytes, limit: int) -> "ArtifactContent":
         """`data` was read up to one byte past the limit."""
         if len(data) > limit:
             return cls(problem=f"is larger than {limit // 1024:,} KiB (limits.artifact_kb)")
@@ -45,7 +45,9 @@ def violated(report: FenceReport) -> LaneOutcome:
     return outcome
 
 
-def conclude(job: LaneJob, ended: Ended, written: Written, report: FenceReport) -> LaneOutcome:
+def conclude(
+    job: LaneJob, ended: ProcessResult, written: ArtifactContent, report: FenceReport
+) -> LaneOutcome:
     """`artifact` is set on the outcome if the artifact is to be published."""
     answer = ended.answer
     if report.violations:

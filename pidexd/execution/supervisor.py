@@ -42,13 +42,13 @@ class Launch:
     # For a wrapper that takes the end of its input to mean that the daemon is gone.
     hold_stdin: bool = False
     # Given the wrapper's pid once the fence stands, before the lane starts.
-    on_standing: Callable[[int], None] | None = None
+    on_ready: Callable[[int], None] | None = None
     # Ends what is left of the lane, should its wrapper be killed.
     sweep: Callable[[], None] | None = None
 
 
 @dataclass(frozen=True)
-class Ended:
+class ProcessResult:
     exit_code: int
     answer: Answer
 
@@ -64,7 +64,7 @@ def local_signaller(wrapper_generations: int) -> Signaller:
     return send
 
 
-async def supervise(launch: Launch, job: LaneJob, reader: OutputReader) -> Ended:
+async def supervise(launch: Launch, job: LaneJob, reader: OutputReader) -> ProcessResult:
     """Raises WorkspaceError if the fence never stood. However it ends, the processes are gone."""
     try:
         process = await anyio.open_process(
@@ -86,10 +86,10 @@ class _Supervision:
         self._running = anyio.CancelScope(deadline=anyio.current_time() + _SETUP_SECONDS)
         # Output is read while the lane is being stopped, or a full pipe would hold it up.
         self._readers = (anyio.CancelScope(shield=True), anyio.CancelScope(shield=True))
-        self._fence_stood = False
+        self._fence_is_ready = False
         self._stopped_because: str | None = None
 
-    async def run(self) -> Ended:
+    async def run(self) -> ProcessResult:
         try:
             async with anyio.create_task_group() as readers:
                 readers.start_soon(self._read_stdout)
@@ -142,11 +142,11 @@ class _Supervision:
         with self._readers[0]:
             async with anyio.create_task_group() as writer:
                 async for chunk in self._process.stdout:
-                    if not self._fence_stood:
-                        self._fence_stood, chunk = True, chunk[1:]
+                    if not self._fence_is_ready:
+                        self._fence_is_ready, chunk = True, chunk[1:]
                         self._running.deadline = anyio.current_time() + self._job.timeout_seconds
-                        if self._launch.on_standing:
-                            self._launch.on_standing(self._process.pid)
+                        if self._launch.on_ready:
+                            self._launch.on_ready(self._process.pid)
                         writer.start_soon(self._release_lane)
                     self._transcript.write("stdout", self._reader.feed(chunk))
                     if self._reader.fatal:
@@ -163,10 +163,10 @@ class _Supervision:
                 self._stderr.add(chunk)
                 self._transcript.write("stderr", chunk)
 
-    def _ended(self) -> Ended:
+    def _ended(self) -> ProcessResult:
         stderr = decode(self._stderr.value()).strip()
         exit_code = self._process.returncode or 0
-        if not self._fence_stood:
+        if not self._fence_is_ready:
             raise WorkspaceError(f"the fence could not be set up: {stderr or 'it never started'}")
         if self._stopped_because:
             answer = Answer(failure=self._stopped_because, warning_type="tooling-error")
@@ -175,4 +175,4 @@ class _Supervision:
             answer = Answer(failure=failure, warning_type="timeout")
         else:
             answer = self._reader.finish(exit_code, stderr)
-        return Ended(exit_code, answer)
+        return ProcessResult(exit_code, answer)

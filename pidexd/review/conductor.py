@@ -18,7 +18,7 @@ from pidexd.engine.dispatcher import Dispatcher
 from pidexd.engine.jobs import make_job
 from pidexd.engine.journal import Journal
 from pidexd.engine.store.dismissals import Dismissals
-from pidexd.execution.site import Site
+from pidexd.execution.place import Place
 from pidexd.findings.export.table import apply_rulings
 from pidexd.findings.judge.policy import decide
 from pidexd.records.job import LaneJob
@@ -43,22 +43,22 @@ class ReviewConductor:
     journal: Journal
     dispatcher: Dispatcher
     dismissals: Dismissals
-    open_site: Callable[[Run], Awaitable[Site]]
+    open_place: Callable[[Run], Awaitable[Place]]
     # A burst of requests must not become a burst of git processes.
     planning: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(4, fast_acquire=True))
 
     async def conduct(self, active: ActiveRun) -> RunOutcome:
-        return await _Review(self, active, await self.open_site(active.run)).conduct()
+        return await _Review(self, active, await self.open_place(active.run)).conduct()
 
 
 class _Review:
     _material: Material
 
-    def __init__(self, parts: ReviewConductor, active: ActiveRun, site: Site) -> None:
+    def __init__(self, parts: ReviewConductor, active: ActiveRun, place: Place) -> None:
         self._parts = parts
         self._active = active
         self._run = active.run
-        self._site = site
+        self._place = place
         self._settings = parts.settings()
 
     @property
@@ -77,16 +77,16 @@ class _Review:
             return gate.unreviewed(run, self._request, "primary-failed", gate.PRIMARY_REJECTED)
         async with self._parts.planning:
             self._material = await gather(
-                run, self._accepted, self._site.workspace, self._parts.places, self._settings
+                run, self._accepted, self._place.workspace, self._parts.places, self._settings
             )
         run.subject = run.subject or self._material.subject
         if untouched and self._material.skip:
             return gate.unreviewed(run, self._request, *self._material.skip)
         # Read before any lane runs: their price is wasted if nobody can merge them.
         route = self._adjudicator_route()
-        await self._site.prepare(run)
+        await self._place.prepare(run)
 
-        if self._site.waits_for_primary:
+        if self._place.waits_for_primary:
             if missing := await self._await_primary():
                 return missing
             if untouched and await self._primary_rejected():
@@ -109,7 +109,7 @@ class _Review:
             return blocked or gate.unreviewed(run, self._request, None, "every lane failed")
 
         run.state = run.state if blocked else "adjudicating"
-        workspace, parts = self._site.workspace, self._parts
+        workspace, parts = self._place.workspace, self._parts
         try:
             reviews = await load_reviews(run, workspace, self._settings.limits.artifact_kb * 1024)
         except gate.UnmergeableError:
@@ -131,7 +131,7 @@ class _Review:
     async def _primary_rejected(self) -> bool:
         primary = self._run.primary
         if primary and primary.state == "ready" and primary.verdict is None:
-            self._run.primary = primary = await read_primary(self._site.workspace, primary)
+            self._run.primary = primary = await read_primary(self._place.workspace, primary)
         return primary is not None and primary.rejected
 
     async def _await_primary(self) -> RunOutcome | None:
@@ -155,7 +155,7 @@ class _Review:
         awaited = self._run.primary
         if awaited and awaited.state == "awaited" and awaited.artifact:
             try:
-                found = await read_primary(self._site.workspace, awaited)
+                found = await read_primary(self._place.workspace, awaited)
             except UsageError:
                 found = awaited
             if found.verdict and self._run.primary is awaited:
@@ -167,7 +167,7 @@ class _Review:
         return Prompts(self._run, self._request, self._material, self._parts.places.prompts, room)
 
     def _job(self, lane: Lane, prompt: str, inputs: Sequence[str]) -> LaneJob:
-        root, places = self._site.workspace.root, self._parts.places
+        root, places = self._place.workspace.root, self._parts.places
         return make_job(
             self._run, lane, places, self._settings, workspace=root, prompt=prompt, inputs=inputs
         )
@@ -178,9 +178,9 @@ class _Review:
         async def run_lane(lane: Lane) -> None:
             job = self._job(lane, prompts.for_lane(lane), request.inputs)
             await dispatcher.run(
-                self._active, self._site, lane, job, heed_cooldown=not request.lanes
+                self._active, self._place, lane, job, heed_cooldown=not request.lanes
             )
-            await dispatcher.record(self._active, self._site, lane)
+            await dispatcher.record(self._active, self._place, lane)
 
         async with anyio.create_task_group() as lanes:
             for lane in self._run.lanes:
@@ -194,12 +194,12 @@ class _Review:
         else:
             prompt = self._prompts().for_adjudicator(adjudicator, reviews.artifacts)
             job = self._job(adjudicator, prompt, list(reviews.artifacts))
-            await dispatcher.run(self._active, self._site, adjudicator, job, heed_cooldown=False)
+            await dispatcher.run(self._active, self._place, adjudicator, job, heed_cooldown=False)
             if adjudicator.status == "success":
                 await self._complete_merge(adjudicator, job.max_artifact_bytes)
         if adjudicator.status == "success":
             run.merge_artifact = adjudicator.artifact
-        await dispatcher.record(self._active, self._site, adjudicator)
+        await dispatcher.record(self._active, self._place, adjudicator)
         return gate.from_merge(adjudicator, self._request)
 
     async def _merge_by_default_policy(self, adjudicator: Lane, reviews: Reviews) -> None:
@@ -231,13 +231,13 @@ class _Review:
 
     async def _complete_merge(self, adjudicator: Lane, limit: int) -> None:
         path = adjudicator.assigned_artifact
-        text = decode((await self._site.workspace.read([path], 2 * limit)).get(path, b""))
+        text = decode((await self._place.workspace.read([path], 2 * limit)).get(path, b""))
         self._run.findings = apply_rulings(self._run.findings, text)
         completed = completed_merge(text, self._run, adjudicator)
         if completed != text:
             await self._publish_merge(adjudicator, completed)
 
     async def _publish_merge(self, adjudicator: Lane, text: str) -> None:
-        async with self._site.turn():
+        async with self._place.lock():
             data = text.encode("utf-8", "replace")
-            await self._site.workspace.publish(adjudicator.assigned_artifact, data, replace=True)
+            await self._place.workspace.publish(adjudicator.assigned_artifact, data, replace=True)

@@ -14,7 +14,7 @@ from pidexd.engine.active import ActiveRun, RunOutcome
 from pidexd.engine.dispatcher import Dispatcher
 from pidexd.engine.engine import Engine
 from pidexd.engine.jobs import make_job
-from pidexd.execution.site import Site
+from pidexd.execution.place import Place
 from pidexd.records.request import LaneTestRequest
 from pidexd.records.run import Run
 from pidexd.review import gate
@@ -32,7 +32,7 @@ class LaneTester:
     settings: Callable[[], Settings]
     engine: Engine
     dispatcher: Dispatcher
-    open_site: Callable[[Run], Awaitable[Site]]
+    open_place: Callable[[Run], Awaitable[Place]]
 
     async def submit(self, request: LaneTestRequest) -> Run:
         agent, provider, model = split_lane_id(_as_lane_id(request.lane))
@@ -45,14 +45,14 @@ class LaneTester:
 
     async def conduct(self, active: ActiveRun) -> RunOutcome:
         run, lane = active.run, active.run.lanes[0]
-        site = await self.open_site(run)
-        await site.prepare(run)
+        place = await self.open_place(run)
+        await place.prepare(run)
         job = make_job(
             run, lane, self.places, self.settings(), workspace=run.project, prompt=_PROMPT
         )
         job = job.model_copy(update={"publish": False})
-        await self.dispatcher.run(active, site, lane, job, heed_cooldown=False)
-        await self.dispatcher.record(active, site, lane)
+        await self.dispatcher.run(active, place, lane, job, heed_cooldown=False)
+        await self.dispatcher.record(active, place, lane)
         if lane.status == "success":
             return RunOutcome("continue", "the lane answered")
         return gate.blocked_by_lanes([lane]) or RunOutcome(

@@ -16,11 +16,11 @@ from pidexd.engine.store.dismissals import Dismissals
 from pidexd.engine.store.event_files import EventFiles
 from pidexd.engine.store.pipelines import Pipelines
 from pidexd.engine.store.runs import RunStore
-from pidexd.execution.container.site import open_sandbox
+from pidexd.execution.container.place import open_sandbox
 from pidexd.execution.fence.choice import FenceChooser
-from pidexd.execution.host import HostSite
-from pidexd.execution.site import Site
-from pidexd.execution.turns import Turns
+from pidexd.execution.host import HostPlace
+from pidexd.execution.locks import WorkspaceLocks
+from pidexd.execution.place import Place
 from pidexd.health.alerts.outbox import Alerts
 from pidexd.health.status import LaneHealth
 from pidexd.pidex.events.follower import Follower
@@ -50,21 +50,21 @@ def wire(
     scheduler = Scheduler(current().max_concurrency)
     dispatcher = Dispatcher(journal, scheduler, recorder, Telemetry(places), current)
     engine = Engine(journal, tasks, current, [recorder])
-    fences, turns, dismissals = FenceChooser(), Turns(), Dismissals(database)
+    fences, locks, dismissals = FenceChooser(), WorkspaceLocks(), Dismissals(database)
 
-    async def open_site(run: Run) -> Site:
+    async def open_place(run: Run) -> Place:
         scheduler.resize(current().max_concurrency)
         if run.project_mode == "project-pipeline":
-            return await open_sandbox(run, places, current(), turns)
-        return HostSite(run.project, places, current(), fences, turns)
+            return await open_sandbox(run, places, current(), locks)
+        return HostPlace(run.project, places, current(), fences, locks)
 
     async def open_workspace(run: Run) -> Workspace:
-        return (await open_site(run)).workspace
+        return (await open_place(run)).workspace
 
-    lane_tester = LaneTester(places, current, engine, dispatcher, open_site)
+    lane_tester = LaneTester(places, current, engine, dispatcher, open_place)
     engine.conductors = {
-        "review": ReviewConductor(places, current, journal, dispatcher, dismissals, open_site),
-        "batch": BatchConductor(places, current, journal, dispatcher, open_site),
+        "review": ReviewConductor(places, current, journal, dispatcher, dismissals, open_place),
+        "batch": BatchConductor(places, current, journal, dispatcher, open_place),
         "test": lane_tester,
     }
     metrics.gauge("pidexd_queue_depth", "Lanes waiting for a slot.", lambda: scheduler.waiting)

@@ -12,8 +12,9 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.engine.jobs import lane_artifact, make_job
 from pidexd.execution.fence.choice import FenceChooser
-from pidexd.execution.host import HostSite
-from pidexd.execution.turns import Turns
+from pidexd.execution.host import HostPlace
+from pidexd.execution.lifecycle import run_lane
+from pidexd.execution.locks import WorkspaceLocks
 from pidexd.records.run import Lane, Run
 from tests.benchmarks.bench import NO_OP, medians
 
@@ -33,18 +34,18 @@ def one_lane(bench, project, fence):
     places, fences = Places(str(bench.folder())), FenceChooser()
     settings = Settings(fence=fence, runners={"no-op": {"command": ["sh", "-c", NO_OP]}})
 
-    async def run_lane():
+    async def run_once():
         run = Run(project=str(project), trigger="after-plan")
         names = {"lane_id": "a", "key": "a", "agent": "a", "provider": "no-op", "model": "a"}
         run.lanes = [Lane(**names, assigned_artifact=lane_artifact(run, "a"))]
-        site = HostSite(run.project, places, settings, fences, Turns())
-        await site.prepare(run)
+        place = HostPlace(run.project, places, settings, fences, WorkspaceLocks())
+        await place.prepare(run)
         job = make_job(run, run.lanes[0], places, settings, workspace=run.project, prompt="Go.")
-        outcome = await site.run(job)
-        await site.release(job)
+        outcome = await run_lane(place, job)
+        await place.release(job)
         assert outcome.status == "success", outcome
 
-    return run_lane
+    return run_once
 
 
 def bare_bwrap(bench, project, script=NO_OP):

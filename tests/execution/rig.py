@@ -14,8 +14,9 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.engine.jobs import lane_artifact, make_job
 from pidexd.execution.fence.choice import FenceChooser
-from pidexd.execution.host import HostSite
-from pidexd.execution.turns import Turns
+from pidexd.execution.host import HostPlace
+from pidexd.execution.lifecycle import run_lane
+from pidexd.execution.locks import WorkspaceLocks
 from pidexd.records.run import Lane, Run
 from tests.support.installation import APPROVE
 from tests.support.needs import need_fence
@@ -63,10 +64,10 @@ class Rig:
         for name, value in {**GIT_ENVIRONMENT, "HOME": str(self.home)}.items():
             monkeypatch.setenv(name, value)
         self.places = Places(str(folder / "root"))
-        self._fences, self._turns = FenceChooser(), Turns()
+        self._fences, self._locks = FenceChooser(), WorkspaceLocks()
 
     async def prepare(self, script, *, then=APPROVE, project=None, **fields):
-        """The site, and a job whose `fields` are overridden."""
+        """The place, and a job whose `fields` are overridden."""
         workspace = str(project or self.project)
         runners = {"script": {"command": ["sh", "-c", f"{script}\n{then}"]}}
         settings = Settings(runners=runners, **self.settings)
@@ -77,17 +78,17 @@ class Rig:
         job = make_job(run, run.lanes[0], self.places, settings, workspace=workspace, prompt="Go.")
         environment = {**job.environment, "RIG_MARK": self._mark}
         self.job = job.model_copy(update={"environment": environment, **fields})
-        site = HostSite(workspace, self.places, settings, self._fences, self._turns)
-        await site.prepare(run)
-        return site, self.job
+        place = HostPlace(workspace, self.places, settings, self._fences, self._locks)
+        await place.prepare(run)
+        return place, self.job
 
     async def run(self, script, **options):
         return await self._run(*await self.prepare(script, **options))
 
-    async def _run(self, site, job):
-        async with site.turn():
-            outcome = await site.run(job)
-        await site.release(job)
+    async def _run(self, place, job):
+        async with place.lock():
+            outcome = await run_lane(place, job)
+        await place.release(job)
         return outcome
 
     async def hold(self, before="", after="", **options):
@@ -95,8 +96,8 @@ class Rig:
         latch = self.folder / "latches" / uuid.uuid4().hex
         latch.parent.mkdir(exist_ok=True)
         wait = f'echo holding; until [ -e "{latch}" ]; do sleep 0.02; done'
-        site, job = await self.prepare(f"{before}\n{wait}\n{after}", **options)
-        task = asyncio.create_task(self._run(site, job))
+        place, job = await self.prepare(f"{before}\n{wait}\n{after}", **options)
+        task = asyncio.create_task(self._run(place, job))
         await self.until_said("holding", job, task)
 
         async def finish():

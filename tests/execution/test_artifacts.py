@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from pidexd.execution.lifecycle import run_lane
 from pidexd.source.base import WorkspaceError
 from tests.execution.rig import contents, under
 from tests.support.installation import APPROVE
@@ -49,10 +50,10 @@ async def test_a_failed_lane_s_artifact_is_not_published(rig):
 
 
 async def test_a_file_that_is_already_there_is_not_overwritten(rig):
-    site, job = await rig.prepare("")
+    place, job = await rig.prepare("")
     rig.project.write(job.artifact, "the user's\n")
 
-    assert (await site.run(job)).error == "expected-output-exists"
+    assert (await run_lane(place, job)).error == "expected-output-exists"
     assert rig.project.read(job.artifact) == "the user's\n"
 
 
@@ -69,14 +70,14 @@ async def test_an_output_folder_that_is_a_link_is_refused(rig, link):
 
 @under("overlay", "manifest")
 async def test_a_lane_cannot_have_a_file_from_elsewhere_published_or_removed(rig):
-    site, job = await rig.prepare(
+    place, job = await rig.prepare(
         'rmdir agents.output/parallel-agents; ln -s "$HOME" agents.output/parallel-agents', then=""
     )
     bait = rig.home / os.path.basename(job.artifact)
     bait.write_text("NO_FINDINGS\n")
 
-    outcome = await site.run(job)
-    await site.release(job)
+    outcome = await run_lane(place, job)
+    await place.release(job)
 
     assert (outcome.error, outcome.artifact) == ("write-fence-violation", None)
     assert bait.exists()

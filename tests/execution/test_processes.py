@@ -12,6 +12,7 @@ import pytest
 
 from pidexd.core.processes import LANE_MARKER, generations
 from pidexd.execution.fence import kernel
+from pidexd.execution.lifecycle import run_lane
 from tests.execution.rig import under, violations
 from tests.support.installation import APPROVE
 from tests.support.waiting import longer_timeouts, until
@@ -20,10 +21,10 @@ from tests.support.waiting import longer_timeouts, until
 STRAGGLERS = "for n in $(seq 20); do (setsid sh -c \"trap '' TERM; sleep 120\" &); done\n"
 
 
-async def cancel_when_ready(rig, site, job):
+async def cancel_when_ready(rig, place, job):
     async def run(scope):
         with scope:
-            await site.run(job)
+            await run_lane(place, job)
 
     task = asyncio.create_task(run(scope := anyio.CancelScope()))
     await rig.until_said("ready", job, task)
@@ -56,23 +57,23 @@ async def test_a_lane_that_ignores_term_is_killed_with_its_whole_tree(rig):
 async def test_a_cancelled_lane_gets_time_to_tidy_up_and_publishes_nothing(rig):
     tidy = "trap 'sleep 0.2; echo tidied; exit 0' TERM"
     script = f"{APPROVE}{tidy}\n{STRAGGLERS}sleep 120 & echo ready; wait"
-    site, job = await rig.prepare(script, grace_seconds=60)
+    place, job = await rig.prepare(script, grace_seconds=60)
 
-    await cancel_when_ready(rig, site, job)
+    await cancel_when_ready(rig, place, job)
 
     assert "tidied" in rig.transcript()
-    assert await site.salvage(job, rig.backend) is None
-    await site.release(job)
+    assert await place.recover(job, rig.backend) is None
+    await place.release(job)
     assert (rig.processes(), rig.project.artifacts()) == ([], [])
 
 
 @under("manifest")
 async def test_what_a_cancelled_lane_did_to_the_workspace_still_counts(rig):
-    site, job = await rig.prepare("echo x >> README.md; echo ready; sleep 120")
+    place, job = await rig.prepare("echo x >> README.md; echo ready; sleep 120")
 
-    await cancel_when_ready(rig, site, job)
+    await cancel_when_ready(rig, place, job)
 
-    assert violations(await site.salvage(job, "manifest")) == {("README.md", "modified")}
+    assert violations(await place.recover(job, "manifest")) == {("README.md", "modified")}
 
 
 async def test_a_wrapper_that_is_killed_leaves_nothing_running(rig):
@@ -142,9 +143,9 @@ async def test_an_overlay_is_unmounted_after_its_lane_and_not_by_it(rig):
         return [link for link in links if "/mnt:[" in os.path.realpath(link)]
 
     until(lambda: not held(), "earlier lanes' unmounts")
-    site, job = await rig.prepare("")
+    place, job = await rig.prepare("")
 
-    assert (await site.run(job)).status == "success"
+    assert (await run_lane(place, job)).status == "success"
     assert len(held()) == 1
-    await site.release(job)
+    await place.release(job)
     until(lambda: not held(), "the unmount")

@@ -62,7 +62,7 @@ class Baseline(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Aftermath:
+class Comparison:
     report: FenceReport
     # Every file whose content the lane changed, whether it was allowed to or not.
     rewritten: list[Difference]
@@ -100,7 +100,7 @@ class ContainerFence:
     async def was_restarted(self, baseline: Baseline) -> bool:
         return await self._container_start() != baseline.container_start
 
-    async def after(self, baseline: Baseline, *, interrupted: bool = False) -> Aftermath:
+    async def after(self, baseline: Baseline, *, interrupted: bool = False) -> Comparison:
         """`interrupted` says that others may have been at work since the lane ended."""
         # The wrapper has done this, unless it was killed itself.
         await self._container.ask("end_lane", baseline.mark)
@@ -120,7 +120,7 @@ class ContainerFence:
         if indexes and not judgement.violations and await self._staging_changed(baseline):
             judgement.violations += indexes
         rewritten = {change.path for change in changes if change.kind != "mode-changed"}
-        return Aftermath(judgement.report(NAME), [i for i in found if i.path in rewritten])
+        return Comparison(judgement.report(NAME), [i for i in found if i.path in rewritten])
 
     async def _ask_index(self) -> tuple[bytes | None, list[str]]:
         """The index, and the files that may differ from it."""

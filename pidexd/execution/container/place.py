@@ -13,15 +13,15 @@ from pidexd.core.errors import PidexdError
 from pidexd.core.redact import safe_message
 from pidexd.execution.container import fence
 from pidexd.execution.container.container import Container, SandboxUnavailableError, find_container
-from pidexd.execution.container.fence import Aftermath, Baseline, ContainerFence
+from pidexd.execution.container.fence import Baseline, Comparison, ContainerFence
 from pidexd.execution.container.launch import launch_in
-from pidexd.execution.container.ledger import Ledger, Stray
 from pidexd.execution.container.manifest import Difference
+from pidexd.execution.container.records import ContainerRecords, Stray
 from pidexd.execution.container.workspace import ContainerWorkspace
-from pidexd.execution.outcome import Written, conclude, failed, violated
-from pidexd.execution.site import Site
+from pidexd.execution.locks import WorkspaceLocks
+from pidexd.execution.outcome import ArtifactContent, conclude, failed, violated
+from pidexd.execution.place import Place
 from pidexd.execution.supervisor import supervise
-from pidexd.execution.turns import Turns
 from pidexd.pidex.archive.exclusions import MAX_FILE_BYTES, MAX_FILES, is_archived_path
 from pidexd.pidex.archive.sync import sync_archive
 from pidexd.records.job import LaneJob
@@ -32,25 +32,32 @@ from pidexd.source.base import WorkspaceError
 _STARTS_FOR_A_PASSING_FAULT = 4
 
 
-async def open_sandbox(run: Run, places: Places, settings: Settings, turns: Turns) -> Site:
+async def open_sandbox(
+    run: Run, places: Places, settings: Settings, locks: WorkspaceLocks
+) -> Place:
     container = await find_container(run.project_id or "", places, settings)
-    return SandboxSite(run, container, places, settings, turns)
+    return ContainerPlace(run, container, places, settings, locks)
 
 
-class SandboxSite:
+class ContainerPlace:
     waits_for_primary = True
     stops_at_fence_failure = True
 
     def __init__(
-        self, run: Run, container: Container, places: Places, settings: Settings, turns: Turns
+        self,
+        run: Run,
+        container: Container,
+        places: Places,
+        settings: Settings,
+        locks: WorkspaceLocks,
     ) -> None:
         self.workspace = ContainerWorkspace(container)
         self._run = run
         self._container = container
         self._settings = settings
-        self._turns = turns
+        self._locks = locks
         self._fence = ContainerFence(container, self.workspace)
-        self._ledger = Ledger(places, container.name)
+        self._records = ContainerRecords(places, container.name)
         self._archive = Path(places.state, "project-archives", run.project_id or "")
         # What the last sync archived, and what it had to say. None if it failed.
         self._archived: set[str] | None = None
@@ -58,13 +65,13 @@ class SandboxSite:
         self._has_synced = False
 
     async def prepare(self, run: Run) -> None:
-        self._ledger.make()
+        self._records.make()
         run.fence = fence.NAME
         run.project_run_id = run.project_run_id or run.run_id
 
     @contextlib.asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        async with self._turns.take(str(self._ledger.folder)):
+    async def lock(self) -> AsyncIterator[None]:
+        async with self._locks.hold(str(self._records.folder)):
             yield
             # Within the turn, since a sync would copy what another lane is in the midst of.
             if self.workspace.changed:
@@ -86,23 +93,23 @@ class SandboxSite:
                 raise self._unavailable(fault) from None
             return _unstarted(FENCE_FAILED, error.message)
 
-    async def salvage(self, job: LaneJob, backend: str | None) -> LaneOutcome | None:
+    async def recover(self, job: LaneJob, backend: str | None) -> LaneOutcome | None:
         try:
             await self._judge_unjudged_lane()
-            outcome = self._ledger.outcome(job.name)
+            outcome = self._records.outcome(job.name)
         except WorkspaceError as error:
             return _unstarted(FENCE_FAILED, error.message)
         self.workspace.changed |= outcome is not None
         return outcome
 
     async def release(self, job: LaneJob) -> None:
-        self._ledger.drop_outcome(job.name)
+        self._records.drop_outcome(job.name)
 
     async def archive(self, run: Run, lane: Lane) -> None:
         if lane.archive_sync_status:
             return
         if not self._has_synced:
-            async with self.turn():
+            async with self.lock():
                 self.workspace.changed = True
         is_there = lane.artifact in (self._archived or ())
         is_complete = self._archived is not None and (is_there or not lane.artifact)
@@ -111,7 +118,7 @@ class SandboxSite:
 
     async def _run_fenced(self, job: LaneJob) -> LaneOutcome:
         baseline = await self._fence.before(job)
-        await anyio.to_thread.run_sync(self._ledger.begin_lane, baseline)
+        await anyio.to_thread.run_sync(self._records.begin_lane, baseline)
         self.workspace.changed = True
         ids = {
             "PIDEX_PROJECT_PIPELINE_CHILD": "1",
@@ -131,44 +138,44 @@ class SandboxSite:
         with anyio.CancelScope(shield=True):
             if await self._fence.was_restarted(baseline):
                 raise self._unavailable("was restarted while a lane ran")
-            aftermath = await self._fence.after(baseline)
-            outcome = conclude(job, ended, await self._read_artifact(job), aftermath.report)
-            await self._close(baseline, aftermath, outcome)
+            comparison = await self._fence.after(baseline)
+            outcome = conclude(job, ended, await self._read_artifact(job), comparison.report)
+            await self._close(baseline, comparison, outcome)
         return outcome
 
-    async def _read_artifact(self, job: LaneJob) -> Written:
+    async def _read_artifact(self, job: LaneJob) -> ArtifactContent:
         path, limit = job.artifact, job.max_artifact_bytes
         data = (await self.workspace.read([path], limit + 1, "without_links")).get(path)
         if data is None and await self.workspace.kinds([path]) != ["absent"]:
-            return Written(problem="is not a regular file that can be read")
-        return Written.of(data or b"", limit)
+            return ArtifactContent(problem="is not a regular file that can be read")
+        return ArtifactContent.of(data or b"", limit)
 
     async def _judge_unjudged_lane(self) -> None:
         """The last lane in this container, of whichever run or process, if it was cut short."""
-        baseline = await anyio.to_thread.run_sync(self._ledger.unjudged_lane)
+        baseline = await anyio.to_thread.run_sync(self._records.unjudged_lane)
         if baseline is None:
             return
-        aftermath = await self._fence.after(baseline, interrupted=True)
-        outcome = violated(aftermath.report) if aftermath.report.violations else None
+        comparison = await self._fence.after(baseline, interrupted=True)
+        outcome = violated(comparison.report) if comparison.report.violations else None
         if outcome and not baseline.job_name.startswith(self._run.run_id):
             run_id = baseline.job_name.rpartition("-")[0]
             self._run.warn(f"run {run_id} was cut short in this container, and {outcome.message}")
-        await self._close(baseline, aftermath, outcome)
+        await self._close(baseline, comparison, outcome)
 
     async def _close(
-        self, baseline: Baseline, aftermath: Aftermath, outcome: LaneOutcome | None
+        self, baseline: Baseline, comparison: Comparison, outcome: LaneOutcome | None
     ) -> None:
         accepted = outcome.artifact if outcome else None
         # A violator may have moved one of the user's files to the artifact's path.
-        moved_something = any(item.new is None for item in aftermath.rewritten)
-        withdraws = not accepted and not (moved_something and aftermath.report.violations)
+        moved_something = any(item.new is None for item in comparison.rewritten)
+        withdraws = not accepted and not (moved_something and comparison.report.violations)
         if withdraws:
             await self.workspace.withdraw(baseline.artifact)
         settled = baseline.artifact if accepted or withdraws else None
         await self._note_strays(
-            [i for i in aftermath.rewritten if is_archived_path(i.path) and i.path != settled]
+            [i for i in comparison.rewritten if is_archived_path(i.path) and i.path != settled]
         )
-        self._ledger.end_lane(baseline.job_name, outcome)
+        self._records.end_lane(baseline.job_name, outcome)
 
     async def _note_strays(self, found: Sequence[Difference]) -> None:
         if not found:
@@ -176,21 +183,21 @@ class SandboxSite:
         written = [item for item in found if item.new and item.new.is_file]
         paths = [item.path for item in written[:MAX_FILES]]
         contents = await self.workspace.read(paths, MAX_FILE_BYTES + 1, "without_links")
-        strays = self._ledger.strays()
+        strays = self._records.strays()
         for item in written:
             size_before = item.old.size if item.old else 0
             strays.add(item.path, Stray.of(contents.get(item.path), size_before))
         for item in found:
             if item.old and not (item.new and item.new.is_file):
                 strays.add(item.path, None)
-        self._ledger.keep_strays(strays)
+        self._records.keep_strays(strays)
 
     async def _sync(self) -> None:
         run = self._run
         self.workspace.changed, self._has_synced = False, True
         try:
             await self._judge_unjudged_lane()
-            strays = self._ledger.strays()
+            strays = self._records.strays()
             selection = await sync_archive(
                 self.workspace,
                 self._archive,
@@ -198,7 +205,7 @@ class SandboxSite:
                 first={lane.assigned_artifact for lane in run.all_lanes},
                 most_listed=self._settings.limits.manifest_files,
             )
-            self._ledger.keep_strays(strays)
+            self._records.keep_strays(strays)
             self._archived, warning = set(selection.files), selection.summary()
         except PidexdError as error:
             self._archived = None

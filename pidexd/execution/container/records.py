@@ -69,7 +69,7 @@ class Strays(BaseModel):
                 del self.written[path]
 
 
-class Ledger:
+class ContainerRecords:
     def __init__(self, places: Places, container_name: str) -> None:
         self.folder = Path(places.private, "sandboxes", container_name)
         self._baseline = self.folder / "unjudged-lane"

@@ -26,7 +26,7 @@ from pidexd.source.git import Git
 
 
 @dataclass(frozen=True)
-class Cell:
+class FenceSpec:
     """One lane's place in a fence."""
 
     workspace: str
@@ -65,10 +65,10 @@ class Fence(Protocol):
     async def check(self, workspace: str) -> None:
         """Raise a WorkspaceError if the fence, which works elsewhere, cannot guard this folder."""
 
-    async def before(self, cell: Cell) -> None:
-        """Take the first snapshot, and keep it in the cell's scratch folder."""
+    async def before(self, spec: FenceSpec) -> None:
+        """Take the first snapshot, and keep it in the spec's scratch folder."""
 
-    def wrap(self, cell: Cell, argv: Sequence[str]) -> list[str]:
+    def wrap(self, spec: FenceSpec, argv: Sequence[str]) -> list[str]:
         """The command that runs `argv` inside the fence.
 
         Once the fence stands it prints an empty line, and waits for one on stdin. That proves
@@ -76,10 +76,10 @@ class Fence(Protocol):
         exits, none of the lane's processes is left.
         """
 
-    def written_root(self, cell: Cell) -> str:
+    def written_root(self, spec: FenceSpec) -> str:
         """The folder below which the lane's artifact is found."""
 
-    async def after(self, cell: Cell, *, interrupted: bool = False) -> FenceReport:
+    async def after(self, spec: FenceSpec, *, interrupted: bool = False) -> FenceReport:
         """Take the second snapshot and judge the difference.
 
         `interrupted` says that others may have run since the lane did.

@@ -1,6 +1,6 @@
 """Note which modes a lane asks for, since Landlock cannot deny `chmod`.
 
-A seccomp filter shows each such call to the lane's keeper before it goes ahead. A mode that
+A seccomp filter shows each such call to the lane's reaper before it goes ahead. A mode that
 changed in the workspace, and that the lane never asked for, was changed by someone else.
 """
 

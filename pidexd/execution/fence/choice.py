@@ -8,7 +8,7 @@ import anyio
 
 from pidexd.core.environment import child_environment
 from pidexd.core.text import decode
-from pidexd.execution.fence.base import Cell, Fence, remove_scratch
+from pidexd.execution.fence.base import Fence, FenceSpec, remove_scratch
 from pidexd.execution.fence.landlock import LandlockFence
 from pidexd.execution.fence.manifest import ManifestFence
 from pidexd.execution.fence.overlay.backend import OverlayFence
@@ -41,14 +41,16 @@ async def probe(name: str, scratch: Path) -> Fence:
     folder = scratch / f"probe-{os.getpid()}-{os.urandom(4).hex()}"
     workspace = folder / "workspace"
     rules = Rules("out/artifact", cache_paths=(), discards=fence.private_view)
-    cell = Cell(str(workspace), rules, folder, hidden=(), unwatched=(), max_manifest_files=1000)
+    spec = FenceSpec(
+        str(workspace), rules, folder, hidden=(), unwatched=(), max_manifest_files=1000
+    )
     mounts = HeldMounts()
     try:
-        cell.tmp.mkdir(parents=True)
+        spec.tmp.mkdir(parents=True)
         (workspace / ".git").mkdir(parents=True)
-        await fence.before(cell)
-        exit_code, complaint = await _try(fence, cell, mounts)
-        artifact = Path(fence.written_root(cell), rules.artifact)
+        await fence.before(spec)
+        exit_code, complaint = await _try(fence, spec, mounts)
+        artifact = Path(fence.written_root(spec), rules.artifact)
         if exit_code or not artifact.is_file() or not artifact.read_bytes():
             hint = next((f" ({why})" for sign, why in _EXPLANATIONS if sign in complaint), "")
             raise WorkspaceError(f"{complaint or 'a trial command did not run'}{hint}")
@@ -62,12 +64,12 @@ async def probe(name: str, scratch: Path) -> Fence:
     return fence
 
 
-async def _try(fence: Fence, cell: Cell, mounts: HeldMounts) -> tuple[int, str]:
+async def _try(fence: Fence, spec: FenceSpec, mounts: HeldMounts) -> tuple[int, str]:
     """The trial's exit code and stderr."""
-    argv = fence.wrap(cell, ["/bin/sh", "-c", _TRIAL])
+    argv = fence.wrap(spec, ["/bin/sh", "-c", _TRIAL])
     try:
         process = await anyio.open_process(
-            argv, cwd=cell.workspace, env=child_environment(), start_new_session=True
+            argv, cwd=spec.workspace, env=child_environment(), start_new_session=True
         )
     except OSError as error:
         return 1, f"cannot run {argv[0]}: {error.strerror}"

@@ -7,8 +7,8 @@ from typing import cast
 
 import anyio.to_thread
 
-from pidexd.execution.fence import keeper, kernel, mode_witness, snapshot
-from pidexd.execution.fence.base import Cell, judge_with_git
+from pidexd.execution.fence import chmod_log, kernel, reaper, snapshot
+from pidexd.execution.fence.base import FenceSpec, judge_with_git
 from pidexd.execution.fence.policy import Change, in_question, is_cache, list_paths
 from pidexd.records.run import ARTIFACT_FOLDER, FenceReport
 from pidexd.source import files
@@ -34,42 +34,42 @@ class LandlockFence:
     async def check(self, workspace: str) -> None:
         """Any folder will do."""
 
-    async def before(self, cell: Cell) -> None:
-        await anyio.to_thread.run_sync(lambda: snapshot.keep(cell, dict(snapshot.scan(cell))))
+    async def before(self, spec: FenceSpec) -> None:
+        await anyio.to_thread.run_sync(lambda: snapshot.keep(spec, dict(snapshot.scan(spec))))
         # Landlock grants by inode, and the right to create a file would cover its whole folder.
-        files.publish(cell.workspace, cell.rules.artifact, b"")
+        files.publish(spec.workspace, spec.rules.artifact, b"")
 
-    def wrap(self, cell: Cell, argv: Sequence[str]) -> list[str]:
-        login = cell.login
+    def wrap(self, spec: FenceSpec, argv: Sequence[str]) -> list[str]:
+        login = spec.login
         options = {
-            "write": [str(cell.tmp), os.path.join(cell.workspace, cell.rules.artifact)],
-            "hide": list(cell.hidden),
-            "read": [cell.workspace],
+            "write": [str(spec.tmp), os.path.join(spec.workspace, spec.rules.artifact)],
+            "hide": list(spec.hidden),
+            "read": [spec.workspace],
             "login": [login.file] if login and login.locked else [],
-            "modes": [_mode_record(cell)],
+            "modes": [_mode_record(spec)],
         }
         options["write"] += [login.file] if login else []
-        return keeper.command(options, list(argv))
+        return reaper.command(options, list(argv))
 
-    def written_root(self, cell: Cell) -> str:
-        return cell.workspace
+    def written_root(self, spec: FenceSpec) -> str:
+        return spec.workspace
 
-    async def after(self, cell: Cell, *, interrupted: bool = False) -> FenceReport:
-        modes, others = await anyio.to_thread.run_sync(_witness, cell)
-        judgement, _ = await judge_with_git(HostWorkspace(cell.workspace), modes, cell.rules)
+    async def after(self, spec: FenceSpec, *, interrupted: bool = False) -> FenceReport:
+        modes, others = await anyio.to_thread.run_sync(_witness, spec)
+        judgement, _ = await judge_with_git(HostWorkspace(spec.workspace), modes, spec.rules)
         warnings = [f"the workspace changed during the review: {list_paths(others)}"]
         return judgement.report(self.name, warnings if others else [])
 
 
-def _mode_record(cell: Cell) -> str:
-    return str(cell.scratch / "modes")
+def _mode_record(spec: FenceSpec) -> str:
+    return str(spec.scratch / "modes")
 
 
-def _witness(cell: Cell) -> tuple[list[Change], list[Change]]:
+def _witness(spec: FenceSpec) -> tuple[list[Change], list[Change]]:
     """The lane's changes of mode, which Landlock does not stop, and what others changed."""
-    asked = mode_witness.asked_for(_mode_record(cell))
+    asked = chmod_log.asked_for(_mode_record(spec))
     modes, others = [], []
-    for item in snapshot.differences(cast(snapshot.Manifest, snapshot.kept(cell)), cell):
+    for item in snapshot.differences(cast(snapshot.Manifest, snapshot.kept(spec)), spec):
         old, new = item.old, item.new
         if old and new and (old.size, old.inode) == (new.size, new.inode):
             if old.mode != new.mode and _may_be_the_lanes(old.mode, new.mode, asked):
@@ -78,10 +78,10 @@ def _witness(cell: Cell) -> tuple[list[Change], list[Change]]:
             if (old.mode, old.modified) == (new.mode, new.modified):
                 continue
         if not is_within(item.path, ARTIFACT_FOLDER) and not is_cache(
-            item.path, cell.rules.cache_paths
+            item.path, spec.rules.cache_paths
         ):
             others.append(Change(item.path, "modified"))
-    return modes, sorted(in_question(others, cell.rules), key=lambda change: change.path)
+    return modes, sorted(in_question(others, spec.rules), key=lambda change: change.path)
 
 
 def _may_be_the_lanes(old: int, new: int, asked: set[int] | None) -> bool:

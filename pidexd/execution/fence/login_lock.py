@@ -2,7 +2,7 @@
 
 Pi locks `auth.json` by making a folder, and waits 30 s before it takes over a stale one. A folder
 does not say who made it, so each lane runs with an odd umask of its own, and the lock's mode names
-its maker. A lane claims its umask with a lock that the kernel drops when the lane's keeper ends.
+its maker. A lane claims its umask with a lock that the kernel drops when the lane's reaper ends.
 """
 
 import fcntl
@@ -27,7 +27,7 @@ class LoginLock:
         os.umask(users)
         self._umasks = [umask for umask in LANE_UMASKS if umask != users]
         self._take_turn()
-        # An earlier lane's keeper may have been killed along with it.
+        # An earlier lane's reaper may have been killed along with it.
         self._remove_if_abandoned(self._lock)
         # With none free, lanes share one, and the last of them to end clears the lock.
         free = (umask for umask in self._umasks if not self._is_claimed(umask))

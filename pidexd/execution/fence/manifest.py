@@ -14,8 +14,8 @@ from typing import NamedTuple, cast
 import anyio
 import anyio.to_thread
 
-from pidexd.execution.fence import index, keeper, snapshot
-from pidexd.execution.fence.base import Cell
+from pidexd.execution.fence import index, reaper, snapshot
+from pidexd.execution.fence.base import FenceSpec
 from pidexd.execution.fence.policy import (
     Change,
     GitFacts,
@@ -55,20 +55,20 @@ class ManifestFence:
     async def check(self, workspace: str) -> None:
         """Any folder will do."""
 
-    async def before(self, cell: Cell) -> None:
+    async def before(self, spec: FenceSpec) -> None:
         manifest: snapshot.Manifest = {}
         failure: list[WorkspaceError | OSError] = []
 
         def scan() -> None:
             try:
-                manifest.update(snapshot.scan(cell))
+                manifest.update(snapshot.scan(spec))
             except (WorkspaceError, OSError) as error:
                 failure.append(error)
 
         async with anyio.create_task_group() as group:
             group.start_soon(anyio.to_thread.run_sync, scan)
             try:
-                listing, submodules, dirty, untracked = await _ask_index(cell)
+                listing, submodules, dirty, untracked = await _ask_index(spec)
             except WorkspaceError as error:
                 failure.append(error)
         if failure:
@@ -76,26 +76,26 @@ class ManifestFence:
 
         def keep() -> None:
             unknown = _files_among(manifest, {*untracked, *(f"{path}/" for path in submodules)})
-            digests = dict.fromkeys(dirty, "") | _hash_some(cell, itertools.chain(dirty, unknown))
-            baseline = Baseline(manifest, listing, submodules, digests, _program_files(cell))
-            snapshot.keep(cell, tuple(baseline))
+            digests = dict.fromkeys(dirty, "") | _hash_some(spec, itertools.chain(dirty, unknown))
+            baseline = Baseline(manifest, listing, submodules, digests, _program_files(spec))
+            snapshot.keep(spec, tuple(baseline))
 
         await anyio.to_thread.run_sync(keep)
-        with files.open_folder(cell.workspace, os.path.dirname(cell.rules.artifact), create=True):
+        with files.open_folder(spec.workspace, os.path.dirname(spec.rules.artifact), create=True):
             pass
 
-    def wrap(self, cell: Cell, argv: Sequence[str]) -> list[str]:
-        locked = [cell.login.file] if cell.login and cell.login.locked else []
-        return keeper.command({"login": locked}, list(argv))
+    def wrap(self, spec: FenceSpec, argv: Sequence[str]) -> list[str]:
+        locked = [spec.login.file] if spec.login and spec.login.locked else []
+        return reaper.command({"login": locked}, list(argv))
 
-    def written_root(self, cell: Cell) -> str:
-        return cell.workspace
+    def written_root(self, spec: FenceSpec) -> str:
+        return spec.workspace
 
-    async def after(self, cell: Cell, *, interrupted: bool = False) -> FenceReport:
-        baseline, judgement, indexes = await anyio.to_thread.run_sync(_judge, cell, interrupted)
-        if indexes and not judgement.violations and await _staging_changed(cell, baseline):
+    async def after(self, spec: FenceSpec, *, interrupted: bool = False) -> FenceReport:
+        baseline, judgement, indexes = await anyio.to_thread.run_sync(_judge, spec, interrupted)
+        if indexes and not judgement.violations and await _staging_changed(spec, baseline):
             judgement.violations += indexes
-        old, new = baseline.program_files, _program_files(cell)
+        old, new = baseline.program_files, _program_files(spec)
         judgement.violations += [
             Change(path, "modified" if path in old else "created")
             for path in sorted(new)
@@ -107,14 +107,14 @@ class ManifestFence:
         return judgement.report(self.name)
 
 
-async def _ask_index(cell: Cell) -> tuple[bytes | None, list[str], list[str], list[str]]:
+async def _ask_index(spec: FenceSpec) -> tuple[bytes | None, list[str], list[str], list[str]]:
     """The index, its submodules, the files that may differ from it, and what is not in it."""
     try:
-        listing, submodules = await index.read_listing(cell.workspace)
+        listing, submodules = await index.read_listing(spec.workspace)
     except NotARepositoryError:
         return None, [], [], [""]
     # Half the work of `diff-files`, and in one thread, which leaves a core to the scan.
-    asked = await Git(HostWorkspace(cell.workspace)).run(
+    asked = await Git(HostWorkspace(spec.workspace)).run(
         "ls-files", "-z", "-t", "--modified", "--others", "--directory", reads_files=True
     )
     rows = split_names(asked.stdout)
@@ -124,10 +124,10 @@ async def _ask_index(cell: Cell) -> tuple[bytes | None, list[str], list[str], li
     return listing, submodules, dirty, ["" if path == "./" else path for path in others]
 
 
-async def _staging_changed(cell: Cell, baseline: Baseline) -> bool:
+async def _staging_changed(spec: FenceSpec, baseline: Baseline) -> bool:
     if baseline.index_listing is None:
         return False
-    return (await index.read_listing(cell.workspace))[0] != baseline.index_listing
+    return (await index.read_listing(spec.workspace))[0] != baseline.index_listing
 
 
 def _files_among(manifest: snapshot.Manifest, paths: set[str]) -> Iterator[str]:
@@ -147,13 +147,13 @@ def _files_among(manifest: snapshot.Manifest, paths: set[str]) -> Iterator[str]:
                     yield prefix + name
 
 
-def _hash_some(cell: Cell, paths: Iterator[str]) -> dict[str, str]:
+def _hash_some(spec: FenceSpec, paths: Iterator[str]) -> dict[str, str]:
     digests: dict[str, str] = {}
     room = _MOST_HASHED_BYTES
     for path in itertools.islice(paths, _MOST_HASHED_FILES):
-        full = f"{cell.workspace}/{path}"
+        full = f"{spec.workspace}/{path}"
         # Closing pidexd's own database would drop this process's locks on it.
-        if path == ".git/index" or any(is_within(full, own) for own in cell.unwatched):
+        if path == ".git/index" or any(is_within(full, own) for own in spec.unwatched):
             continue
         try:
             size = os.lstat(full).st_size
@@ -194,13 +194,13 @@ def _has_content(workspace: str, path: str, blob_id: str) -> bool:
     return stored != data and len(data) < _MOST_HASHED_BYTES and stored_id == blob_id
 
 
-def _judge(cell: Cell, interrupted: bool) -> tuple[Baseline, Judgement, list[Change]]:
+def _judge(spec: FenceSpec, interrupted: bool) -> tuple[Baseline, Judgement, list[Change]]:
     """Also gives the index files that were rewritten."""
-    baseline = Baseline._make(cast(tuple[object, ...], snapshot.kept(cell)))
+    baseline = Baseline._make(cast(tuple[object, ...], snapshot.kept(spec)))
     found = [
         item
-        for item in snapshot.differences(baseline.manifest, cell)
-        if item.path != cell.rules.artifact
+        for item in snapshot.differences(baseline.manifest, spec)
+        if item.path != spec.rules.artifact
         and not (interrupted and is_within(item.path, OUTPUT_FOLDER))
     ]
     if not found:
@@ -208,14 +208,14 @@ def _judge(cell: Cell, interrupted: bool) -> tuple[Baseline, Judgement, list[Cha
     indexed = index.blob_ids(baseline.index_listing or b"", [item.path for item in found])
     changes = []
     for item in found:
-        if item.path not in indexed and is_cache(item.path, cell.rules.cache_paths):
+        if item.path not in indexed and is_cache(item.path, spec.rules.cache_paths):
             continue
         in_a_submodule = any(is_within(item.path, path) for path in baseline.submodules)
         known = baseline.digests.get(item.path, "" if in_a_submodule else indexed.get(item.path))
-        if change := _as_change(item, known or "", cell.workspace):
+        if change := _as_change(item, known or "", spec.workspace):
             changes.append(change)
     indexes = [c for c in changes if c.path.endswith("/index") and is_git_housekeeping(c)]
-    return baseline, judge(changes, cell.rules, GitFacts(tracked=indexed)), indexes
+    return baseline, judge(changes, spec.rules, GitFacts(tracked=indexed)), indexes
 
 
 def _as_change(item: snapshot.Difference, old_digest: str, workspace: str) -> Change | None:
@@ -232,10 +232,10 @@ def _as_change(item: snapshot.Difference, old_digest: str, workspace: str) -> Ch
     return Change(path, "mode-changed") if old.mode != new.mode else None
 
 
-def _program_files(cell: Cell) -> dict[str, tuple[int, int]]:
+def _program_files(spec: FenceSpec) -> dict[str, tuple[int, int]]:
     """The agent program's extensions and settings, and inputs that lie outside the workspace."""
     found = {}
-    for top in cell.program_files:
+    for top in spec.program_files:
         below = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
         for path in itertools.islice([top] if os.path.isfile(top) else below, _MOST_HASHED_FILES):
             try:

@@ -10,7 +10,7 @@ import sys
 import time
 
 from pidexd.core.processes import LANE_MARKER, signal_descendants
-from pidexd.execution.fence import kernel, mode_witness
+from pidexd.execution.fence import chmod_log, kernel
 from pidexd.execution.fence.login_lock import LoginLock
 
 _SETUP_FAILED = 125
@@ -30,7 +30,7 @@ def command(options: Options, argv: list[str]) -> list[str]:
     `login` is a file with a lock beside it. `modes` is where to note the lane's calls of chmod.
     """
     package_parent = os.path.abspath(f"{__file__}/../../../..")
-    start = f"import sys; sys.path.append(sys.argv[2]); import {__name__} as keeper; keeper.main()"
+    start = f"import sys; sys.path.append(sys.argv[2]); import {__name__} as reaper; reaper.main()"
     words = [f"{name}={value}" for name, values in options.items() for value in values]
     python = os.path.realpath(sys.executable)
     return [python, "-I", "-S", "-c", start, LANE_MARKER, package_parent, *words, "--", *argv]
@@ -49,7 +49,7 @@ def main() -> None:
     locks = [LoginLock(login) for login in options["login"]]
     for lock in locks:
         os.umask(lock.umask)
-    listeners = {record: mode_witness.start(record) for record in options["modes"]}
+    listeners = {record: chmod_log.start(record) for record in options["modes"]}
     lane = os.fork()
     if lane == 0:
         _become_lane(options, sys.argv[end + 1 :])
@@ -57,7 +57,7 @@ def main() -> None:
     os.close(0)
     for record, listener in listeners.items():
         if listener is not None:
-            mode_witness.answer_in_background(listener, record)
+            chmod_log.answer_in_background(listener, record)
 
     exit_code = _wait_for(lane)
     _end_all_descendants(lane)
@@ -68,7 +68,7 @@ def main() -> None:
 
 def _become_lane(options: Options, argv: list[str]) -> None:
     try:
-        # What a lane sends to its own process group must not reach its keeper.
+        # What a lane sends to its own process group must not reach its reaper.
         os.setsid()
         kernel.prctl(kernel.PARENT_DEATH_SIGNAL, signal.SIGKILL)
         if options["write"]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pidexd.execution.fence.base import Cell
+from pidexd.execution.fence.base import FenceSpec
 from pidexd.source.base import WorkspaceError, is_within
 from pidexd.source.git_folder import git_folders
 
@@ -41,22 +41,24 @@ class Difference:
     new: Entry | None
 
 
-def watched_roots(cell: Cell) -> dict[str, str]:
+def watched_roots(spec: FenceSpec) -> dict[str, str]:
     """The folders to look at, by the prefix under which their paths are reported."""
-    roots = {"": cell.workspace}
-    folders = git_folders(cell.workspace)
-    if folders and not is_within(folders[1], cell.workspace):
+    roots = {"": spec.workspace}
+    folders = git_folders(spec.workspace)
+    if folders and not is_within(folders[1], spec.workspace):
         # A linked work tree's hooks, config and refs lie outside it.
         roots["../.git/"] = folders[1]
     return roots
 
 
-def scan(cell: Cell, earlier: Mapping[str, bytes] | None = None) -> Iterator[tuple[str, bytes]]:
+def scan(
+    spec: FenceSpec, earlier: Mapping[str, bytes] | None = None
+) -> Iterator[tuple[str, bytes]]:
     files = 0
     unwatched: dict[str, set[str]] = {}
-    for folder, name in map(os.path.split, cell.unwatched):
+    for folder, name in map(os.path.split, spec.unwatched):
         unwatched.setdefault(folder, set()).add(name)
-    pending = list(watched_roots(cell).items())
+    pending = list(watched_roots(spec).items())
     while pending:
         prefix, folder = pending.pop()
         known = earlier.get(prefix) if earlier and prefix else None
@@ -64,9 +66,9 @@ def scan(cell: Cell, earlier: Mapping[str, bytes] | None = None) -> Iterator[tup
         inner = [n for n, row in zip(names, rows, strict=True) if row[0] & 0o170000 == 0o040000]
         pending += [(f"{prefix}{name}/", f"{folder}/{name}") for name in inner]
         files += len(names)
-        if files > cell.max_manifest_files:
+        if files > spec.max_manifest_files:
             raise WorkspaceError(
-                f"{cell.workspace} holds more than {cell.max_manifest_files:,} files "
+                f"{spec.workspace} holds more than {spec.max_manifest_files:,} files "
                 "(limits.manifest_files)"
             )
         if not prefix:
@@ -131,11 +133,11 @@ def entries_of(packed: bytes | None) -> dict[str, Entry]:
     }
 
 
-def differences(before: Mapping[str, bytes], cell: Cell) -> list[Difference]:
+def differences(before: Mapping[str, bytes], spec: FenceSpec) -> list[Difference]:
     """Scan again. A folder that merely came or went is no difference; its files are."""
     found: list[Difference] = []
     unseen = set(before)
-    for prefix, packed in scan(cell, before):
+    for prefix, packed in scan(spec, before):
         unseen.discard(prefix)
         if packed != before.get(prefix):
             found += _compare(prefix, entries_of(before.get(prefix)), entries_of(packed))
@@ -154,15 +156,15 @@ def _compare(prefix: str, old: dict[str, Entry], new: dict[str, Entry]) -> Itera
             yield Difference(path, was, now)
 
 
-def keep(cell: Cell, value: object) -> None:
+def keep(spec: FenceSpec, value: object) -> None:
     """On disk, so that a lane cut short by a crash can still be judged after the restart."""
-    draft = cell.scratch / "before.tmp"
+    draft = spec.scratch / "before.tmp"
     draft.write_bytes(marshal.dumps(value))  # type: ignore[arg-type]
-    draft.rename(cell.scratch / "before")
+    draft.rename(spec.scratch / "before")
 
 
-def kept(cell: Cell) -> object:
+def kept(spec: FenceSpec) -> object:
     try:
-        return marshal.loads((cell.scratch / "before").read_bytes())
+        return marshal.loads((spec.scratch / "before").read_bytes())
     except (EOFError, ValueError, TypeError):
         raise WorkspaceError("the manifest from before the lane is damaged") from None

@@ -13,8 +13,8 @@ from pidexd.core.clock import timestamp
 from pidexd.core.redact import redact
 from pidexd.core.text import count, display_path
 from pidexd.execution.container import manifest
-from pidexd.execution.container.ledger import Strays
 from pidexd.execution.container.manifest import Entry
+from pidexd.execution.container.records import Strays
 from pidexd.execution.container.workspace import ContainerWorkspace
 from pidexd.pidex.archive import exclusions
 from pidexd.pidex.archive.exclusions import ARCHIVED_FOLDERS, MAX_FILE_BYTES

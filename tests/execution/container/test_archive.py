@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from pidexd.core.errors import StorageError
-from pidexd.execution.container.ledger import Strays
 from pidexd.execution.container.manifest import Entry
+from pidexd.execution.container.records import Strays
 from pidexd.execution.container.workspace import ContainerWorkspace
 from pidexd.pidex.archive import exclusions, swap
 from pidexd.pidex.archive.sync import sync_archive

@@ -71,7 +71,7 @@ def test_a_killed_daemon_takes_its_lane_along_and_resumes(pidexd, project, image
 
         pidexd.stop(signal.SIGKILL)
         until(lambda: not sandbox.processes(), "the lane to end")
-        project.write("wiki/meanwhile.md", "Written while the daemon was down.\n")
+        project.write("wiki/meanwhile.md", "ArtifactContent while the daemon was down.\n")
         pidexd.release("go")
         run = pidexd.start().wait(run)
 
@@ -137,7 +137,7 @@ def test_a_container_that_stops_under_a_lane_blocks_the_run(pidexd, project, san
     assert [lane["attempts"] for lane in run["lanes"]] == [1, 0]
 
     sandbox.start()
-    project.write("agents.output/later.md", "Written after the restart.\n")
+    project.write("agents.output/later.md", "ArtifactContent after the restart.\n")
     run = sandbox.review(lanes=["script/b"])
     assert run["gate"] == "continue"
     assert {"agents.output/x.md", "agents.output/later.md"} & {*sandbox.archived()} == {

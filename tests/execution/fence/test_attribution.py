@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from pidexd.execution.turns import Turns
+from pidexd.execution.locks import WorkspaceLocks
 from tests.execution.rig import python, under, violations
 from tests.support.installation import APPROVE
 from tests.support.project import Project
@@ -163,10 +163,10 @@ async def test_turns_hold_between_processes(tmp_path):
     order = []
 
     async def later():
-        async with Turns().take(str(tmp_path)):
+        async with WorkspaceLocks().hold(str(tmp_path)):
             order.append("second")
 
-    async with Turns().take(str(tmp_path)):
+    async with WorkspaceLocks().hold(str(tmp_path)):
         waiting = asyncio.create_task(later())
         await asyncio.wait([waiting], timeout=0.2)
         order.append("first")

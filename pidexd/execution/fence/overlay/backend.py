@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import anyio.to_thread
 
 from pidexd.core.processes import LANE_MARKER
-from pidexd.execution.fence import index, keeper, kernel
-from pidexd.execution.fence.base import Cell, judge_with_git
+from pidexd.execution.fence import index, kernel, reaper
+from pidexd.execution.fence.base import FenceSpec, judge_with_git
 from pidexd.execution.fence.overlay.mounts import mount_inside
 from pidexd.execution.fence.overlay.patch import write_patch
 from pidexd.execution.fence.overlay.upper import preview, read_changes
@@ -61,38 +61,38 @@ class OverlayFence:
             raise WorkspaceError(f"{workspace} cannot lie under an overlay: {done.stderr}")
         self._fit_devices.add(device)
 
-    async def before(self, cell: Cell) -> None:
-        (cell.scratch / "work").mkdir()
+    async def before(self, spec: FenceSpec) -> None:
+        (spec.scratch / "work").mkdir()
         # Made here, because an ordinary user cannot copy up a folder that someone else owns.
-        upper, lower = self.written_root(cell), cell.workspace
-        for name in ("", *cell.rules.artifact.split("/")[:-1]):
+        upper, lower = self.written_root(spec), spec.workspace
+        for name in ("", *spec.rules.artifact.split("/")[:-1]):
             upper, lower = os.path.join(upper, name), os.path.join(lower, name)
             os.mkdir(upper)
             if os.path.isdir(lower):
                 os.chmod(upper, os.stat(lower).st_mode & 0o777 | stat.S_IRWXU)
 
-    def wrap(self, cell: Cell, argv: Sequence[str]) -> list[str]:
-        workspace, tmp = cell.workspace, str(cell.tmp)
-        layers = (self.written_root(cell), f"{cell.scratch}/work")
+    def wrap(self, spec: FenceSpec, argv: Sequence[str]) -> list[str]:
+        workspace, tmp = spec.workspace, str(spec.tmp)
+        layers = (self.written_root(spec), f"{spec.scratch}/work")
         mounts = {
             # Left writable, these would be memory that no limit counts.
             "/dev": ["--dev", "/dev", "--remount-ro", "/dev"],
             "/dev/shm": ["--bind", tmp, "/dev/shm"],
             "/proc": ["--proc", "/proc"],
-            **{path: _hide(path) for path in cell.hidden},
+            **{path: _hide(path) for path in spec.hidden},
             workspace: ["--overlay-src", workspace, "--overlay", *layers, workspace],
             tmp: ["--bind", tmp, tmp],
         }
         inner = ["/bin/sh", "-c", _INIT, LANE_MARKER, *argv]
-        if cell.login and is_within(cell.login.file, workspace):
-            mounts[cell.login.file] = ["--bind", cell.login.file, cell.login.file]
-        elif cell.login and cell.login.locked and self._has_landlock:
+        if spec.login and is_within(spec.login.file, workspace):
+            mounts[spec.login.file] = ["--bind", spec.login.file, spec.login.file]
+        elif spec.login and spec.login.locked and self._has_landlock:
             # Only Landlock can allow a lock folder beside the login and no new file.
-            mounts = _share_with_lock(cell.login) | mounts
-            writable = [workspace, tmp, "/dev", cell.login.file]
-            inner = keeper.command({"write": writable, "login": [cell.login.file]}, list(argv))
-        elif cell.login:
-            mounts = _share_file_only(cell.login) | mounts
+            mounts = _share_with_lock(spec.login) | mounts
+            writable = [workspace, tmp, "/dev", spec.login.file]
+            inner = reaper.command({"write": writable, "login": [spec.login.file]}, list(argv))
+        elif spec.login:
+            mounts = _share_file_only(spec.login) | mounts
         return [
             self._bwrap,
             *("--ro-bind", "/", "/"),
@@ -102,38 +102,38 @@ class OverlayFence:
             *("--new-session", "--cap-drop", "ALL", "--chdir", workspace, "--", *inner),
         ]
 
-    def written_root(self, cell: Cell) -> str:
-        return f"{cell.scratch}/upper"
+    def written_root(self, spec: FenceSpec) -> str:
+        return f"{spec.scratch}/upper"
 
-    async def after(self, cell: Cell, *, interrupted: bool = False) -> FenceReport:
+    async def after(self, spec: FenceSpec, *, interrupted: bool = False) -> FenceReport:
         if interrupted:
             return FenceReport(backend=self.name)
-        upper = self.written_root(cell)
-        changes = await anyio.to_thread.run_sync(read_changes, upper, cell)
-        judgement, facts = await judge_with_git(HostWorkspace(cell.workspace), changes, cell.rules)
-        if not judgement.violations and await _staged_something(upper, cell, changes):
+        upper = self.written_root(spec)
+        changes = await anyio.to_thread.run_sync(read_changes, upper, spec)
+        judgement, facts = await judge_with_git(HostWorkspace(spec.workspace), changes, spec.rules)
+        if not judgement.violations and await _staged_something(upper, spec, changes):
             judgement.violations.append(Change(_INDEX, "modified"))
-        unshared = cell.login and cell.login.locked and not self._has_landlock
+        unshared = spec.login and spec.login.locked and not self._has_landlock
         report = judgement.report(self.name, [UNSHARED_LOCK] if unshared else [])
         # Only of tracked files: an ignored one, such as .env, may hold secrets.
         shown = [change for change in judgement.violations if change.path in facts.tracked]
         if shown:
-            report.preview = await anyio.to_thread.run_sync(preview, upper, cell.workspace, shown)
+            report.preview = await anyio.to_thread.run_sync(preview, upper, spec.workspace, shown)
         if judgement.wanted and not judgement.violations:
-            report.warnings += await write_patch(upper, cell, judgement.wanted)
+            report.warnings += await write_patch(upper, spec, judgement.wanted)
         return report
 
 
-async def _staged_something(upper: str, cell: Cell, changes: Sequence[Change]) -> bool:
+async def _staged_something(upper: str, spec: FenceSpec, changes: Sequence[Change]) -> bool:
     if not any(change.path == _INDEX and not change.contested for change in changes):
         return False
     if not stat.S_ISREG(os.lstat(f"{upper}/{_INDEX}").st_mode):
         return True
-    if not await index.lists_otherwise(cell.workspace, f"{upper}/{_INDEX}"):
+    if not await index.lists_otherwise(spec.workspace, f"{upper}/{_INDEX}"):
         return False
     # Unless it was the user, just now.
-    real = f"{cell.workspace}/{_INDEX}"
-    return not os.path.exists(real) or os.stat(real).st_ctime_ns <= cell.scratch.stat().st_mtime_ns
+    real = f"{spec.workspace}/{_INDEX}"
+    return not os.path.exists(real) or os.stat(real).st_ctime_ns <= spec.scratch.stat().st_mtime_ns
 
 
 def _hide(path: str) -> list[str]:

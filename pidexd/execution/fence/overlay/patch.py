@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import anyio.to_thread
 
-from pidexd.execution.fence.base import Cell
+from pidexd.execution.fence.base import FenceSpec
 from pidexd.execution.fence.policy import Change, list_paths
 from pidexd.source import files
 from pidexd.source.base import WorkspaceError
@@ -28,20 +28,20 @@ class PatchError(WorkspaceError):
     code = "patch-failed"
 
 
-async def write_patch(upper: str, cell: Cell, changes: Sequence[Change]) -> list[str]:
-    """Leave the patch at `cell.patch`, unless it would be empty, and return any warnings."""
-    trees = _Trees(upper, cell)
+async def write_patch(upper: str, spec: FenceSpec, changes: Sequence[Change]) -> list[str]:
+    """Leave the patch at `spec.patch`, unless it would be empty, and return any warnings."""
+    trees = _Trees(upper, spec)
     stream = await anyio.to_thread.run_sync(trees.describe, changes)
-    hash_name, prefix = await _place_in_repository(cell.workspace)
-    await _git(cell, "init", "--quiet", "--bare", "--template=", f"--object-format={hash_name}")
-    await _git(cell, "fast-import", "--quiet", stdin=stream)
+    hash_name, prefix = await _place_in_repository(spec.workspace)
+    await _git(spec, "init", "--quiet", "--bare", "--template=", f"--object-format={hash_name}")
+    await _git(spec, "fast-import", "--quiet", stdin=stream)
     patch = await _git(
-        cell,
+        spec,
         *("diff-tree", "-r", "--patch", "--binary", "--full-index", "--no-renames"),
         *(f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}", "old", "new"),
     )
     if patch:
-        cell.patch.write_bytes(patch)
+        spec.patch.write_bytes(patch)
     return trees.warnings()
 
 
@@ -58,17 +58,17 @@ async def _place_in_repository(workspace: str) -> tuple[str, str]:
     return ("sha256" if hash_name == "sha256" else "sha1"), prefix
 
 
-async def _git(cell: Cell, *arguments: str, stdin: bytes = b"") -> bytes:
+async def _git(spec: FenceSpec, *arguments: str, stdin: bytes = b"") -> bytes:
     environment = {
         "PATH": os.environ.get("PATH", os.defpath),
-        "GIT_DIR": str(cell.scratch / "patch.git"),
+        "GIT_DIR": str(spec.scratch / "patch.git"),
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_ATTR_NOSYSTEM": "1",
         "LC_ALL": "C",
     }
     done = await run_helper(
         ["git", "-c", "core.ignoreCase=false", *arguments],
-        cwd=str(cell.scratch),
+        cwd=str(spec.scratch),
         environment=environment,
         stdin=stdin,
         limit=MAX_PATCH_BYTES,
@@ -87,10 +87,10 @@ def _too_large() -> PatchError:
 class _Trees:
     """The changed paths as they are in the workspace, and as the task left them."""
 
-    def __init__(self, upper: str, cell: Cell) -> None:
+    def __init__(self, upper: str, spec: FenceSpec) -> None:
         self._upper = upper
-        self._lower = cell.workspace
-        self._began = os.stat(cell.scratch).st_mtime_ns
+        self._lower = spec.workspace
+        self._began = os.stat(spec.scratch).st_mtime_ns
         self._room = MAX_PATCH_BYTES
         self._edited_meanwhile: list[Change] = []
         self._beyond_git: list[Change] = []

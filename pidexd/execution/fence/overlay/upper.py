@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from pidexd.core.redact import redact
 from pidexd.core.text import display_path, printable, shorten
-from pidexd.execution.fence.base import Cell
+from pidexd.execution.fence.base import FenceSpec
 from pidexd.execution.fence.policy import Change, is_cache
 from pidexd.source.base import WorkspaceError
 from pidexd.source.files import read_inside
@@ -19,18 +19,18 @@ _PREVIEWED_BYTES = 64 * 1024
 _PREVIEW_LENGTH = 8000
 
 
-def read_changes(upper: str, cell: Cell) -> list[Change]:
+def read_changes(upper: str, spec: FenceSpec) -> list[Change]:
     changes: list[Change] = []
-    rules = cell.rules
-    for seen, change in enumerate(_Layers(upper, cell).changes(), 1):
+    rules = spec.rules
+    for seen, change in enumerate(_Layers(upper, spec).changes(), 1):
         # A new file in a cache matters only if git tracks it although the user had deleted it.
         # That is not worth the memory that a large build would take.
         is_bulk = seen > _CHANGES_KEPT_UNSORTED and change.kind == "created" and not rules.targets
         if not (is_bulk and is_cache(change.path, rules.cache_paths)):
             changes.append(change)
-        if seen > cell.max_manifest_files:
+        if seen > spec.max_manifest_files:
             raise WorkspaceError(
-                f"the lane changed more than {cell.max_manifest_files:,} files "
+                f"the lane changed more than {spec.max_manifest_files:,} files "
                 "(limits.manifest_files)"
             )
     return changes
@@ -46,11 +46,11 @@ def _lstat(path: str) -> os.stat_result | None:
 class _Layers:
     """The lower layer is the live workspace, where others may have been at work all along."""
 
-    def __init__(self, upper: str, cell: Cell) -> None:
+    def __init__(self, upper: str, spec: FenceSpec) -> None:
         self._upper = upper
-        self._lower = cell.workspace
-        self._rules = cell.rules
-        self._began = os.stat(cell.scratch).st_mtime_ns
+        self._lower = spec.workspace
+        self._rules = spec.rules
+        self._began = os.stat(spec.scratch).st_mtime_ns
 
     def changes(self) -> Iterator[Change]:
         yield from self._compare_folder(".", os.lstat(self._lower), os.lstat(self._upper))
