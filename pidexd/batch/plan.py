@@ -33,7 +33,7 @@ Category = Literal[
 RiskTier = Literal["read-only", "risky", "mutation"]
 
 
-def _filled(text: str) -> str:
+def _not_blank(text: str) -> str:
     if not text.strip():
         raise PydanticCustomError(BLANK, "must not be blank")
     return text
@@ -61,17 +61,19 @@ def is_changing(category: object, risk_tier: object) -> bool:
 
 
 _NOT_BLANK = Field(json_schema_extra={"pattern": r"\S"})
-Prose = Annotated[str, AfterValidator(_filled), _NOT_BLANK]
+Text = Annotated[str, AfterValidator(_not_blank), _NOT_BLANK]
 PathText = Annotated[str, Field(max_length=4096), AfterValidator(_one_line)]
-Folder = Annotated[PathText, AfterValidator(_filled), _NOT_BLANK]
+Folder = Annotated[PathText, AfterValidator(_not_blank), _NOT_BLANK]
 Name = Annotated[
-    str, Field(max_length=300), AfterValidator(_filled), AfterValidator(_one_line), _NOT_BLANK
+    str, Field(max_length=300), AfterValidator(_not_blank), AfterValidator(_one_line), _NOT_BLANK
 ]
 Count = Annotated[int, Field(ge=1), BeforeValidator(whole_number)]
-Promise = Annotated[bool, AfterValidator(_true), WithJsonSchema({"type": "boolean", "const": True})]
+MustBeTrue = Annotated[
+    bool, AfterValidator(_true), WithJsonSchema({"type": "boolean", "const": True})
+]
 
 
-class _Part(BaseModel):
+class _PlanModel(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, alias_generator=to_camel)
 
     @model_validator(mode="before")
@@ -83,7 +85,7 @@ class _Part(BaseModel):
         return {k: v for k, v in values.items() if v is not None or k not in known}
 
 
-class Task(_Part):
+class Task(_PlanModel):
     id: Name = Field(description="Unique within the plan.")
     category: Category
     agent_name: Name = Field(description="An agent in pidexd's agents.json.")
@@ -93,10 +95,10 @@ class Task(_Part):
     allowed_tools: list[Name] = Field(
         min_length=1, description="Such as read, grep, find, ls, bash, edit and write."
     )
-    scope_summary: Prose = Field(
+    scope_summary: Text = Field(
         description="What to do. The agent is told nothing else of the job."
     )
-    independence_rationale: Prose = Field(description="Why it needs no other task's result.")
+    independence_rationale: Text = Field(description="Why it needs no other task's result.")
     risk_tier: RiskTier
     requires_preflight: bool = Field(
         description="Whether a person must approve it first. "
@@ -115,16 +117,16 @@ class Task(_Part):
         return is_changing(self.category, self.risk_tier)
 
 
-class Synthesis(_Part):
-    required: Promise
-    include_evidence: Promise
-    include_conflicts: Promise
-    include_failures: Promise
-    include_residual_risk: Promise
-    include_next_action: Promise
+class Synthesis(_PlanModel):
+    required: MustBeTrue
+    include_evidence: MustBeTrue
+    include_conflicts: MustBeTrue
+    include_failures: MustBeTrue
+    include_residual_risk: MustBeTrue
+    include_next_action: MustBeTrue
 
 
-class Plan(_Part):
+class Plan(_PlanModel):
     """Independent tasks for agents, to be run in parallel."""
 
     max_concurrency: Count | None = Field(

@@ -51,10 +51,12 @@ class Issue:
 
 def validate(document: Any, base: str | None = None) -> dict[str, Any]:
     """The contract's answer. `base` is the folder that a relative `workspaceRoot` starts from."""
-    plan = _Draft(document if isinstance(document, dict) else {}, ())
+    plan = _RawObject(document if isinstance(document, dict) else {}, ())
     listed = plan.values.get("tasks")
     entries = listed if isinstance(listed, list) else []
-    tasks = [_Draft(task, ("tasks", n)) for n, task in enumerate(entries) if isinstance(task, dict)]
+    tasks = [
+        _RawObject(task, ("tasks", n)) for n, task in enumerate(entries) if isinstance(task, dict)
+    ]
     ids = Counter(task.text("id") for task in tasks)
     issues = [
         *_concurrency_issues(plan),
@@ -81,7 +83,7 @@ def refusal(issues: list[Issue], warnings: list[str]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class _Draft:
+class _RawObject:
     """An object that may be malformed. A field of the wrong type reads as if it were empty."""
 
     values: dict[str, Any]
@@ -106,10 +108,10 @@ class _Draft:
         return Issue(code, f"{_field((*self.location, name))} {cause}", self.text("id") or None)
 
 
-class _Claim(NamedTuple):
+class _Target(NamedTuple):
     path: tuple[str, ...]
     task: int
-    # As the plan has it.
+    # The target as the plan spells it.
     target: str
 
 
@@ -126,7 +128,7 @@ def _quoted(text: str) -> str:
     return repr(redact(text)[:200])
 
 
-def _concurrency_issues(plan: _Draft) -> Iterator[Issue]:
+def _concurrency_issues(plan: _RawObject) -> Iterator[Issue]:
     hard = plan.number("hardMaxConcurrency", HARD_MAX_CONCURRENCY)
     # The built-in default can be too high only where it is used.
     unused = plan.values.get("maxConcurrency") is not None
@@ -141,17 +143,17 @@ def _concurrency_issues(plan: _Draft) -> Iterator[Issue]:
 
 
 def _shape_issues(document: Any, entries: list[Any]) -> Iterator[Issue]:
-    # Each task by itself: pydantic would not look into a list that is too long.
-    for fault in _faults(Plan, document):
-        if len(fault["loc"]) < 2 or fault["loc"][0] != "tasks":
-            yield _shape_issue(fault["loc"], fault, None)
+    # Each task is validated alone, because pydantic does not look into a list that is too long.
+    for error in _errors(Plan, document):
+        if len(error["loc"]) < 2 or error["loc"][0] != "tasks":
+            yield _shape_issue(error["loc"], error, None)
     for index, entry in enumerate(entries):
-        task_id = _Draft(entry, ()).text("id") if isinstance(entry, dict) else ""
-        for fault in _faults(Task, entry):
-            yield _shape_issue(("tasks", index, *fault["loc"]), fault, task_id or None)
+        task_id = _RawObject(entry, ()).text("id") if isinstance(entry, dict) else ""
+        for error in _errors(Task, entry):
+            yield _shape_issue(("tasks", index, *error["loc"]), error, task_id or None)
 
 
-def _faults(model: type[Plan | Task], value: Any) -> list[ErrorDetails]:
+def _errors(model: type[Plan | Task], value: Any) -> list[ErrorDetails]:
     try:
         model.model_validate(value)
     except ValidationError as error:
@@ -159,13 +161,13 @@ def _faults(model: type[Plan | Task], value: Any) -> list[ErrorDetails]:
     return []
 
 
-def _shape_issue(location: Location, fault: ErrorDetails, task_id: str | None) -> Issue:
-    kind, value = fault["type"], fault["input"]
+def _shape_issue(location: Location, error: ErrorDetails, task_id: str | None) -> Issue:
+    kind, value = error["type"], error["input"]
     top, last = (location[0], location[-1]) if location else (None, None)
     no_choice = kind == "literal_error" and not str(value).strip()
     is_blank = no_choice or kind in ("missing", "too_short", BLANK)
     code = "missing-field" if is_blank else "invalid-field"
-    cause = _EXPECTED.get(kind) or fault["msg"].removeprefix("Value error, ")
+    cause = _EXPECTED.get(kind) or error["msg"].removeprefix("Value error, ")
     cause = cause.replace("Input should", "must").replace("String should", "must")
     if kind == "extra_forbidden":
         code, cause = "unknown-field", f"is not a known field{_suggestion(location)}"
@@ -187,12 +189,14 @@ def _names(model: type[Plan | Task | Synthesis]) -> list[str]:
 
 
 def _suggestion(location: Location) -> str:
-    owner = Plan if len(location) == 1 else Task if location[0] == "tasks" else Synthesis
+    owner: type[Plan | Task | Synthesis] = Plan
+    if len(location) > 1:
+        owner = Task if location[0] == "tasks" else Synthesis
     close = difflib.get_close_matches(str(location[-1])[:100], _names(owner), n=1, cutoff=0.75)
     return f"; did you mean {close[0]}?" if close else ""
 
 
-def _task_issues(task: _Draft, plan: _Draft, ids: Counter[str]) -> Iterator[Issue]:
+def _task_issues(task: _RawObject, plan: _RawObject, ids: Counter[str]) -> Iterator[Issue]:
     agent, tier = task.text("agentName"), task.text("riskTier")
     has_allowlist = isinstance(plan.values.get("allowedAgentNames"), list)
     if agent and has_allowlist and agent not in plan.texts("allowedAgentNames"):
@@ -226,8 +230,8 @@ def _duplicate_ids(ids: Counter[str]) -> Iterator[Issue]:
             )
 
 
-def _target_issues(tasks: list[_Draft], base: str | None) -> Iterator[Issue]:
-    claims: list[_Claim] = []
+def _target_issues(tasks: list[_RawObject], base: str | None) -> Iterator[Issue]:
+    targets: list[_Target] = []
     for index, task in enumerate(tasks):
         root = task.text("workspaceRoot")
         workspace = resolve_workspace(root if _is_path(root) else ".", base)
@@ -237,30 +241,33 @@ def _target_issues(tasks: list[_Draft], base: str | None) -> Iterator[Issue]:
                 cause = f"has {_quoted(target)}, which leads out of the workspace"
                 yield task.issue("target-outside-workspace", "targetPaths", cause)
             elif changing:
-                claims.append(_Claim(PurePosixPath(workspace, relative).parts, index, target))
-    for earlier, later in _clashes(claims):
+                targets.append(_Target(PurePosixPath(workspace, relative).parts, index, target))
+    for earlier, later in _overlaps(targets):
         other = tasks[earlier.task]
         name = _quoted(other.text("id")) if other.text("id") else _field(other.location)
         cause = f"has {_quoted(later.target)}, which overlaps {_quoted(earlier.target)} of {name}"
         yield tasks[later.task].issue("overlapping-target-paths", "targetPaths", cause)
 
 
-def _clashes(claims: list[_Claim]) -> list[list[_Claim]]:
-    """One for each two tasks that clash. Sorted, a path comes just before those inside it."""
-    found: dict[tuple[int, int], list[_Claim]] = {}
-    around: list[_Claim] = []
-    for claim in sorted(claims):
-        around = [outer for outer in around if claim.path[: len(outer.path)] == outer.path]
-        for outer in around:
-            if outer.task != claim.task:
-                pair = sorted((outer, claim), key=lambda item: item.task)
+def _overlaps(targets: list[_Target]) -> list[list[_Target]]:
+    """One pair of targets for each two tasks that overlap.
+
+    One pass is enough, because sorting puts a path just before the paths inside it.
+    """
+    found: dict[tuple[int, int], list[_Target]] = {}
+    enclosing: list[_Target] = []
+    for entry in sorted(targets):
+        enclosing = [outer for outer in enclosing if entry.path[: len(outer.path)] == outer.path]
+        for outer in enclosing:
+            if outer.task != entry.task:
+                pair = sorted((outer, entry), key=lambda item: item.task)
                 found.setdefault((pair[1].task, pair[0].task), pair)
         # Bounded, since a plan with thousands of tasks would have millions of pairs.
-        if len(around) < MOST_TASKS and all(outer.task != claim.task for outer in around):
-            around.append(claim)
+        if len(enclosing) < MOST_TASKS and all(outer.task != entry.task for outer in enclosing):
+            enclosing.append(entry)
     return [found[tasks] for tasks in sorted(found)]
 
 
 def _is_path(text: str) -> bool:
-    """Any other is reported for its shape, and the system would refuse to look it up."""
+    """Whether the system can look it up. Other text is already reported as an invalid field."""
     return 0 < len(text) <= 4096 and all(c >= " " and not "\ud800" <= c <= "\udfff" for c in text)

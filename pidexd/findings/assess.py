@@ -11,7 +11,7 @@ from pidexd.findings.places import candidates
 from pidexd.findings.read.reader import Reading
 from pidexd.findings.severity import rank
 from pidexd.records.finding import Finding
-from pidexd.source.parsed_diff import parse_diff
+from pidexd.source.patches import parse_diff
 
 __all__ = ["Assessment", "Sources", "assess", "cited_paths"]
 

@@ -14,7 +14,7 @@ from pidexd.review.skips import is_docs_only
 from pidexd.source.base import Workspace, is_within
 from pidexd.source.diff import DEEPEN, MAX_DIFF_BYTES, DiffReader, Start
 from pidexd.source.git import NotARepositoryError
-from pidexd.source.patches import as_text, is_patch, split_patch
+from pidexd.source.patches import as_text, is_patch, parse_diff
 
 _LISTED_FILES = 500
 
@@ -88,7 +88,11 @@ def _diff_reader(workspace: Workspace, places: Places, settings: Settings) -> Di
 
 
 def _with_files(material: Material, truncated: bool) -> Material:
-    files = split_patch(material.diff)
+    files = {
+        display_path(path): change.hunks
+        for path, change in parse_diff(material.diff).items()
+        if path in (change.path, change.renamed_from)
+    }
     material.subject.files = sorted(files)[:_LISTED_FILES]
     material.subject.file_count = len(files)
     if not material.diff.strip():

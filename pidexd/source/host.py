@@ -15,7 +15,7 @@ from pidexd.source.command import run_helper
 
 MAX_FILES_IN_AN_INPUT_FOLDER = 200
 MAX_BYTES_IN_ONE_READ = 64 * 1024 * 1024
-_LEAST_ROOM_BYTES = 256 * 1024
+_MIN_FREE_BYTES = 256 * 1024
 
 
 def existing_project(path: str) -> str:
@@ -28,7 +28,7 @@ def existing_project(path: str) -> str:
 
 def is_disk_full(folder: str) -> bool:
     try:
-        return shutil.disk_usage(folder).free < _LEAST_ROOM_BYTES
+        return shutil.disk_usage(folder).free < _MIN_FREE_BYTES
     except OSError:
         return False
 

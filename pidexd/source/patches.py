@@ -1,12 +1,125 @@
-"""Take a unified diff apart by file, and write one for a file that git does not track."""
+"""Read and write unified diffs.
+
+The reader takes a diff that was cut short or whose hunks are miscounted, as a large change or a
+model's patch can be. The `unidiff` library refuses both.
+"""
 
 import codecs
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from pidexd.core.text import decode, display_path, sniff_encoding
 
-_HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
+_HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
 _PATCH_START = re.compile(r"\A(?:diff --git |From [0-9a-f]{40} |--- .*\n\+\+\+ .*\n@@ )")
+
+
+@dataclass
+class Side:
+    """The lines that a diff shows of a file before the change, or after it, by number."""
+
+    lines: dict[int, str] = field(default_factory=dict)
+    changed: set[int] = field(default_factory=set)
+    # These lines follow a place where only the other side has lines.
+    after_gap: set[int] = field(default_factory=set)
+
+    def touches(self, first: int, last: int) -> bool:
+        return any(first <= line <= last for line in self.changed) or any(
+            first <= line <= last + 1 for line in self.after_gap
+        )
+
+    def agrees_with(self, lines: Sequence[str]) -> bool:
+        return all(
+            0 < number <= len(lines) and lines[number - 1].strip() == text.strip()
+            for number, text in self.lines.items()
+        )
+
+
+@dataclass
+class FileChange:
+    path: str
+    renamed_from: str | None = None
+    # The lines of every hunk, with their `@@` headers.
+    hunks: list[str] = field(default_factory=list)
+
+    @cached_property
+    def old(self) -> Side:
+        return self._side("-", header_group=1)
+
+    @cached_property
+    def new(self) -> Side:
+        return self._side("+", header_group=3)
+
+    def _side(self, own_mark: str, header_group: int) -> Side:
+        side, number = Side(), 0
+        for line in self.hunks:
+            if header := _HUNK.match(line):
+                # An empty side is numbered by the line before it.
+                number = int(header[header_group]) + (header[header_group + 1] == "0")
+            elif line[:1] in ("", " ", own_mark):
+                side.lines[number] = line[1:]
+                if line[:1] == own_mark:
+                    side.changed.add(number)
+                    side.after_gap.discard(number)
+                number += 1
+            elif line[0] != "\\" and number - 1 not in side.changed:
+                side.after_gap.add(number)
+        return side
+
+
+def parse_diff(diff: str) -> dict[str, FileChange]:
+    """The changes by path. A file that had another name is there under that name too."""
+    changes: dict[str, FileChange] = {}
+    earlier_names: dict[str, FileChange] = {}
+    change, previous = FileChange(""), ""
+    old_left = new_left = 0
+    for line in diff.split("\n"):
+        if (old_left > 0 or new_left > 0) and line[:1] in ("", " ", "+", "-", "\\"):
+            old_left -= line[:1] in ("", " ", "-")
+            new_left -= line[:1] in ("", " ", "+")
+            change.hunks.append(line)
+            continue
+        old_left = new_left = 0
+        if hunk := _HUNK.match(line):
+            old_left, new_left = int(hunk[2] or 1), int(hunk[4] or 1)
+            change.hunks.append(line)
+        elif names := _names(previous, line):
+            old, new = names
+            change = changes.setdefault(new, FileChange(new))
+            earlier_names[old] = change
+            if line.startswith("rename to "):
+                change.renamed_from = old
+        previous = line
+    return earlier_names | changes
+
+
+def _names(previous: str, line: str) -> tuple[str, str] | None:
+    """The file's old and new path, if this header line gives them."""
+    if line.startswith("diff --git "):
+        # Names may hold spaces, so this line can be split only when both names are the same.
+        both = line.removeprefix("diff --git ")
+        old, new = _path(both[: len(both) // 2]), _path(both[len(both) // 2 + 1 :])
+        return (old, new) if old == new else None
+    if line.startswith(("rename to ", "copy to ")):
+        return _unquote(previous.split(" ", 2)[-1]), _unquote(line.split(" ", 2)[2])
+    if line.startswith("+++ ") and previous.startswith("--- "):
+        paths = [path for path in (_path(previous[4:]), _path(line[4:])) if path != "/dev/null"]
+        return (paths[0], paths[-1]) if paths else None
+    return None
+
+
+def _path(written: str) -> str:
+    return re.sub("^[ab]/", "", _unquote(written.partition("\t")[0].rstrip("\r")))
+
+
+def _unquote(written: str) -> str:
+    """Git writes an unusual name as a C string with octal bytes."""
+    if not (len(written) > 1 and written[0] == written[-1] == '"'):
+        return written
+    raw = codecs.decode(written[1:-1].encode("utf-8", "replace"), "unicode_escape", "replace")
+    return raw.encode("latin-1", "replace").decode("utf-8", "backslashreplace")
 
 
 def is_patch(name: str, text: str) -> bool:
@@ -30,44 +143,3 @@ def new_file_patch(path: str, data: bytes | None) -> str:
     lines = text.removesuffix("\n").split("\n")
     body = "".join(f"+{line}\n" for line in lines)
     return f"{header}--- /dev/null\n+++ b/{name}\n@@ -0,0 +1,{len(lines)} @@\n{body}"
-
-
-def split_patch(patch: str) -> dict[str, list[str]]:
-    """Each file's hunk lines. Both names of a renamed file appear."""
-    files: dict[str, list[str]] = {}
-    hunks: list[str] = []
-    old_name = ""
-    old_left = new_left = 0
-    for line in patch.split("\n"):
-        if (old_left > 0 or new_left > 0) and line[:1] in ("", " ", "+", "-", "\\"):
-            old_left -= line[:1] in ("", " ", "-")
-            new_left -= line[:1] in ("", " ", "+")
-            hunks.append(line)
-        elif hunk := _HUNK.match(line):
-            old_left, new_left = int(hunk[1] or 1), int(hunk[2] or 1)
-            hunks.append(line)
-        elif line.startswith("diff --git "):
-            old_left = new_left = 0
-            names = line.removeprefix("diff --git ")
-            half = len(names) // 2
-            if _name(names[:half]) == _name(names[half + 1 :]):
-                hunks = files.setdefault(_name(names[:half]), [])
-        elif line.startswith(("rename from ", "rename to ", "copy to ")):
-            hunks = files.setdefault(_unquote(line.split(" ", 2)[2]), [])
-        elif line.startswith("--- "):
-            old_name = _name(line[4:])
-        elif line.startswith("+++ "):
-            new_name = _name(line[4:])
-            hunks = files.setdefault(old_name if new_name == "/dev/null" else new_name, [])
-    return files
-
-
-def _name(written: str) -> str:
-    return re.sub("^[ab]/", "", _unquote(written.partition("\t")[0]))
-
-
-def _unquote(written: str) -> str:
-    if not (len(written) > 1 and written[0] == written[-1] == '"'):
-        return written
-    raw = codecs.decode(written[1:-1].encode(), "unicode_escape", "replace")
-    return display_path(raw.encode("latin-1", "replace").decode("utf-8", "surrogateescape"))

@@ -8,14 +8,14 @@ from pidexd.core.errors import UsageError
 from pidexd.source.diff import DiffReader, Start
 from pidexd.source.git_folder import NO_COMMIT, read_head
 from pidexd.source.host import HostWorkspace
-from pidexd.source.patches import split_patch
+from pidexd.source.patches import parse_diff
 from tests.support.project import Project
 
 
 async def change_in(project, **start):
     reader = DiffReader(HostWorkspace(str(project)), is_noise=lambda path: path.endswith(".pyc"))
     diff = await reader.read(Start(**start))
-    return diff.base_source, sorted(split_patch(diff.text))
+    return diff.base_source, sorted(parse_diff(diff.text))
 
 
 def commit_file(project, name):
@@ -126,7 +126,7 @@ async def test_a_new_link_does_not_show_what_it_leads_to(project, tmp_path):
     (project.path / "link").symlink_to(tmp_path / "outside")
     diff = await DiffReader(HostWorkspace(str(project)), is_noise=lambda _: False).read(Start())
 
-    assert "link" in split_patch(diff.text)
+    assert "link" in parse_diff(diff.text)
     assert "not for reviewers" not in diff.text
 
 

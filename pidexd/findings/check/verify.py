@@ -10,7 +10,7 @@ from pidexd.findings.check.quotes import Match, TokenIndex, spellings, tokens
 from pidexd.findings.claim import Claim, Quote, clip_quote, first_evidence
 from pidexd.findings.places import candidates, relative_path
 from pidexd.records.finding import Finding
-from pidexd.source.parsed_diff import FileChange, parse_diff
+from pidexd.source.patches import FileChange, parse_diff
 
 NEAR_LINES = 3
 _TELLING_LETTERS = 12
