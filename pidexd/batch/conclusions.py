@@ -1,4 +1,4 @@
-"""From what the tasks came to, to a batch's conflicts, next actions and gate."""
+"""Work out a batch's conflicts, next actions and gate from its tasks' results."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -74,8 +74,8 @@ def _places(task: TaskFacts) -> list[str]:
 
 
 def next_actions(run: Run, results: Sequence[Result]) -> list[str]:
-    """What stands in the way comes first."""
-    actions = [action for result in results if (action := _mending(run, result.lane))]
+    """Failures come first, then conflicts, patches and the tasks' own advice."""
+    actions = [action for result in results if (action := _remedy(run, result.lane))]
     if stopped := [lane for lane in run.lanes if lane.status == "cancelled"]:
         actions.append(f"Run the cancelled tasks in a new batch, if still wanted: {_ids(stopped)}")
     if run.batch and run.batch.conflicts:
@@ -94,7 +94,7 @@ def next_actions(run: Run, results: Sequence[Result]) -> list[str]:
     return actions or ["Read the evidence; no task asks for anything more"]
 
 
-def _mending(run: Run, lane: Lane) -> str | None:
+def _remedy(run: Run, lane: Lane) -> str | None:
     name = lane.lane_id
     if lane.error == NOT_APPROVED:
         return f"Have a person approve {name}: `pidexd batch run` asks, or takes --approve"

@@ -28,7 +28,7 @@ from pidexd.records.run import FENCE_FAILED, Lane, LaneStatus, Run, TaskFacts
 from pidexd.source.base import is_within
 
 _CANCELLED = RunOutcome("cancelled", "the run was cancelled")
-_LAST_WORDS_SECONDS = 5
+_SYNTHESIS_GRACE_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,11 @@ class BatchConductor:
             await batch.run_tasks()
             return await batch.conclude(conclusions.outcome(active.run))
         except anyio.get_cancelled_exc_class():
-            # What has been paid for is still reported. A daemon that only stops will resume.
+            # A cancelled batch still reports its finished tasks. One that a stopping daemon
+            # interrupts does not, because it will be resumed.
             if active.cancelled:
                 with (
-                    anyio.move_on_after(_LAST_WORDS_SECONDS, shield=True),
+                    anyio.move_on_after(_SYNTHESIS_GRACE_SECONDS, shield=True),
                     contextlib.suppress(PidexdError),
                 ):
                     await batch.conclude(_CANCELLED)
@@ -66,8 +67,7 @@ class _Batch:
         self._scopes = AcceptedBatch.model_validate_json(active.request).scopes
         self._slots = anyio.Semaphore(self._facts.max_concurrency, fast_acquire=True)
         self._places: dict[str, Place] = {}
-        # Why a workspace cannot be fenced.
-        self._faults: dict[str, PidexdError] = {}
+        self._fence_errors: dict[str, PidexdError] = {}
         self._locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
 
     async def run_tasks(self) -> None:
@@ -77,11 +77,11 @@ class _Batch:
             try:
                 await place.prepare(run)
             except PidexdError as error:
-                self._faults[root] = error
+                self._fence_errors[root] = error
             self._places[root] = place
         async with anyio.create_task_group() as tasks:
             for lane in run.lanes:
-                tasks.start_soon(self._carry_out, lane, name=lane.lane_id)
+                tasks.start_soon(self._run_task, lane, name=lane.lane_id)
 
     async def conclude(self, outcome: RunOutcome) -> RunOutcome:
         run = self._run
@@ -100,11 +100,11 @@ class _Batch:
         return outcome
 
     async def _publish(self, synthesis: bytes) -> None:
-        """In the first workspace that can take it, which is as a rule the first task's."""
+        """Save the synthesis in the first workspace that can take it."""
         run, path = self._run, synthesis_path(self._run)
         refusals = []
         for root, place in self._places.items():
-            if root in self._faults:
+            if root in self._fence_errors:
                 continue
             try:
                 async with place.lock():
@@ -117,14 +117,14 @@ class _Batch:
         if refusals:
             raise StorageError(f"the synthesis could not be saved: {refusals[0]}")
 
-    async def _carry_out(self, lane: Lane) -> None:
+    async def _run_task(self, lane: Lane) -> None:
         assert lane.task
         place = self._places[lane.task.workspace]
         if lane.unfinished:
             try:
                 await self._dispatch(place, lane, lane.task)
             except (PidexdError, OSError) as error:
-                # Such as a workspace that has gone, or is read-only. The other tasks go on.
+                # A workspace that has gone, or is read-only, must not stop the other tasks.
                 code = error.code if isinstance(error, PidexdError) else FENCE_FAILED
                 if not lane.unfinished:
                     raise
@@ -132,8 +132,8 @@ class _Batch:
         await self._parts.dispatcher.record(self._active, place, lane)
 
     async def _dispatch(self, place: Place, lane: Lane, task: TaskFacts) -> None:
-        if fault := self._faults.get(task.workspace):
-            raise fault
+        if error := self._fence_errors.get(task.workspace):
+            raise error
         if task.changing and self._run.fence != OverlayFence.name:
             why = (
                 "a task that changes files needs a private view of the workspace, which only "
@@ -142,11 +142,11 @@ class _Batch:
             await self._end(lane, "skipped", why, conclusions.NO_PRIVATE_VIEW)
             return
         job = self._job(lane, task)
-        async with self._turn(place, task), self._slots:
+        async with self._workspace_lock(place, task), self._slots:
             # A cooldown would let one task's failure stop the other tasks of its agent.
             await self._parts.dispatcher.run(self._active, place, lane, job, heed_cooldown=False)
 
-    def _turn(
+    def _workspace_lock(
         self, place: Place, task: TaskFacts
     ) -> contextlib.AbstractAsyncContextManager[object]:
         """Where a fence cannot tell writers apart, tasks that share files wait, holding no slot."""

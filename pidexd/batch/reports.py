@@ -68,7 +68,7 @@ def read_report(text: str) -> Report:
     if routing and not body:
         body = text.partition("-->")[2]
     elif routing and sum(line.startswith("```") for line in body.split("\n")) % 2:
-        # The fence that was opened around the block.
+        # Drop the code fence that was opened around the ROUTING block.
         body = body.rpartition("```")[0]
     sections = _sections(body)
     if sections.keys() <= {"result"}:
@@ -99,7 +99,7 @@ def _sections(text: str) -> dict[str, str]:
 
 def _headings(text: str) -> list[tuple[str, int, int, int]]:
     """Each one's words, its level, its first line and the line after it."""
-    # Here, so that a daemon that runs no batch does not pay for it at start-up.
+    # It is imported here, so that a daemon that runs no batch starts faster.
     from markdown_it import MarkdownIt
 
     tokens = MarkdownIt().disable("inline").parse(text)

@@ -67,8 +67,8 @@ class BatchService:
         return self.engine.get(stored.run_id) if stored else None
 
     def _draft(self, plan: Plan, request: BatchRequest, settings: Settings) -> Run:
-        if strangers := sorted(set(request.approve) - {task.id for task in plan.tasks}):
-            raise UsageError(f"approve: the plan has no task {', '.join(map(repr, strangers))}")
+        if unknown := sorted(set(request.approve) - {task.id for task in plan.tasks}):
+            raise UsageError(f"approve: the plan has no task {', '.join(map(repr, unknown))}")
         routes = self._routes(plan)
         facts = [_facts(task, request) for task in plan.tasks]
         run = Run(
@@ -142,7 +142,7 @@ def _facts(task: Task, request: BatchRequest) -> TaskFacts:
 
 
 def _why_unusable(workspace: str, target: str) -> str | None:
-    """The task would be paid for, and then found to have broken its fence."""
+    """A task with such a target is refused now, since it could only break its fence."""
     steps = target.split("/")
     if steps[0] == OUTPUT_FOLDER or ".git" in map(str.lower, steps):
         return f"is under .git or {OUTPUT_FOLDER}, which no task may change"

@@ -1,4 +1,4 @@
-"""Write a batch's synthesis. No model is asked, so it holds only what the tasks came to."""
+"""Write a batch's synthesis. No model is asked, so it holds only the tasks' results."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,8 +22,8 @@ def synthesis_path(run: Run) -> str:
 
 def render_synthesis(run: Run, results: Sequence[Result], outcome: RunOutcome) -> str:
     assert run.batch
-    # In full: an action may hold a command to copy.
-    actions = (f"{n}. {_whole(action)}" for n, action in enumerate(run.batch.next_actions, 1))
+    # Actions are not shortened, because one may hold a command to copy.
+    actions = (f"{n}. {_action_text(action)}" for n, action in enumerate(run.batch.next_actions, 1))
     sections = {
         "Tasks": _tasks(results),
         "Evidence": "\n\n".join(_evidence(run, results)) or "No task left a report.",
@@ -110,7 +110,7 @@ def _bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {inline(line)}" for line in lines)
 
 
-def _whole(action: str) -> str:
+def _action_text(action: str) -> str:
     words, colon, command = action.partition(": git -C ")
     if not colon:
         return inline(action)

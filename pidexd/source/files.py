@@ -1,4 +1,4 @@
-"""Touch files below a root that others control, without being led anywhere else."""
+"""Read and write files below a root that others control, following no link out of it."""
 
 import contextlib
 import errno
@@ -64,7 +64,7 @@ def read_inside(root: str, relative: str, limit: int) -> bytes | None:
 def publish(root: str, relative: str, data: bytes, *, replace: bool = False) -> None:
     """Make the file appear whole. Without `replace`, an existing one raises FileExistsError."""
     parent, _, name = relative.rpartition("/")
-    # A fixed name, so that the next attempt clears what a crash left.
+    # The name is fixed, so that the next attempt clears what a crash left.
     draft = f".{name[:200]}.tmp"
     try:
         with open_folder(root, parent, create=True) as folder:
