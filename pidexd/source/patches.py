@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from pidexd.core.text import decode, display_path, sniff_encoding
+from pidexd.core.text import decode, display_path
 
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
 _PATCH_START = re.compile(r"\A(?:diff --git |From [0-9a-f]{40} |--- .*\n\+\+\+ .*\n@@ )")
@@ -128,7 +128,7 @@ def is_patch(name: str, text: str) -> bool:
 
 def as_text(data: bytes) -> str | None:
     """None for a binary file."""
-    return None if b"\0" in data[:8000] and sniff_encoding(data) == "utf-8" else decode(data)
+    return None if "\0" in decode(data[:8000]) else decode(data)
 
 
 def new_file_patch(path: str, data: bytes | None) -> str:

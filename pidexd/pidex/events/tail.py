@@ -6,8 +6,6 @@ import os
 from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
 
-from pidexd.core.text import sniff_encoding
-
 _BATCH_BYTES = 8 * 1024 * 1024
 _SIGNED_BYTES = 4096
 _TELLING_BYTES = 4
@@ -57,7 +55,12 @@ def _read(file: BinaryIO, start: int, end: int) -> bytes:
 
 def _encoding(file: BinaryIO) -> str:
     """From the first bytes alone, so that it cannot change as the file grows."""
-    return sniff_encoding(_read(file, 0, _TELLING_BYTES))
+    head = _read(file, 0, _TELLING_BYTES)
+    encoding = json.detect_encoding(head).removesuffix("-sig")
+    if encoding in ("utf-16", "utf-32"):
+        # Rows are decoded one by one, without the mark that gives the byte order.
+        encoding += "-le" if head[0] == 0xFF else "-be"
+    return encoding
 
 
 def _signature(file: BinaryIO, offset: int) -> str:

@@ -1,10 +1,8 @@
 """Look at the service's environment file as systemd would. Its values are never kept."""
 
-import codecs
+import json
 import re
 from pathlib import Path
-
-from pidexd.core.text import sniff_encoding
 
 _ASSIGNMENT = re.compile(rb"^[ \t]*([A-Za-z_]\w*)[ \t]*=[ \t]*\S", re.MULTILINE)
 _FAULTS = (
@@ -28,7 +26,7 @@ def assigned_names(path: str) -> set[str]:
 def faults(path: str) -> list[str]:
     """What a shell or an editor accepts, and systemd misreads."""
     content = _content(path)
-    if content.startswith(codecs.BOM_UTF8) or sniff_encoding(content) != "utf-8":
+    if json.detect_encoding(content) != "utf-8":
         return ["it is not UTF-8 without a byte order mark"]
     return [
         f"line {number} {cause}"
