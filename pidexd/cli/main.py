@@ -31,7 +31,7 @@ def main(argv: list[str] | None = None) -> int:
 
 def _run(words: list[str]) -> int:
     if "eligible" in words:
-        from pidexd.cli.eligible import answer_quickly
+        from pidexd.cli.commands.eligible import answer_quickly
 
         code = answer_quickly(words)
         if code is not None:

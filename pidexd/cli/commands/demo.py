@@ -34,7 +34,7 @@ def run_demo(args: Namespace, places: Places) -> int:
 
 
 def _tour(folder: Path) -> None:
-    from pidexd.cli.demo.stage import Stage
+    from pidexd.cli.demo.project import Stage
     from pidexd.cli.render import make_console
 
     say, stage = make_console().print, Stage(folder)

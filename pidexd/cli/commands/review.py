@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from pidexd.cli.eligible import print_json
+from pidexd.cli.commands.eligible import print_json
 from pidexd.cli.following import EXIT_CODES, RunObject, follow_own, show
 from pidexd.cli.parser import add_json_flag, examples
 from pidexd.cli.session import connect

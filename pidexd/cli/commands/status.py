@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pidexd.cli.client import Client, ConnectionLostError, NoDaemonError
-from pidexd.cli.eligible import ask_daemon, print_eligible, print_json
+from pidexd.cli.commands.eligible import ask_daemon, print_eligible, print_json
 from pidexd.cli.parser import add_json_flag, examples
 from pidexd.config.lanes import command_runner_names, save_lane_config, split_lane_id
 from pidexd.config.places import Places

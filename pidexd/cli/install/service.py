@@ -22,7 +22,7 @@ def add_install_service(parser: ArgumentParser) -> None:
 
 
 def run_install_service(args: Namespace, places: Places) -> int:
-    from pidexd.cli.install.installer import install_units
+    from pidexd.cli.install.unit_writer import install_units
     from pidexd.cli.install.unit_files import render_units, unit_folder
 
     folder, units = unit_folder(), render_units(places)
