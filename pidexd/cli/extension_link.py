@@ -1,18 +1,17 @@
-"""The Pi extension's way in: `python -m pidexd.cli.extension_link [PROJECT SINCE]`.
+"""The Pi extension's entry point: `python -m pidexd.cli.extension_link [PROJECT SINCE]`.
 
 It prints one line that says where the socket is, and ends when its stdin does. With no daemon, it
-serves that socket itself meanwhile. Installed extensions outlive upgrades, so the line only grows.
+serves that socket itself meanwhile. Installed extensions outlive upgrades, so this module keeps its
+name, and the line keeps its fields.
 """
 
 import contextlib
 import json
-import os
 import sys
 
-from pidexd.cli.session import connect
+from pidexd.cli.session import connect, refuse_in_a_lane
 from pidexd.config.places import Places
 from pidexd.core.errors import PidexdError
-from pidexd.core.processes import runs_in_a_lane
 from pidexd.core.redact import redact
 
 
@@ -25,8 +24,7 @@ def _pipeline_under_way(places: Places, project: str, since: str) -> str | None:
 
 
 def _hold_open(about: list[str]) -> None:
-    if "PIDEX_LANE_ROLE" in os.environ or runs_in_a_lane(os.getpid()):
-        raise PidexdError("a lane may not command pidexd", code="caller-is-a-lane")
+    refuse_in_a_lane("command pidexd")
     places = Places()
     with connect(places) as client:
         greeting = {

@@ -12,7 +12,8 @@ from pidexd.core.errors import PidexdError
 RunObject = dict[str, Any]
 
 EXIT_CODES = {"continue": 0, "needs-correction": 3, "blocked": 4, "cancelled": 4}
-_RESTART_PATIENCE_SECONDS = 30
+EXIT_STATUS_HELP = "exit status: 0 continue, 3 needs-correction, 4 blocked or cancelled"
+_RESTART_WAIT_SECONDS = 30
 
 
 def run_route(run_id: str) -> str:
@@ -28,11 +29,11 @@ def wait_for(client: Client, run_id: str) -> RunObject:
             return run
         except NoDaemonError:
             gone_since = gone_since or time.monotonic()
-            if time.monotonic() - gone_since > _RESTART_PATIENCE_SECONDS:
+            if time.monotonic() - gone_since > _RESTART_WAIT_SECONDS:
                 raise
         except PidexdError as error:
-            passing = isinstance(error, ConnectionLostError) or error.code == "daemon-stopping"
-            if not (passing and client.is_daemon):
+            is_transient = isinstance(error, ConnectionLostError) or error.code == "daemon-stopping"
+            if not (is_transient and client.is_daemon):
                 raise
             gone_since = None
         time.sleep(0.2)
@@ -61,8 +62,13 @@ def follow(client: Client, run: RunObject) -> RunObject:
         return wait_for(client, run["run_id"])
 
 
-def follow_own(client: Client, run: RunObject) -> RunObject:
-    """For a run that this command started: stopping the command stops the spending."""
+def start_run(client: Client, route: str, body: object, *, wait: bool = True) -> RunObject:
+    """Interrupting the command while it waits cancels the run, since model calls cost money."""
+    if not wait and not client.is_daemon:
+        raise PidexdError("--no-wait needs a daemon to leave the run to: start `pidexd serve`")
+    run: RunObject = client.post(route, body)
+    if not wait:
+        return run
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return follow(client, run)

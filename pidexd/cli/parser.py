@@ -2,27 +2,23 @@
 
 import argparse
 import importlib
-import os
-from types import ModuleType
-from typing import NamedTuple
+from argparse import ArgumentParser
+from typing import Any, NamedTuple
 
 from pidexd import __version__
+from pidexd.cli.session import refuse_in_a_lane
 from pidexd.config.places import Places
-from pidexd.core.errors import PidexdError
-from pidexd.core.processes import runs_in_a_lane
 
 
 class Command(NamedTuple):
     module: str
     summary: str
-    # Whether it may run inside a lane, which must not start lanes or change pidexd's state.
-    harmless: bool = False
+    # Only these may run inside a lane, which must not start lanes or change pidexd's state.
+    read_only: bool = False
 
 
 COMMANDS = {
-    "demo": Command(
-        "commands.demo", "Try pidexd on a scratch repository, with no key and no network"
-    ),
+    "demo": Command("commands.demo", "Try pidexd on a scratch repository, with no key"),
     "review": Command("commands.review", "Get second opinions on a change or a plan"),
     "runs": Command("commands.runs", "List runs, or show one"),
     "wait": Command("commands.runs", "Wait for a run's gate"),
@@ -38,24 +34,24 @@ COMMANDS = {
     "doctor": Command("commands.doctor", "Check the set-up, and say how to mend it"),
     "install-service": Command("install.service", "Install the systemd user units"),
     "install-extension": Command("install.extension", "Install the Pi extension"),
-    "models": Command("commands.models", "Print the models that Pi knows", harmless=True),
+    "models": Command("commands.models", "Print the models that Pi knows", read_only=True),
     "show": Command(
-        "commands.status", "Print the lane config with each lane's status", harmless=True
+        "commands.status", "Print the lane config with each lane's status", read_only=True
     ),
     "config": Command(
-        "commands.status", "Print the lane config, with defaults filled in", harmless=True
+        "commands.status", "Print the lane config, with defaults filled in", read_only=True
     ),
     "eligible": Command(
-        "commands.status", "Print the lanes that a trigger would run", harmless=True
+        "commands.eligible", "Print the lanes that a trigger would run", read_only=True
     ),
     "save-config": Command("commands.status", "Check a lane config and save it to the local file"),
     "classify": Command(
-        "commands.status", "Say what kind of failure a message tells of", harmless=True
+        "commands.status", "Say what kind of failure a message tells of", read_only=True
     ),
     "warn": Command("commands.status", "Set a warning on a lane"),
     "success": Command("commands.status", "Record a lane's success"),
     "clear": Command("commands.status", "Drop a lane's warnings and end its cooldown"),
-    "completion": Command("commands.completion", "Print a shell completion script", harmless=True),
+    "completion": Command("commands.completion", "Print a shell completion script", read_only=True),
 }
 
 _EXAMPLES = """\
@@ -71,49 +67,48 @@ def examples(*lines: str) -> str:
     return "examples:\n" + "\n".join(f"  pidexd {line}" for line in lines)
 
 
-def add_json_flag(parser: argparse.ArgumentParser, meaning: str = "print JSON") -> None:
+def add_json_flag(parser: ArgumentParser, meaning: str = "print JSON") -> None:
     parser.add_argument("--json", action="store_true", help=meaning)
 
 
-def add_root_flag(parser: argparse.ArgumentParser) -> None:
+def add_command(commands: Any, name: str, summary: str) -> ArgumentParser:
+    parser: ArgumentParser = commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary}.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        # An abbreviation that works today could become ambiguous when a flag is added.
+        allow_abbrev=False,
+    )
     parser.add_argument("--root", metavar="DIR", default=argparse.SUPPRESS, help=_ROOT_HELP)
+    return parser
 
 
-def _module(name: str) -> ModuleType:
-    return importlib.import_module(f"pidexd.cli.{COMMANDS[name].module}")
+def _function(verb: str, name: str) -> Any:
+    module = importlib.import_module(f"pidexd.cli.{COMMANDS[name].module}")
+    return getattr(module, f"{verb}_{name.replace('-', '_')}")
 
 
-def build_parser(wanted: list[str]) -> argparse.ArgumentParser:
+def build_parser(wanted: list[str]) -> ArgumentParser:
     """Only the wanted commands get their options, so that the others are never imported."""
-    formatter = argparse.RawDescriptionHelpFormatter
-    parser = argparse.ArgumentParser(
+    parser = ArgumentParser(
         prog="pidexd",
         description="Second opinions on plans and code from other models, behind a write fence.",
         epilog=_EXAMPLES,
-        formatter_class=formatter,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"pidexd {__version__}")
     parser.add_argument("--root", metavar="DIR", help=_ROOT_HELP)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, command in COMMANDS.items():
-        # An abbreviation that works today could turn ambiguous with tomorrow's flag.
-        inner = commands.add_parser(
-            name,
-            help=command.summary,
-            description=f"{command.summary}.",
-            formatter_class=formatter,
-            allow_abbrev=False,
-        )
+        inner = add_command(commands, name, command.summary)
         if name in wanted:
-            add_root_flag(inner)
-            getattr(_module(name), f"add_{name.replace('-', '_')}")(inner)
+            _function("add", name)(inner)
     return parser
 
 
 def run_command(words: list[str]) -> int:
     args = build_parser(words).parse_args(words)
-    in_a_lane = "PIDEX_LANE_ROLE" in os.environ or runs_in_a_lane(os.getpid())
-    if in_a_lane and not COMMANDS[args.command].harmless:
-        raise PidexdError(f"a lane may not run `pidexd {args.command}`", code="caller-is-a-lane")
-    run = getattr(_module(args.command), f"run_{args.command.replace('-', '_')}")
-    return int(run(args, Places(args.root)))
+    if not COMMANDS[args.command].read_only:
+        refuse_in_a_lane(f"run `pidexd {args.command}`")
+    return int(_function("run", args.command)(args, Places(args.root)))

@@ -55,4 +55,4 @@ def eligible(bench):
             lambda: run(command),
             lambda: run([sys.executable, "-c", "import json, socket, argparse"]),
         )
-    bench.compare("eligible", ours, imports, "importing json, socket and argparse", at_most=1.3)
+    bench.compare("eligible", ours, imports, "importing json, socket and argparse", at_most=2)

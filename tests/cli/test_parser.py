@@ -71,7 +71,7 @@ def test_eligible_loads_none_of_the_daemons_libraries(daemon):
     imported = {line.rpartition("| ")[2].strip() for line in done.stderr.splitlines()}
 
     assert "pidexd.cli.client" in imported
-    assert not imported & {"aiohttp", "anyio", "argparse", "pydantic", "rich", "structlog"}
+    assert not imported & {"aiohttp", "anyio", "pydantic", "rich", "structlog"}
 
 
 @pytest.mark.parametrize("with_daemon", [False, True])

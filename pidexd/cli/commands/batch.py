@@ -3,11 +3,11 @@
 import json
 import os
 import sys
-from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from pidexd.cli.following import EXIT_CODES, follow_own, show
-from pidexd.cli.parser import add_json_flag, add_root_flag, examples
+from pidexd.cli.following import EXIT_CODES, EXIT_STATUS_HELP, show, start_run
+from pidexd.cli.parser import add_command, add_json_flag, examples
 from pidexd.cli.session import connect
 from pidexd.config.places import Places
 from pidexd.core.documents import parse_json, read_bounded
@@ -20,32 +20,14 @@ _FILE_HELP = "the plan, as JSON; - for stdin"
 def add_batch(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
 
-    def add(name: str, summary: str, epilog: str) -> ArgumentParser:
-        inner = actions.add_parser(
-            name,
-            help=summary,
-            description=f"{summary}.",
-            epilog=epilog,
-            formatter_class=RawDescriptionHelpFormatter,
-            allow_abbrev=False,
-        )
-        add_root_flag(inner)
-        return inner
-
-    validate = add(
-        "validate",
-        "Print every issue of a plan, as JSON",
-        f"{examples('batch validate plan.json')}\n\nexit status: 0 valid, 1 not",
-    )
+    validate = add_command(actions, "validate", "Print every issue of a plan, as JSON")
+    validate.epilog = f"{examples('batch validate plan.json')}\n\nexit status: 0 valid, 1 not"
     validate.add_argument("file", metavar="FILE", help=_FILE_HELP)
     add_json_flag(validate, "print it on one line")
 
-    run = add(
-        "run",
-        "Run a plan's tasks in parallel, and write a synthesis",
-        examples("batch run plan.json", "batch run plan.json --approve fix-login --json")
-        + "\n\nexit status: 0 continue, 3 needs-correction, 4 blocked or cancelled, 1 refused",
-    )
+    run = add_command(actions, "run", "Run a plan's tasks in parallel, and write a synthesis")
+    run.epilog = examples("batch run plan.json", "batch run plan.json --approve fix-login --json")
+    run.epilog += f"\n\n{EXIT_STATUS_HELP}, 1 refused"
     run.add_argument("file", metavar="FILE", help=_FILE_HELP)
     run.add_argument(
         "--approve",
@@ -56,7 +38,8 @@ def add_batch(parser: ArgumentParser) -> None:
     run.add_argument("--no-wait", action="store_true", help="leave the run to the daemon")
     add_json_flag(run, "print the run object")
 
-    add("schema", "Print the plan's JSON Schema", examples("batch schema > plan.schema.json"))
+    schema = add_command(actions, "schema", "Print the plan's JSON Schema")
+    schema.epilog = examples("batch schema > plan.schema.json")
     parser.epilog = examples(
         "batch validate plan.json", "batch run plan.json --approve fix-login", "batch schema"
     )
@@ -97,17 +80,13 @@ def _validate(file: str) -> dict[str, Any]:
 def _run(plan: dict[str, Any], args: Namespace, places: Places) -> int:
     approved = args.approve or []
     with connect(places) as client:
-        if args.no_wait and not client.is_daemon:
-            raise PidexdError("--no-wait needs a daemon to leave the run to: start `pidexd serve`")
-        if sys.stdin.isatty() and sys.stderr.isatty():
+        if sys.stdin.isatty() and sys.stderr.isatty() and (client.is_daemon or not args.no_wait):
             waiting = [
                 t for t in plan["tasks"] if t["requiresPreflight"] and t["id"] not in approved
             ]
             approved += [task["id"] for task in waiting if _person_approves(task)]
-        run = client.post(
-            "/v1/batches", {"plan": plan, "project": os.getcwd(), "approve": approved}
-        )
-        run = run if args.no_wait else follow_own(client, run)
+        body = {"plan": plan, "project": os.getcwd(), "approve": approved}
+        run = start_run(client, "/v1/batches", body, wait=not args.no_wait)
     show(run, as_json=args.json)
     return 0 if args.no_wait else EXIT_CODES[run["gate"]]
 

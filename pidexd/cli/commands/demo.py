@@ -24,7 +24,7 @@ def run_demo(args: Namespace, places: Places) -> int:
         raise PidexdError("the demo needs git, which is not on PATH")
     folder = Path(tempfile.mkdtemp(prefix="pidexd-demo-")).resolve()
     try:
-        _tour(folder)
+        _run_both_reviews(folder)
     finally:
         if args.keep:
             print(f"\nKept in {folder}. Try: pidexd runs --root {folder}/root")
@@ -33,42 +33,42 @@ def run_demo(args: Namespace, places: Places) -> int:
     return 0
 
 
-def _tour(folder: Path) -> None:
-    from pidexd.cli.demo.project import Stage
+def _run_both_reviews(folder: Path) -> None:
+    from pidexd.cli.demo.project import DemoProject
     from pidexd.cli.render import make_console
 
-    say, stage = make_console().print, Stage(folder)
-    stage.make_repository()
+    say, demo = make_console().print, DemoProject(folder)
+    demo.make_repository()
     fence = _fence_that_shows_writes(folder)
-    stage.configure(fence)
+    demo.configure(fence)
     say("pidexd demo", style="bold")
     say("A scratch repository has an uncommitted change with real bugs in shop/users.py.")
     say("The reviewers are small local programs, not models. No key or network is used.")
-    client = Client(stage.socket)
+    client = Client(demo.socket)
 
-    with stage.daemon() as until:
+    with demo.daemon() as until:
 
         def review(*reviewers: str) -> RunObject:
             before = len(client.get("/v1/runs")["runs"])
-            stage.trigger(*reviewers)
+            demo.trigger(*reviewers)
             runs = until(lambda: (found := client.get("/v1/runs")["runs"])[before:] and found)
             run = follow(client, runs[0])
             show(run, as_json=False)
             return run
 
-        until(lambda: os.path.exists(stage.socket) and client.get("/v1/health"))
+        until(lambda: os.path.exists(demo.socket) and client.get("/v1/health"))
         say("\n1. A row in an event file starts three lanes.", style="bold")
         say("Two read the diff, and their findings are checked and merged. The third has no key,")
         say("and its failure is only advisory.\n")
         review("syntax-tree", "patterns", "needs-a-key")
 
         say("\n2. Now one reviewer tries to mend the code itself.\n", style="bold")
-        original = stage.source.read_bytes()
+        original = demo.source.read_bytes()
         second = review("syntax-tree", "meddler")
 
     if second["error"] != "write-fence-violation":
         raise PidexdError("the demo's stray write went unnoticed; run `pidexd doctor`")
-    if stage.source.read_bytes() == original:
+    if demo.source.read_bytes() == original:
         say("\nshop/users.py is unchanged: the stray write never reached it.", style="green")
     else:
         say(f"\nThe {fence} fence saw the write and blocked the run, but could not prevent it.")

@@ -1,6 +1,5 @@
 """The checks that only a caller can make: is there a daemon, and does its socket work?"""
 
-import contextlib
 import os
 import shlex
 import stat
@@ -10,7 +9,6 @@ from pidexd.cli.client import Client, NoDaemonError
 from pidexd.cli.install.unit_files import SERVICE, unit_folder
 from pidexd.config.places import Places
 from pidexd.core.errors import PidexdError, StorageError
-from pidexd.core.unix_socket import open_socket
 from pidexd.engine.store.database import Database
 from pidexd.server.doctor.check import Check, passed, problem
 from pidexd.server.listener import running_daemon
@@ -24,8 +22,8 @@ def check_daemon(places: Places, patience: float = _PATIENCE_SECONDS) -> tuple[b
     """Whether a daemon answers, and the checks."""
     path = places.socket
     try:
-        _await_first_byte(path, patience)
-        health = Client(path).get("/v1/health")
+        # A socket that systemd holds accepts a caller even if the daemon hangs or cannot start.
+        health = Client(path, timeout=patience).get("/v1/health")
         version, pid = health["version"], health["pid"]
     except NoDaemonError:
         return False, [_no_daemon(places), *_check_database(places)]
@@ -41,18 +39,6 @@ def check_daemon(places: Places, patience: float = _PATIENCE_SECONDS) -> tuple[b
         fix = f"chmod 600 {shlex.quote(path)}"
         checks.append(problem("socket", f"{path} is open to other users", fix))
     return True, checks
-
-
-def _await_first_byte(path: str, patience: float) -> None:
-    """A socket that systemd holds accepts a caller even if the daemon hangs or cannot start."""
-    # Any other error is the client's to word.
-    with contextlib.suppress(OSError), open_socket(path) as connection:
-        connection.settimeout(patience)
-        connection.sendall(b"GET /v1/health HTTP/1.0\r\n\r\n")
-        try:
-            connection.recv(1)
-        except TimeoutError:
-            raise PidexdError(f"{path} gave no answer within {patience:g} s") from None
 
 
 def _no_daemon(places: Places) -> Check:

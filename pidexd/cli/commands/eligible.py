@@ -1,66 +1,45 @@
-"""`pidexd eligible` in its usual forms, without argparse: an orchestrator calls it at each gate."""
+"""`pidexd eligible`. An orchestrator calls it before every gate, so it imports very little."""
 
-import json
-import os
-import sys
+from argparse import ArgumentParser, Namespace
 
-from pidexd.cli.client import Client, NoDaemonError
+from pidexd.cli.output import notify, print_json
+from pidexd.cli.parser import add_json_flag, examples
+from pidexd.cli.session import ask_daemon
 from pidexd.config.places import Places
+from pidexd.core.errors import ConfigError
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-# Spelt out, because importing the lane config would slow this command down.
 _KNOWN_NAMES = {
-    "agent": ("pidex-critic", "pidex-code-reviewer"),
-    "trigger": ("after-plan", "after-implementation"),
+    "agent": "pidex-critic or pidex-code-reviewer",
+    "trigger": "after-plan or after-implementation",
 }
 
 
-def ask_daemon(
-    places: Places, method: str, route: str, body: object = None, **query: object
-) -> "Any":
-    """The daemon's answer, or None if the files must be read here."""
-    # The caller's own choice of config is one that the daemon may not share.
-    if os.environ.get("PIDEX_PARALLEL_AGENTS_CONFIG"):
-        return None
+def command_runners(places: Places) -> set[str]:
+    from pidexd.config.lanes import command_runner_names
+
     try:
-        return Client(places.socket).call(method, route, body, **query)
-    except NoDaemonError:
-        return None
+        return command_runner_names(places)
+    except ConfigError as error:
+        notify(error.message)
+        return set()
 
 
-def print_json(answer: object, *, one_line: bool) -> None:
-    if one_line:
-        print(json.dumps(answer, separators=(",", ":")))
-    else:
-        print(json.dumps(answer, indent=2))
-
-
-def print_eligible(answer: "dict[str, Any]", *, one_line: bool) -> int:
-    """A name that matches nothing is no error to PIDEX's callers, but is most often a typo."""
-    print_json(answer, one_line=one_line)
+def add_eligible(parser: ArgumentParser) -> None:
     for field, names in _KNOWN_NAMES.items():
-        if answer[field] and answer[field] not in names and not answer["lanes"]:
-            print(f"pidexd: --{field} is usually {' or '.join(names)}", file=sys.stderr)
-    return 0 if answer["ok"] else 1
+        parser.add_argument(f"--{field}", help=names)
+    add_json_flag(parser, "print the JSON on one line")
+    parser.epilog = examples("eligible --agent pidex-critic --trigger after-plan --json")
 
 
-def answer_quickly(words: list[str]) -> int | None:
-    """The exit code, or None to leave an unusual form, or a missing daemon, to the full command."""
-    options: dict[str, str] = {}
-    bare = []
-    remaining = iter(words)
-    for word in remaining:
-        if word in ("--root", "--agent", "--trigger"):
-            options[word[2:]] = next(remaining, "-")
-        else:
-            bare.append(word)
-    is_usual = bare in (["eligible"], ["eligible", "--json"])
-    if not is_usual or any(value.startswith("-") for value in options.values()):
-        return None
-    answer = ask_daemon(Places(options.pop("root", None)), "GET", "/v1/eligible", **options)
+def run_eligible(args: Namespace, places: Places) -> int:
+    answer = ask_daemon(places, "GET", "/v1/eligible", agent=args.agent, trigger=args.trigger)
     if answer is None:
-        return None
-    return print_eligible(answer, one_line="--json" in bare)
+        from pidexd.health.answers import eligible_answer
+
+        answer = eligible_answer(places, command_runners(places), args.agent, args.trigger)
+    print_json(answer, one_line=args.json)
+    # PIDEX's callers expect no error for an unknown name, but it is most often a typo.
+    for field, names in _KNOWN_NAMES.items():
+        if answer[field] and answer[field] not in names.split(" or ") and not answer["lanes"]:
+            notify(f"--{field} is usually {names}")
+    return 0 if answer["ok"] else 1

@@ -33,13 +33,13 @@ def run_mcp(args: Namespace, places: Places) -> int:
 
     from pidexd.server.mcp.server import serve
 
-    link = _Link(places)
+    connection = _Connection(places)
 
     def close() -> None:
-        # A client ends stdin and then sends TERM, which must not break into the first ending.
+        # A client closes stdin and then sends TERM, which must not interrupt the shutdown.
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
-        link.close()
+        connection.close()
 
     def stop(number: int, frame: object) -> NoReturn:
         try:
@@ -50,9 +50,9 @@ def run_mcp(args: Namespace, places: Places) -> int:
 
     async def serve_and_close() -> None:
         try:
-            await serve(link)
+            await serve(connection)
         finally:
-            # Before this loop closes: in Python 3.11 that stops all loops from reaping children.
+            # Close first: in Python 3.11, closing this loop stops all loops from reaping children.
             close()
 
     for number in _STOP_SIGNALS:
@@ -61,14 +61,14 @@ def run_mcp(args: Namespace, places: Places) -> int:
     return 0
 
 
-class _Link:
-    """The daemon whenever it is up. Else a stand-in, started on first need and kept to the end."""
+class _Connection:
+    """Uses the daemon while it is up, and else embedded services that last until close()."""
 
     def __init__(self, places: Places) -> None:
         self._places = places
         self._lock = threading.Lock()
-        self._kept = contextlib.ExitStack()
-        self._stand_in: Client | None = None
+        self._resources = contextlib.ExitStack()
+        self._embedded: Client | None = None
         self._closed = False
 
     def post(self, route: str, body: object) -> RunObject:
@@ -90,10 +90,10 @@ class _Link:
         return status
 
     def close(self) -> None:
-        """Cancels the runs that the stand-in has not finished."""
+        """Cancels the runs that the embedded services have not finished."""
         with self._lock:
             self._closed = True
-            self._kept.close()
+            self._resources.close()
 
     def _client(self) -> Client:
         daemon = Client(self._places.socket)
@@ -103,6 +103,6 @@ class _Link:
         with self._lock:
             if self._closed:
                 raise PidexdError("the MCP server is stopping")
-            client = self._stand_in or self._kept.enter_context(connect(self._places))
-            self._stand_in = None if client.is_daemon else client
+            client = self._embedded or self._resources.enter_context(connect(self._places))
+            self._embedded = None if client.is_daemon else client
             return client

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from pidexd.cli.client import Client, NoDaemonError
-from pidexd.cli.commands.eligible import print_json
+from pidexd.cli.output import print_json
 from pidexd.cli.parser import add_json_flag, examples
 from pidexd.config.places import Places
 

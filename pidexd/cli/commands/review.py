@@ -7,12 +7,19 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from pidexd.cli.commands.eligible import print_json
-from pidexd.cli.following import EXIT_CODES, RunObject, follow_own, show
+from pidexd.cli.following import EXIT_CODES, EXIT_STATUS_HELP, RunObject, show, start_run
+from pidexd.cli.output import notify, print_json
 from pidexd.cli.parser import add_json_flag, examples
+from pidexd.cli.request_flags import (
+    add_gate_flags,
+    add_lane_flags,
+    add_pipeline_flags,
+    add_subject_flags,
+    request_fields,
+)
 from pidexd.cli.session import connect
 from pidexd.config.places import Places
-from pidexd.core.errors import PidexdError, UsageError
+from pidexd.core.errors import UsageError
 
 _HOW_TO_CHOOSE = """\
 No lane is switched on for {trigger}, so nothing was reviewed and nothing was spent.
@@ -30,37 +37,20 @@ def add_review(parser: ArgumentParser) -> None:
         default="after-implementation",
         help="review a plan, or (the default) the change",
     )
-    add(
-        "--lane",
-        action="append",
-        metavar="PROVIDER/MODEL",
-        help="in place of the configured lanes; repeat it for more",
-    )
-    add("--primary", metavar="FILE", help="the primary review, under agents.output/")
-    add("--input", action="append", metavar="FILE", help="the plan, a patch or other evidence")
-    add("--base", metavar="REF", help="review what has changed since this revision")
-    add("--task", metavar="TEXT", help="what the user asked for, in their own words")
-    add(
-        "--mode",
-        choices=("host-direct", "hardened-pipeline", "project-pipeline"),
-        help="on the host (the default), with a sandbox's evidence, or in a container",
-    )
-    add("--project-id", metavar="ID", help="the Project Sandbox, in project-pipeline mode")
-    add("--pipeline-id", metavar="ID", help="compare findings with this pipeline's last round")
-    add("--require-lanes", type=int, metavar="N", help="block unless N lanes succeed")
-    add("--allow-docs-only", action="store_true", help="require no lanes for a docs-only change")
+    add_subject_flags(parser)
+    add_lane_flags(parser)
+    add_gate_flags(parser)
+    add_pipeline_flags(parser)
     add("--sarif", metavar="FILE", help="also write the findings as SARIF 2.1.0")
     add("--dry-run", action="store_true", help="show the lanes and the change; run nothing")
     add("--no-wait", action="store_true", help="leave the run to the daemon")
     add_json_flag(parser, "print the run object")
-    parser.epilog = (
-        examples(
-            "review --lane deepseek/deepseek-v4-pro",
-            "review --base origin/main --require-lanes 2 --sarif review.sarif",
-            "review --trigger after-plan --input plan.md",
-        )
-        + "\n\nexit status: 0 continue, 3 needs-correction, 4 blocked or cancelled"
+    parser.epilog = examples(
+        "review --lane deepseek/deepseek-v4-pro",
+        "review --base origin/main --require-lanes 2 --sarif review.sarif",
+        "review --trigger after-plan --input plan.md",
     )
+    parser.epilog += f"\n\n{EXIT_STATUS_HELP}"
 
 
 def run_review(args: Namespace, places: Places) -> int:
@@ -72,18 +62,15 @@ def run_review(args: Namespace, places: Places) -> int:
     with connect(places) as client:
         if args.dry_run:
             run = client.post("/v1/previews", request)
-        elif args.no_wait and not client.is_daemon:
-            raise PidexdError("--no-wait needs a daemon to leave the run to: start `pidexd serve`")
         else:
-            run = client.post("/v1/runs", request)
-            run = run if args.no_wait else follow_own(client, run)
+            run = start_run(client, "/v1/runs", request, wait=not args.no_wait)
     show(run, as_json=args.json)
     if args.dry_run and not args.json:
         print("This was a dry run: no lane was started, and no run was stored.")
     if args.sarif:
         _write_sarif(run, args.sarif)
     for error in run["config_errors"]:
-        print(f"pidexd: {error}", file=sys.stderr)
+        notify(error)
     if run["skipped"] in ("disabled", "no-eligible-lanes") and not run["lanes"]:
         if run["config_errors"]:
             return EXIT_CODES[run["gate"]] or 1
@@ -99,38 +86,29 @@ def repository_around(folder: str) -> str:
 
 
 def _request(args: Namespace) -> dict[str, Any]:
-    mode = args.mode or ("project-pipeline" if args.project_id else None)
-    in_sandbox = mode == "project-pipeline"
+    request = request_fields(args) | {"trigger": args.trigger}
+    if "project_id" in request:
+        request.setdefault("project_mode", "project-pipeline")
+    in_sandbox = request.get("project_mode") == "project-pipeline"
     project = os.path.abspath(args.project) if args.project else None
     project = project or (None if in_sandbox else repository_around(os.getcwd()))
     if not in_sandbox and not args.project and not os.path.exists(f"{project}/.git"):
         raise UsageError("this folder is in no git repository; name the PROJECT to review it all")
 
     def located(path: str) -> str:
-        """As the shell would find it; else as a path within the project."""
+        """A file that exists from here is that file. Any other path is within the project."""
         if in_sandbox or not os.path.exists(path):
             return path
         real, root = Path(path).resolve(), Path(project or "").resolve()
         return str(real.relative_to(root) if real.is_relative_to(root) else real)
 
-    return {
-        "project": project,
-        "project_id": args.project_id,
-        "project_mode": mode,
-        "pipeline_id": args.pipeline_id,
-        "trigger": args.trigger,
-        "lanes": args.lane,
-        "primary_artifact": args.primary and located(args.primary),
-        "inputs": list(map(located, args.input or ())),
-        "base": args.base,
-        "task": args.task,
-        "require_lanes": args.require_lanes,
-        "allow_docs_only": args.allow_docs_only,
-    }
+    if "primary_artifact" in request:
+        request["primary_artifact"] = located(request["primary_artifact"])
+    return request | {"project": project, "inputs": list(map(located, request.get("inputs", ())))}
 
 
 def _check_sarif_path(path: str) -> None:
-    """Found out later, this would waste the lanes and hide the gate's exit status."""
+    """Checks first, since a failure after the run would waste it and hide its exit status."""
     folder = os.path.dirname(os.path.abspath(path))
     if os.path.isdir(path) or path.endswith("/"):
         raise UsageError(f"--sarif: {path} is a folder; name a file")
@@ -160,7 +138,7 @@ def add_test(parser: ArgumentParser) -> None:
 def run_test(args: Namespace, places: Places) -> int:
     request = {"lane": args.lane, "project": args.project and os.path.abspath(args.project)}
     with connect(places) as client:
-        run = follow_own(client, client.post("/v1/lanes/test", request))
+        run = start_run(client, "/v1/lanes/test", request)
     lane = run["lanes"][0]
     passed = lane["status"] == "success"
     if args.json:

@@ -9,14 +9,16 @@ from collections.abc import Callable
 from typing import Any
 
 from pidexd.cli.client import Client, ConnectionLostError, NoDaemonError
-from pidexd.cli.commands.eligible import ask_daemon, print_eligible, print_json
+from pidexd.cli.commands.eligible import command_runners
+from pidexd.cli.output import notify, print_json
 from pidexd.cli.parser import add_json_flag, examples
-from pidexd.config.lanes import command_runner_names, save_lane_config, split_lane_id
+from pidexd.cli.session import ask_daemon
+from pidexd.config.lanes import save_lane_config, split_lane_id
 from pidexd.config.places import Places
 from pidexd.core.documents import parse_json, read_json
-from pidexd.core.errors import TRY_AGAIN, ConfigError, PidexdError
+from pidexd.core.errors import TRY_AGAIN, PidexdError
 from pidexd.core.redact import redact, remember_environment
-from pidexd.health.answers import config_answer, eligible_answer, show_answer
+from pidexd.health.answers import config_answer, show_answer
 from pidexd.health.classify import WARNING_TYPES, classify
 from pidexd.health.status import LaneHealth
 
@@ -35,25 +37,13 @@ def _print(answer: dict[str, Any], args: Namespace) -> int:
     return 0 if answer["ok"] else 1
 
 
-def _command_runners(places: Places) -> set[str]:
-    try:
-        return command_runner_names(places)
-    except ConfigError as error:
-        _tell(error.message)
-        return set()
-
-
-def _tell(notice: str) -> None:
-    print(f"pidexd: {notice}", file=sys.stderr)
-
-
 def add_show(parser: ArgumentParser) -> None:
     _describe(parser, "show | jq .warnings")
 
 
 def run_show(args: Namespace, places: Places) -> int:
     answer = ask_daemon(places, "GET", "/v1/status")
-    return _print(answer or show_answer(places, _command_runners(places)), args)
+    return _print(answer or show_answer(places, command_runners(places)), args)
 
 
 def add_config(parser: ArgumentParser) -> None:
@@ -64,18 +54,6 @@ def run_config(args: Namespace, places: Places) -> int:
     answer = ask_daemon(places, "GET", "/v1/config") or config_answer(places)
     answer.pop("revision", None)
     return _print(answer, args)
-
-
-def add_eligible(parser: ArgumentParser) -> None:
-    parser.add_argument("--agent", help="pidex-critic or pidex-code-reviewer")
-    parser.add_argument("--trigger", help="after-plan or after-implementation")
-    _describe(parser, "eligible --agent pidex-critic --trigger after-plan --json")
-
-
-def run_eligible(args: Namespace, places: Places) -> int:
-    answer = ask_daemon(places, "GET", "/v1/eligible", agent=args.agent, trigger=args.trigger)
-    answer = answer or eligible_answer(places, _command_runners(places), args.agent, args.trigger)
-    return print_eligible(answer, one_line=args.json)
 
 
 def add_save_config(parser: ArgumentParser) -> None:
@@ -130,7 +108,8 @@ def run_warn(args: Namespace, places: Places) -> int:
     answer = _change(
         places, "warn", body, lambda h: h.record_failure(args.lane, message, kind, cool=False)
     )
-    # To queue the alert the warning is set again, which changes nothing.
+    # Only a process with the Telegram token can queue the alert. Setting the warning again
+    # through one changes nothing else.
     if wanted and not answer.get("telegram_configured"):
         if load_credentials():
             from pidexd.server.embedded import embedded_services
@@ -138,7 +117,7 @@ def run_warn(args: Namespace, places: Places) -> int:
             with embedded_services(places) as path:
                 Client(path).post("/v1/lanes/warn", body)
         elif not answer:
-            # A daemon that was passed over for its config may still be the one with the token.
+            # ask_daemon skips a daemon with another lane config, but it may hold the token.
             with contextlib.suppress(NoDaemonError):
                 Client(places.socket).post("/v1/lanes/warn", body)
     return _print({"ok": True, "state_path": answer.get("state_path", places.status_file)}, args)
@@ -164,12 +143,12 @@ def run_clear(args: Namespace, places: Places) -> int:
     was_known = args.lane in LaneHealth(places).read()[0]["lanes"]
     _change(places, "clear", {"lane": args.lane}, lambda health: health.clear(args.lane))
     if not was_known:
-        _tell(f"{args.lane} had nothing to clear; `pidexd show` lists the lanes")
+        notify(f"{args.lane} had nothing to clear; `pidexd show` lists the lanes")
     return _print({"ok": True}, args)
 
 
 def _without_secrets(message: str) -> str:
-    """A daemon does not know the keys in this shell's environment."""
+    """Redacts here, because the daemon does not know the keys in this shell's environment."""
     remember_environment(os.environ)
     return redact(message)
 
@@ -180,5 +159,5 @@ def _change(
     split_lane_id(body["lane"])
     answer: dict[str, Any] | None = ask_daemon(places, "POST", f"/v1/lanes/{action}", body)
     if answer is None:
-        here(LaneHealth(places, on_broken=_tell))
+        here(LaneHealth(places, on_broken=notify))
     return answer or {}

@@ -16,7 +16,7 @@ from pidexd.core.errors import PidexdError
 
 T = TypeVar("T")
 
-_PATIENCE_SECONDS = 60
+_WAIT_SECONDS = 60
 _BEFORE = """\
 def all_users(db):
     return db.execute("SELECT id, name FROM users").fetchall()
@@ -36,7 +36,7 @@ def tag_user(user, tag, tags=[]):
 """
 
 
-class Stage:
+class DemoProject:
     def __init__(self, folder: Path) -> None:
         self.root = folder / "root"
         self.project = folder / "shop"
@@ -93,7 +93,7 @@ class Stage:
             )
 
         def until(condition: Callable[[], T | None]) -> T:
-            deadline = time.monotonic() + _PATIENCE_SECONDS
+            deadline = time.monotonic() + _WAIT_SECONDS
             while not (result := condition()):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise PidexdError(f"the demo's daemon did not answer:\n{log.read_text()}")

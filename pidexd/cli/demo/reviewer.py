@@ -87,7 +87,8 @@ def review(find: Callable[[str], Iterator[Defect]], added: dict[str, set[int]]) 
                 f"- evidence: `{source.splitlines()[defect.line - 1].strip()}`\n"
                 f"- fix: {defect.fix}\n"
             )
-    verdict = "REJECTED" if rejects else "APPROVED_WITH_COMMENTS" if entries else "APPROVED"
+    approval = "APPROVED_WITH_COMMENTS" if entries else "APPROVED"
+    verdict = "REJECTED" if rejects else approval
     routing = f"<!-- ROUTING\nverdict: {verdict}\nroute_to: orchestrator\n-->\n"
     body = "\n".join(entries) or "NO_FINDINGS\n"
     Path(os.environ["PIDEX_LANE_ARTIFACT"]).write_text(f"{body}\n{routing}")

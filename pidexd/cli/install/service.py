@@ -22,8 +22,8 @@ def add_install_service(parser: ArgumentParser) -> None:
 
 
 def run_install_service(args: Namespace, places: Places) -> int:
-    from pidexd.cli.install.unit_writer import install_units
     from pidexd.cli.install.unit_files import render_units, unit_folder
+    from pidexd.cli.install.unit_writer import install_units
 
     folder, units = unit_folder(), render_units(places)
     if args.dry_run:

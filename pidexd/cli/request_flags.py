@@ -1,0 +1,66 @@
+"""Flags that set a field of the review request. One `add` line is all that a new one needs.
+
+`--fail-on` sets `fail_on`, unless `field=` names another. An absent flag leaves its field out.
+"""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from typing import Any
+
+_PREFIX = "request."
+
+
+def add_subject_flags(parser: ArgumentParser) -> None:
+    add = _group(parser, "what to review")
+    add("--base", "review what has changed since this revision", metavar="REF")
+    add("--input", "a plan, a patch or other evidence", metavar="FILE", field="inputs", many=True)
+
+
+def add_lane_flags(parser: ArgumentParser) -> None:
+    add = _group(parser, "who reviews it")
+    add(
+        "--lane",
+        "in place of the configured lanes; repeat it for more",
+        metavar="PROVIDER/MODEL",
+        field="lanes",
+        many=True,
+    )
+    add("--task", "what the user asked for, in their own words", metavar="TEXT")
+
+
+def add_gate_flags(parser: ArgumentParser) -> None:
+    add = _group(parser, "what stops it")
+    add("--require-lanes", "block unless N lanes succeed", metavar="N", type=int)
+    add("--allow-docs-only", "require no lanes for a docs-only change", action="store_true")
+
+
+def add_pipeline_flags(parser: ArgumentParser) -> None:
+    add = _group(parser, "in a PIDEX pipeline")
+    add("--primary", "a review under agents.output/", metavar="FILE", field="primary_artifact")
+    add(
+        "--mode",
+        "on the host (the default), with a sandbox's evidence, or in a container",
+        choices=("host-direct", "hardened-pipeline", "project-pipeline"),
+        field="project_mode",
+    )
+    add("--project-id", "the Project Sandbox, in project-pipeline mode", metavar="ID")
+    add("--pipeline-id", "compare findings with this pipeline's last round", metavar="ID")
+
+
+def request_fields(args: Namespace) -> dict[str, Any]:
+    return {
+        name.removeprefix(_PREFIX): value
+        for name, value in vars(args).items()
+        if name.startswith(_PREFIX) and value is not None
+    }
+
+
+def _group(parser: ArgumentParser, title: str) -> Callable[..., None]:
+    group = parser.add_argument_group(title)
+
+    def add(flag: str, meaning: str, field: str = "", many: bool = False, **options: Any) -> None:
+        options.setdefault("action", "append" if many else "store")
+        destination = _PREFIX + (field or flag.removeprefix("--").replace("-", "_"))
+        group.add_argument(flag, help=meaning, dest=destination, default=None, **options)
+
+    return add
