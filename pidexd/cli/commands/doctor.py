@@ -13,7 +13,7 @@ from pidexd.core.redact import remember_environment
 from pidexd.core.text import count, one_line
 
 if TYPE_CHECKING:
-    from pidexd.server.doctor.check import Check
+    from pidexd.records.check import Check
 
 _LABELS = {"ok": ("ok", "green"), "warning": ("warn", "yellow"), "failed": ("FAIL", "bold red")}
 _LONGEST_LINE = 2000
@@ -38,7 +38,7 @@ def run_doctor(args: Namespace, places: Places) -> int:
 
 def _examine(places: Places) -> tuple[str, "list[Check]"]:
     from pidexd.cli.commands.doctor_socket import check_daemon
-    from pidexd.server.doctor.check import Report, problem
+    from pidexd.records.check import Report, problem
     from pidexd.server.doctor.shell import compare_with_shell
 
     answers, checks = check_daemon(places)

@@ -10,7 +10,7 @@ from pidexd.cli.install.unit_files import SERVICE, unit_folder
 from pidexd.config.places import Places
 from pidexd.core.errors import PidexdError, StorageError
 from pidexd.engine.store.database import Database
-from pidexd.server.doctor.check import Check, passed, problem
+from pidexd.records.check import Check, passed, problem
 from pidexd.server.listener import running_daemon
 
 # Long enough for systemd to start a daemon on a busy machine.

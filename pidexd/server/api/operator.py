@@ -3,8 +3,8 @@
 import anyio
 from pydantic import BaseModel, Field
 
+from pidexd.records.check import Report, problem
 from pidexd.server.api.table import Call, Reply, RouteTable
-from pidexd.server.doctor.check import Report, problem
 from pidexd.server.doctor.examine import examine
 from pidexd.server.models import models_answer
 

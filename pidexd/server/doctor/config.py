@@ -23,8 +23,8 @@ from pidexd.health.alerts.credentials import (
 )
 from pidexd.health.answers import eligible_answer
 from pidexd.health.status import LaneHealth
+from pidexd.records.check import Check, passed, problem
 from pidexd.server.doctor import environment_file
-from pidexd.server.doctor.check import Check, passed, problem
 
 _PLACE_VARIABLES = ("PIDEXD_ROOT", "PIDEXD_SOCKET")
 _LANE_KEYS = (

@@ -4,8 +4,8 @@ import asyncio
 
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
+from pidexd.records.check import Report
 from pidexd.server.doctor import config
-from pidexd.server.doctor.check import Report
 from pidexd.server.doctor.fences import check_fences
 from pidexd.server.doctor.models import check_models
 from pidexd.server.doctor.pidex import check_pidex

@@ -4,7 +4,7 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.execution.fence.choice import BACKENDS, probe
 from pidexd.execution.scratch import scratch_for
-from pidexd.server.doctor.check import Check, passed, problem
+from pidexd.records.check import Check, passed, problem
 from pidexd.source.base import WorkspaceError
 
 _MEANING = {

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.text import count
+from pidexd.records.check import Check, passed, problem
 from pidexd.runners.listing import Provider
-from pidexd.server.doctor.check import Check, passed, problem
 from pidexd.server.models import Catalogue, Choice
 
 # Pi reads MODEL:LEVEL as a model and its effort.

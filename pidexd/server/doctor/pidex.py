@@ -9,7 +9,7 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
-from pidexd.server.doctor.check import Check, passed, problem
+from pidexd.records.check import Check, passed, problem
 
 _CONFIG_NAMES = ("parallel-agents.local.json", "parallel-agents.json")
 _FIX = (

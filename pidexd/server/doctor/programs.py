@@ -9,8 +9,8 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.text import count, one_line
 from pidexd.execution.container.container import ENGINES
+from pidexd.records.check import Check, passed, problem
 from pidexd.runners.programs import ProgramError, locate, output_of
-from pidexd.server.doctor.check import Check, passed, problem
 
 _FIXES = {
     "git": "Install git.",

@@ -4,7 +4,7 @@ import os
 import shutil
 
 from pidexd.config.places import Places
-from pidexd.server.doctor.check import Check, Report, problem
+from pidexd.records.check import Check, Report, problem
 from pidexd.server.doctor.environment_file import assigned_names
 
 _RESTART = "systemctl --user restart pidexd"
