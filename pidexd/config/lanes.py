@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-from collections.abc import Container
 from typing import Any, NamedTuple
 
 from pidexd.config.places import Places
@@ -49,12 +48,6 @@ def split_lane_id(lane_id: str, *, model_optional: bool = False) -> tuple[str, s
     if invisible := next((letter for letter in lane_id if not letter.isprintable()), None):
         advice = f"it holds the invisible character U+{ord(invisible):04X}"
     raise UsageError(f"{one_line(redact(lane_id), 120)!r} is not a lane id: {advice}")
-
-
-def runner_route(provider: str, model: str, command_runners: Container[str]) -> tuple[str, str]:
-    if provider in ("pi", "codex") or provider in command_runners:
-        return provider, model
-    return "pi", f"{provider}/{model}"
 
 
 def command_runner_names(places: Places) -> set[str]:

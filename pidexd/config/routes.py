@@ -6,11 +6,12 @@ from pidexd.config.lanes import Fields, command_runner_names
 from pidexd.config.places import Places
 from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
+from pidexd.runners.registry import DEFAULT_PROGRAM, PROGRAMS
 
 
 class Route(NamedTuple):
     provider: str
-    # Empty for a command runner, or for the default model of pi or codex.
+    # Empty for a command runner, or for the default model of an agent program.
     model: str = ""
     effort: str = "medium"
     timeout_seconds: float = 600.0
@@ -35,7 +36,7 @@ def load_route(places: Places, agent: str) -> Route | None:
             f"{places.routes_file}: the route of {agent} names the provider {route.provider} but "
             f"no model; add a model, or [runners.{route.provider}] to pidexd.toml"
         )
-    return route._replace(provider=route.provider or "pi")
+    return route._replace(provider=route.provider or DEFAULT_PROGRAM)
 
 
 def known_agents(places: Places) -> list[str]:
@@ -46,9 +47,9 @@ def known_agents(places: Places) -> list[str]:
 
 
 def _needs_a_model(places: Places, provider: str) -> bool:
-    """Pi matches names fuzzily, so a provider alone would run whichever model came first."""
+    """The default program matches names loosely, so it would run whichever model came first."""
     try:
-        return provider not in ("pi", "codex", *command_runner_names(places))
+        return provider not in (*PROGRAMS, *command_runner_names(places))
     except ConfigError:
         # A daemon goes on with its last good settings, which may well name this runner.
         return False

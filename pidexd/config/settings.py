@@ -5,15 +5,12 @@ import os
 import re
 import tomllib
 import unicodedata
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     ValidationError,
+    create_model,
     field_validator,
 )
 from pydantic_core import ErrorDetails
@@ -23,35 +20,10 @@ from pidexd.config.places import Places
 from pidexd.config.variables import VariableSource, fields_of, variables_set
 from pidexd.core.documents import read_document
 from pidexd.core.errors import ConfigError
-
-
-def _plain_number(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("must be a number")
-    # One and a half to some, and fifteen hundred to others.
-    if isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,2}[.,]\d{3}\s*", value):
-        raise ValueError("is ambiguous: leave out a thousands separator, or a trailing zero")
-    return value
-
-
-def _without_nul(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("may not hold a NUL character")
-    return text
-
-
-def _names_a_program(command: list[str]) -> list[str]:
-    if not command or not command[0].strip():
-        raise ValueError("must start with a program")
-    return [os.path.expanduser(command[0]), *command[1:]]
-
+from pidexd.core.setting_types import Command, Name, Number, Section, Whole
+from pidexd.runners.registry import agent_programs
 
 FenceChoice = Literal["auto", "overlay", "landlock", "manifest"]
-Whole = Annotated[int, BeforeValidator(_plain_number), Field(lt=10**9)]
-Number = Annotated[float, BeforeValidator(_plain_number), Field(lt=10**9)]
-Word = Annotated[str, AfterValidator(_without_nul)]
-Name = Annotated[str, Field(min_length=1), AfterValidator(_without_nul)]
-Command = Annotated[list[Word], AfterValidator(_names_a_program)]
 
 _MOST_FAULTS_SHOWN = 10
 _WORDING = {
@@ -93,17 +65,8 @@ DEFAULT_CACHE_PATHS = (
 )
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
 class CommandSettings(Section):
     command: Command
-
-
-class AgentProgramSettings(Section):
-    program: Name | None = None
-    args: list[Word] = []
 
 
 class TelegramSettings(Section):
@@ -131,7 +94,14 @@ class Limits(Section):
     inline_kb: Whole = Field(400, ge=1)
 
 
-class Settings(BaseSettings):
+if TYPE_CHECKING:
+    from pydantic_settings import BaseSettings as _ProgramTables
+else:
+    _tables = {name: (agent.table, agent.table()) for name, agent in agent_programs().items()}
+    _ProgramTables = create_model("ProgramTables", __base__=BaseSettings, **_tables)
+
+
+class Settings(_ProgramTables):
     model_config = SettingsConfigDict(extra="forbid", frozen=True)
 
     max_concurrency: Whole = Field(3, ge=1, le=256)
@@ -149,8 +119,6 @@ class Settings(BaseSettings):
     scratch_dir: Name | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     runners: dict[str, CommandSettings] = {}
-    pi: AgentProgramSettings = AgentProgramSettings()
-    codex: AgentProgramSettings = AgentProgramSettings()
     container: ContainerSettings = ContainerSettings()
     telegram: TelegramSettings = TelegramSettings()
     dashboard: DashboardSettings = DashboardSettings()
@@ -209,9 +177,10 @@ def load_settings(places: Places) -> Settings:
     anchored: dict[str, Any] = {}
     if settings.scratch_dir:
         anchored["scratch_dir"] = _anchored(settings.scratch_dir, places)
-    for name, agent in (("pi", settings.pi), ("codex", settings.codex)):
-        if agent.program and "/" in agent.program:
-            anchored[name] = agent.model_copy(update={"program": _anchored(agent.program, places)})
+    for name in agent_programs():
+        table = getattr(settings, name)
+        if table.program and "/" in table.program:
+            anchored[name] = table.model_copy(update={"program": _anchored(table.program, places)})
     return settings.model_copy(update=anchored)
 
 

@@ -4,9 +4,10 @@ import time
 from collections.abc import Container
 from typing import Any
 
-from pidexd.config.lanes import lane_id, load_lane_config, runner_route
+from pidexd.config.lanes import lane_id, load_lane_config
 from pidexd.config.places import Places
 from pidexd.health.status import LaneHealth, cooldown_end, lane_entry
+from pidexd.runners.registry import runner_route
 
 _ONCE_KNOWN = (
     "warning_type",

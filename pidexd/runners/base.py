@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from pidexd.core.capture import WholeLines
+from pidexd.core.documents import read_json
+from pidexd.core.errors import ConfigError
 from pidexd.core.redact import redact
 from pidexd.core.text import shorten
 from pidexd.records.job import LaneJob
@@ -69,7 +71,8 @@ class OutputReader(Protocol):
 
 
 class Runner(Protocol):
-    housekeeping_moves: tuple[tuple[str, str], ...]
+    # Folders that the program renames in a workspace as it starts, as (old, new).
+    housekeeping_moves: tuple[tuple[str, str], ...] = ()
 
     def argv(self, job: LaneJob, fence: str) -> list[str]:
         """`fence` is the backend's name, or `container`."""
@@ -104,6 +107,35 @@ class JsonEvents:
                 with contextlib.suppress(ValueError, RecursionError):
                     events.append(json.loads(line.decode("utf-8", "replace")))
         return events
+
+
+class EventReader:
+    """Builds the transcript from chosen fields of JSON events, so usage never enters it."""
+
+    fatal: str | None = None
+
+    def __init__(self, *, wanted: tuple[bytes, ...] = (b"{",)) -> None:
+        self._events = JsonEvents(wanted=wanted)
+
+    def feed(self, chunk: bytes) -> bytes:
+        shown = [line for event in self._events.feed(chunk) for line in self.take(event) if line]
+        return "".join(f"{line}\n" for line in shown).encode("utf-8", "replace")
+
+    def take(self, event: dict[str, Any]) -> list[str]:
+        """Note one event, and return the transcript's lines for it."""
+        raise NotImplementedError
+
+
+def as_table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    """A program's JSON file. One that is missing or broken is for the program to complain of."""
+    try:
+        return as_table(read_json(path))
+    except (FileNotFoundError, ConfigError):
+        return {}
 
 
 def tool_text(text: str) -> str:

@@ -6,14 +6,12 @@ from pathlib import Path
 from pidexd.core.capture import Tail
 from pidexd.core.text import decode
 from pidexd.records.job import LaneJob
-from pidexd.runners.base import Answer, Home, OutputReader, digest_of_login, exit_failure
+from pidexd.runners.base import Answer, Home, OutputReader, Runner, digest_of_login, exit_failure
 
 _RESPONSE_BYTES = 128 * 1024
 
 
-class CommandRunner:
-    housekeeping_moves: tuple[tuple[str, str], ...] = ()
-
+class CommandRunner(Runner):
     def argv(self, job: LaneJob, fence: str) -> list[str]:
         return list(job.command)
 

@@ -1,11 +1,13 @@
 """What one agent program says of its providers, and a cache that spares asking it again."""
 
 import contextlib
+import difflib
 import hashlib
 import os
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -30,6 +32,15 @@ class Provider(BaseModel):
 class Listing(BaseModel):
     providers: dict[str, Provider] = {}
     warnings: list[str] = []
+
+
+class ModelChoice(NamedTuple):
+    """A model that the config names. `user` is the lane or adjudicator that would run it."""
+
+    user: str
+    provider: str
+    model: str
+    enabled: bool
 
 
 class _Kept(BaseModel):
@@ -69,3 +80,10 @@ async def cached(
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(path, kept.model_dump_json().encode())
     return kept.listing
+
+
+def suggest_model(asked: str, known: list[str]) -> str:
+    by_lower_case = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(asked.lower(), by_lower_case, 3)
+    names = " or ".join(by_lower_case[name] for name in close)
+    return f"Did you mean {names}?" if close else "Take a name from `pidexd models`."

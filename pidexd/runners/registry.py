@@ -1,19 +1,43 @@
-"""Which runner serves a provider."""
+"""Which runner serves a provider. The client reads this too, so runners load on first use."""
 
-from dataclasses import dataclass
+import pkgutil
+from collections.abc import Container
+from typing import TYPE_CHECKING, NamedTuple, cast
 
-from pidexd.config.lanes import runner_route
-from pidexd.config.settings import AgentProgramSettings, Settings
-from pidexd.runners.base import Runner
-from pidexd.runners.codex.runner import CodexRunner
-from pidexd.runners.command import CommandRunner
-from pidexd.runners.pi.runner import PiRunner
+if TYPE_CHECKING:
+    from pidexd.config.settings import Settings
+    from pidexd.runners.agent import AgentProgram
+    from pidexd.runners.base import Runner
 
-RUNNERS: dict[str, Runner] = {"codex": CodexRunner(), "command": CommandRunner(), "pi": PiRunner()}
+# Each name is the provider of the program's lanes, and its table in pidexd.toml.
+PROGRAMS = {
+    "pi": "pi.runner:PiRunner",
+    "codex": "codex.runner:CodexRunner",
+}
+# It serves every provider that no other runner claims.
+DEFAULT_PROGRAM = "pi"
+_CLASSES = {**PROGRAMS, "command": "command:CommandRunner"}
 
 
-@dataclass(frozen=True)
-class RunnerChoice:
+class _Runners(dict[str, "Runner"]):
+    def __missing__(self, name: str) -> "Runner":
+        return self.setdefault(name, pkgutil.resolve_name(f"{__package__}.{_CLASSES[name]}")())
+
+
+RUNNERS = _Runners()
+
+
+def agent_programs() -> dict[str, "AgentProgram"]:
+    return {name: cast("AgentProgram", RUNNERS[name]) for name in PROGRAMS}
+
+
+def runner_route(provider: str, model: str, command_runners: Container[str]) -> tuple[str, str]:
+    if provider in PROGRAMS or provider in command_runners:
+        return provider, model
+    return DEFAULT_PROGRAM, f"{provider}/{model}"
+
+
+class RunnerChoice(NamedTuple):
     name: str
     command: list[str]
     model: str
@@ -22,9 +46,8 @@ class RunnerChoice:
         return RUNNERS[self.name].login_digest(self.model)
 
 
-def choose_runner(provider: str, model: str, settings: Settings) -> RunnerChoice:
+def choose_runner(provider: str, model: str, settings: "Settings") -> RunnerChoice:
     if provider in settings.runners:
         return RunnerChoice("command", settings.runners[provider].command, model)
-    name, runner_model = runner_route(provider, model, ())
-    program: AgentProgramSettings = getattr(settings, name)
-    return RunnerChoice(name, [program.program or name, *program.args], runner_model)
+    name, model = runner_route(provider, model, ())
+    return RunnerChoice(name, agent_programs()[name].command(getattr(settings, name)), model)

@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import anyio
 
@@ -12,52 +12,40 @@ from pidexd.config.places import Places
 from pidexd.config.routes import load_route
 from pidexd.config.settings import Settings
 from pidexd.core.errors import ConfigError
-from pidexd.runners.codex.models import list_codex_models
-from pidexd.runners.listing import Listing, Provider
-from pidexd.runners.pi.models import list_pi_models
+from pidexd.runners.agent import AgentProgram
+from pidexd.runners.listing import Listing, ModelChoice, Provider, cached, fingerprint
 from pidexd.runners.programs import ProgramError, locate
+from pidexd.runners.registry import DEFAULT_PROGRAM, agent_programs, choose_runner
 
-_LISTERS = {"pi": list_pi_models, "codex": list_codex_models}
 # A lane must name a model, though a command runner need not look at it.
 _ANY_MODEL = "default"
 
 
-class Choice(NamedTuple):
-    """A model that the config names."""
+def runner_of(choice: ModelChoice, settings: Settings) -> str:
+    return choose_runner(choice.provider, choice.model, settings).name
 
-    user: str
-    provider: str
-    model: str
-    enabled: bool
 
-    def runner(self, settings: Settings) -> str:
-        if self.provider in settings.runners:
-            return "command"
-        return "codex" if self.provider == "codex" else "pi"
-
-    def listed_as(self, settings: Settings) -> tuple[str, str]:
-        """The provider `pi` carries the real provider in its model."""
-        if self.provider == "pi" and self.runner(settings) == "pi" and "/" in self.model:
-            provider, _, model = self.model.partition("/")
-            return provider, model
-        return self.provider, self.model
+def listed_as(choice: ModelChoice, settings: Settings) -> tuple[str, str]:
+    if agent := agent_programs().get(runner_of(choice, settings)):
+        return agent.listed_as(choice)
+    return choice.provider, choice.model
 
 
 @dataclass
 class Catalogue:
-    # By runner: pi, codex or command.
+    # By runner.
     listings: dict[str, Listing] = field(default_factory=dict)
     failures: dict[str, ProgramError] = field(default_factory=dict)
 
 
-def configured_models(places: Places) -> list[Choice]:
+def configured_models(places: Places) -> list[ModelChoice]:
     """Each lane's, and each adjudicator's. An adjudicator is enabled if one of its lanes is."""
     config = load_lane_config(places).config
     choices = []
     for name in sorted(AGENT_FOR_TRIGGER.values()):
         agent = config["agents"][name]
         lanes = [
-            Choice(
+            ModelChoice(
                 lane_id(name, entry["provider"], entry["model"]),
                 entry["provider"],
                 entry["model"],
@@ -70,31 +58,31 @@ def configured_models(places: Places) -> list[Choice]:
             if route := load_route(places, name):
                 enabled = any(lane.enabled for lane in lanes)
                 choices.append(
-                    Choice(f"{name}'s adjudicator", route.provider, route.model, enabled)
+                    ModelChoice(f"{name}'s adjudicator", route.provider, route.model, enabled)
                 )
     return choices
-
-
-def program_command(name: str, settings: Settings) -> list[str]:
-    program = getattr(settings, name)
-    return [program.program or name, *program.args]
 
 
 async def load_catalogue(places: Places, settings: Settings, *, refresh: bool) -> Catalogue:
     runners = {name: _command_runner(entry.command[0]) for name, entry in settings.runners.items()}
     catalogue = Catalogue({"command": Listing(providers=runners)})
 
-    async def ask(name: str) -> None:
+    async def ask(name: str, agent: AgentProgram) -> None:
         cache = Path(places.private, f"models-{name}.json")
-        command = program_command(name, settings)
         try:
-            catalogue.listings[name] = await _LISTERS[name](command, cache, refresh=refresh)
+            command = agent.command(getattr(settings, name))
+            command[0] = locate(command[0])
+            current = fingerprint(command, agent.listing_files())
+            listing = await cached(
+                cache, current, lambda: agent.list_models(command), refresh=refresh
+            )
+            catalogue.listings[name] = listing
         except ProgramError as error:
             catalogue.failures[name] = error
 
     async with anyio.create_task_group() as group:
-        for name in _LISTERS:
-            group.start_soon(ask, name)
+        for name, agent in agent_programs().items():
+            group.start_soon(ask, name, agent)
     return catalogue
 
 
@@ -113,26 +101,26 @@ async def models_answer(places: Places, settings: Settings, *, refresh: bool) ->
     providers: dict[str, Provider] = {}
     warnings = []
     # In this order, as a command runner takes the place of a provider with its name.
-    for runner in ("pi", "codex", "command"):
+    for runner in (*agent_programs(), "command"):
         listing = catalogue.listings.get(runner, Listing())
         providers |= listing.providers
         warnings += listing.warnings
     for choice in configured_models(places):
-        runner = choice.runner(settings)
-        name, model = choice.listed_as(settings)
+        runner = runner_of(choice, settings)
+        name, model = listed_as(choice, settings)
         if failure := catalogue.failures.get(runner):
             providers.setdefault(name, Provider(authenticated=False, reason=failure.message))
-        # Pi's list is complete. The other runners take any name.
-        if model and (failure or runner != "pi"):
+        agent = agent_programs().get(runner)
+        if model and (failure or not agent or not agent.lists_every_model):
             providers[name].models.append(model)
     for name in settings.runners:
         providers[name].models = providers[name].models or [_ANY_MODEL]
     for runner, failure in sorted(catalogue.failures.items()):
-        if runner == "pi" or failure.code != "program-missing":
+        if runner == DEFAULT_PROGRAM or failure.code != "program-missing":
             warnings.append(failure.message)
     return {
         "ok": True,
-        "source": "configured" if "pi" in catalogue.failures else "pi",
+        "source": "configured" if DEFAULT_PROGRAM in catalogue.failures else DEFAULT_PROGRAM,
         "warnings": warnings,
         "models": [
             {

@@ -12,12 +12,12 @@ from pidexd.config.lanes import (
     PACKAGED_DEFAULT,
     lane_id,
     load_lane_config,
-    runner_route,
     save_lane_config,
     split_lane_id,
 )
 from pidexd.config.places import Places
 from pidexd.core.errors import PidexdError, UsageError
+from pidexd.runners.registry import runner_route
 
 LOCAL = "parallel-agents.local.json"
 PAIR = {"provider": "deepseek", "model": "v4"}

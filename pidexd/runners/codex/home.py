@@ -11,6 +11,7 @@ from typing import Any
 from pidexd.core.documents import read_document
 from pidexd.core.errors import ConfigError
 from pidexd.core.redact import remember_secret
+from pidexd.runners.base import as_table
 
 TMP = "lane-tmp"
 # For every start of Codex. Each of these loads code or calls a server, and delays the start.
@@ -92,7 +93,7 @@ def kept_settings(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path}: invalid TOML: {error}") from None
     # Older versions keep profiles in this file, and the chosen one may name the provider.
-    settings |= _table(_table(settings.get("profiles")).get(str(settings.get("profile"))))
+    settings |= as_table(as_table(settings.get("profiles")).get(str(settings.get("profile"))))
     if isinstance(catalog := settings.get("model_catalog_json"), str):
         settings["model_catalog_json"] = str(path.parent / os.path.expanduser(catalog))
     return {key: settings[key] for key in _KEPT_SETTINGS if key in settings}
@@ -100,12 +101,8 @@ def kept_settings(path: Path) -> dict[str, Any]:
 
 def _secrets_in(settings: dict[str, Any]) -> list[str]:
     found: list[object] = []
-    for provider in map(_table, _table(settings.get("model_providers")).values()):
-        variables = (provider.get("env_key"), *_table(provider.get("env_http_headers")).values())
+    for provider in map(as_table, as_table(settings.get("model_providers")).values()):
+        variables = (provider.get("env_key"), *as_table(provider.get("env_http_headers")).values())
         found += [os.environ.get(name) for name in variables if isinstance(name, str)]
         found.append(provider.get("experimental_bearer_token"))
     return [secret for secret in found if isinstance(secret, str)]
-
-
-def _table(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}

@@ -20,13 +20,11 @@ from anyio.abc import Process
 
 from pidexd import __version__
 from pidexd.core.capture import Tail
-from pidexd.core.documents import read_json
 from pidexd.core.environment import child_environment
-from pidexd.core.errors import ConfigError
 from pidexd.core.redact import remember_secret, safe_message
 from pidexd.core.text import decode
 from pidexd.records.job import LaneJob
-from pidexd.runners.base import JsonEvents
+from pidexd.runners.base import JsonEvents, as_table, read_table
 from pidexd.runners.codex.home import NO_EXTRAS, user_folder
 from pidexd.source.command import send_input
 
@@ -46,11 +44,7 @@ _one_at_a_time = anyio.Lock()
 
 
 def stored() -> dict[str, Any]:
-    try:
-        document = read_json(user_folder() / "auth.json")
-    except (FileNotFoundError, ConfigError):
-        return {}
-    return document if isinstance(document, dict) else {}
+    return read_table(user_folder() / "auth.json")
 
 
 def remember_credentials() -> None:
@@ -98,8 +92,7 @@ class CodexRenewal:
 
 
 def _tokens() -> dict[str, Any]:
-    tokens = stored().get("tokens")
-    return tokens if isinstance(tokens, dict) else {}
+    return as_table(stored().get("tokens"))
 
 
 def _seconds_left() -> float:

@@ -1,45 +1,28 @@
 """Codex's models and login. Its real folder is only read, so no token is ever refreshed."""
 
-import contextlib
 import json
 import os
 import re
 import tempfile
-import tomllib
-from pathlib import Path
 from typing import Any
 
-from pidexd.core.documents import read_document, read_json
+from pidexd.core.documents import read_document
 from pidexd.core.errors import ConfigError
+from pidexd.runners.base import as_table, read_table
 from pidexd.runners.codex import login as codex_login
-from pidexd.runners.codex.home import user_folder
-from pidexd.runners.listing import Listing, Provider, cached, fingerprint
-from pidexd.runners.programs import ProgramError, locate, output_of
+from pidexd.runners.codex.home import kept_settings, user_folder
+from pidexd.runners.listing import Listing, Provider
+from pidexd.runners.programs import ProgramError, output_of
 
 _KEY_VARIABLE = "CODEX_API_KEY"
-_DECIDING_FILES = ("auth.json", ".env", "config.toml", "models_cache.json")
 
 
-async def list_codex_models(command: list[str], cache: Path, *, refresh: bool) -> Listing:
-    command = [locate(command[0]), *command[1:]]
-    files = [user_folder() / name for name in _DECIDING_FILES]
-    return await cached(cache, fingerprint(command, files), lambda: _ask(command), refresh=refresh)
-
-
-async def _ask(command: list[str]) -> Listing:
-    path, warnings = user_folder() / "config.toml", []
-    config: dict[str, Any] = {}
+async def list_models(command: list[str]) -> Listing:
+    config, warnings = {}, []
     try:
-        config = tomllib.loads(read_document(path))
-    except FileNotFoundError:
-        pass
+        config = kept_settings(user_folder() / "config.toml")
     except ConfigError as error:
         warnings.append(error.message)
-    except tomllib.TOMLDecodeError as error:
-        warnings.append(f"{path}: invalid TOML: {error}")
-    # Older versions keep profiles in this file, and the chosen one may name the provider.
-    with contextlib.suppress(LookupError, TypeError, ValueError):
-        config |= config["profiles"][config["profile"]]
     provider = _login(config)
     chosen = [config["model"]] if isinstance(config.get("model"), str) else []
     # Codex's catalogue is OpenAI's. What another server offers, only that server knows.
@@ -57,13 +40,11 @@ async def _catalogue(program: str) -> list[str]:
         names = _slugs(json.loads(bundled))
     except (OSError, ValueError) as error:
         raise ProgramError(f"{program} gave no list of models: {error}") from None
-    with contextlib.suppress(FileNotFoundError, ConfigError):
-        names += _slugs(read_json(user_folder() / "models_cache.json"))
-    return names
+    return names + _slugs(read_table(user_folder() / "models_cache.json"))
 
 
 def _slugs(catalogue: Any) -> list[str]:
-    models = catalogue.get("models") if isinstance(catalogue, dict) else None
+    models = as_table(catalogue).get("models")
     return [
         model["slug"]
         for model in (models if isinstance(models, list) else [])
@@ -74,9 +55,7 @@ def _slugs(catalogue: Any) -> list[str]:
 
 def _login(config: dict[str, Any]) -> Provider:
     name = str(config.get("model_provider", "openai"))
-    servers = config.get("model_providers")
-    server = servers.get(name) if isinstance(servers, dict) else None
-    server = server if isinstance(server, dict) else {}
+    server = as_table(as_table(config.get("model_providers")).get(name))
     if isinstance(variable := server.get("env_key"), str):
         if os.environ.get(variable) or _is_in_dotenv(variable):
             return Provider(authenticated=True, reason=f"{variable} is set")

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pidexd.records.check import Check, passed, problem
 from pidexd.records.job import LaneJob
+from pidexd.runners.agent import AgentProgram
 from pidexd.runners.base import (
     Answer,
+    EventReader,
     Home,
-    JsonEvents,
     OutputReader,
     digest_of_login,
     exit_failure,
@@ -19,6 +21,8 @@ from pidexd.runners.base import (
 from pidexd.runners.codex import home as codex_home
 from pidexd.runners.codex import login as codex_login
 from pidexd.runners.codex.home import NO_EXTRAS, toml_value
+from pidexd.runners.codex.models import list_models
+from pidexd.runners.listing import Listing, ModelChoice, suggest_model
 from pidexd.runners.tools import read_tools
 
 _EXEC = ("exec", "--json", "--ephemeral", "--skip-git-repo-check", "--ignore-rules")
@@ -56,8 +60,11 @@ _REFUSED_ARGUMENT = re.compile(
 )
 
 
-class CodexRunner:
-    housekeeping_moves: tuple[tuple[str, str], ...] = ()
+class CodexRunner(AgentProgram):
+    program = "codex"
+    folder_variable = "CODEX_HOME"
+    how_to_install = "Install Node, then: npm install -g @openai/codex"
+    how_to_log_in = "Run `codex login`"
 
     def argv(self, job: LaneJob, fence: str) -> list[str]:
         program, *extra = job.command
@@ -98,6 +105,24 @@ class CodexRunner:
     def reader(self, job: LaneJob) -> OutputReader:
         return _Reader()
 
+    def listing_files(self) -> list[Path]:
+        names = ("auth.json", ".env", "config.toml", "models_cache.json")
+        return [codex_home.user_folder() / name for name in names]
+
+    async def list_models(self, command: list[str]) -> Listing:
+        return await list_models(command)
+
+    def check_model(self, choice: ModelChoice, listing: Listing) -> tuple[str | None, list[Check]]:
+        known = listing.providers["codex"].models
+        if not choice.model:
+            return "codex", []
+        if choice.model in known:
+            return "codex", [passed("models", f"codex/{choice.model} exists")]
+        # Codex sends any name to its server, which may know more models than Codex does.
+        message = f"Codex does not list {choice.model} ({choice.user})"
+        fix = f"{suggest_model(choice.model, known)} `pidexd test` shows whether it works anyway."
+        return "codex", [problem("models", message, fix, fatal=False)]
+
 
 def _settings(job: LaneJob) -> dict[str, object]:
     settings: dict[str, object] = {
@@ -118,21 +143,13 @@ def _tool_features_off(tools: Sequence[str] | None) -> tuple[str, ...]:
     return () if tools is None or read_tools(tools).known else ("shell_tool", "view_image")
 
 
-class _Reader:
-    """Builds the transcript from chosen fields, so usage never enters it."""
-
-    fatal: str | None = None
-
+class _Reader(EventReader):
     def __init__(self) -> None:
-        self._events = JsonEvents()
+        super().__init__()
         self._response = ""
         self._failure: str | None = None
         self._completed = False
         self._has_worked = False
-
-    def feed(self, chunk: bytes) -> bytes:
-        shown = [line for event in self._events.feed(chunk) for line in self._take(event) if line]
-        return "".join(f"{line}\n" for line in shown).encode("utf-8", "replace")
 
     def finish(self, exit_code: int, stderr: str) -> Answer:
         if self._failure and codex_login.NOWHERE in self._failure:
@@ -155,7 +172,7 @@ class _Reader:
             return Answer(failure=failure, warning_type="tooling-error")
         return Answer(response=self._response)
 
-    def _take(self, event: dict[str, Any]) -> list[str]:
+    def take(self, event: dict[str, Any]) -> list[str]:
         match event:
             case {"type": "turn.completed"}:
                 self._completed = True

@@ -15,12 +15,16 @@ from typing import Any
 from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
 from pidexd.core.redact import safe_message
-from pidexd.runners.listing import Listing, Provider, cached, fingerprint
-from pidexd.runners.pi.runner import ISOLATION, agent_folder
-from pidexd.runners.programs import ProgramError, locate, output_of
+from pidexd.records.check import Check, passed, problem
+from pidexd.runners.listing import Listing, ModelChoice, Provider, suggest_model
+from pidexd.runners.pi.home import ISOLATION, agent_folder, by_provider
+from pidexd.runners.programs import ProgramError, output_of
 
 _EXTENSION = Path(__file__).with_name("list_models.js")
 _CATALOGUES = ("models.json", "models-store.json")
+_GOOGLE_LOGIN = "~/.config/gcloud/application_default_credentials.json"
+# Pi reads MODEL:LEVEL as a model and its effort.
+_THINKING_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 _STAND_IN = "withheld"
 _NEVER_EXPIRES = 2**52
 _REASONS = {
@@ -31,22 +35,18 @@ _REASONS = {
 }
 
 
-async def list_pi_models(command: list[str], cache: Path, *, refresh: bool) -> Listing:
-    command = [locate(command[0]), *command[1:]]
-    files: list[str | Path] = [
-        *(agent_folder() / name for name in ("auth.json", *_CATALOGUES)),
-        os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")
-        or os.path.expanduser("~/.config/gcloud/application_default_credentials.json"),
-    ]
-    return await cached(cache, fingerprint(command, files), lambda: _ask(command), refresh=refresh)
+def listing_files() -> list[Path]:
+    google_login = os.environ.get("GOOGLE_APPLICATION_CREDENTIALS") or _GOOGLE_LOGIN
+    own = (agent_folder() / name for name in ("auth.json", *_CATALOGUES))
+    return [*own, Path(os.path.expanduser(google_login))]
 
 
-async def _ask(command: list[str]) -> Listing:
+async def list_models(command: list[str]) -> Listing:
     program, *extra = command
     argv = [program, "--mode", "rpc", *ISOLATION, "--no-mcp", "-e", str(_EXTENSION), *extra]
     try:
         with tempfile.TemporaryDirectory(prefix="pidexd-models-") as folder:
-            warnings = _furnish(Path(folder))
+            warnings = _fill(Path(folder))
             answer = Path(folder, "answer.json")
             variables = {"PI_CODING_AGENT_DIR": folder, "PIDEXD_MODELS_FILE": str(answer)}
             await output_of(argv, cwd=folder, variables=variables)
@@ -61,7 +61,7 @@ async def _ask(command: list[str]) -> Listing:
     return Listing(providers=providers, warnings=warnings)
 
 
-def _furnish(folder: Path) -> list[str]:
+def _fill(folder: Path) -> list[str]:
     """Returns what is wrong with the user's own files."""
     real = agent_folder()
     for name in _CATALOGUES:
@@ -79,12 +79,12 @@ def _furnish(folder: Path) -> list[str]:
         return [error.message]
     if not isinstance(logins, dict):
         return [f"{real / 'auth.json'}: the top level must be a JSON object"]
-    harmless = {name: _disarmed(login) for name, login in logins.items() if isinstance(login, dict)}
+    harmless = {name: _without_secrets(login) for name, login in by_provider("auth.json").items()}
     (folder / "auth.json").write_text(json.dumps(harmless))
     return []
 
 
-def _disarmed(login: dict[str, Any]) -> dict[str, Any]:
+def _without_secrets(login: dict[str, Any]) -> dict[str, Any]:
     if login.get("type") == "oauth":
         tokens = {"access": _STAND_IN, "refresh": _STAND_IN, "expires": _NEVER_EXPIRES}
         return {"type": "oauth", **tokens}
@@ -116,3 +116,29 @@ def _provider(entry: dict[str, Any]) -> Provider:
         variables=variables,
         models=entry["models"],
     )
+
+
+def check_model(
+    choice: ModelChoice, name: str, model: str, providers: dict[str, Provider]
+) -> tuple[str | None, Check]:
+    """The provider that would serve it, if there is one, and the verdict on the model's name."""
+    if not model and name == "pi":
+        if any(provider.authenticated for provider in providers.values()):
+            return None, passed("models", f"{choice.user} uses Pi's default model")
+        message = f"{choice.user} uses Pi's default model, but Pi is logged in to no provider"
+        return None, problem("auth", message, "Run `pi`, then /login.", fatal=choice.enabled)
+    asked = choice.model if choice.provider == "pi" else f"{name}/{model}"
+    stem, _, level = asked.rpartition(":")
+    spellings = {asked, stem} if level in _THINKING_LEVELS else {asked}
+    ids = {f"{key}/{each}": key for key, provider in providers.items() for each in provider.models}
+    # Pi also takes a model's id without its provider.
+    serving = [key for full, key in ids.items() if full in spellings] or [
+        key for key, p in providers.items() if choice.provider == "pi" and spellings & {*p.models}
+    ]
+    if serving:
+        best = max(serving, key=lambda key: providers[key].authenticated)
+        return best, passed("models", f"{asked} exists")
+    nearby = [full for full, key in ids.items() if key == name] or list(ids)
+    message = f"Pi knows no model named exactly {asked} ({choice.user})"
+    check = problem("models", message, suggest_model(asked, nearby), fatal=choice.enabled)
+    return (name if name in providers else None), check

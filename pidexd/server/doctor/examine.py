@@ -5,12 +5,13 @@ import asyncio
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.records.check import Report
+from pidexd.runners.registry import PROGRAMS
 from pidexd.server.doctor import config
 from pidexd.server.doctor.fences import check_fences
 from pidexd.server.doctor.models import check_models
 from pidexd.server.doctor.pidex import check_pidex
-from pidexd.server.doctor.programs import check_container_engine, check_program
-from pidexd.server.models import configured_models, load_catalogue
+from pidexd.server.doctor.programs import check_agent, check_container_engine, check_git
+from pidexd.server.models import configured_models, load_catalogue, runner_of
 
 
 async def examine(places: Places, settings: Settings, settings_error: str | None) -> Report:
@@ -18,15 +19,15 @@ async def examine(places: Places, settings: Settings, settings_error: str | None
     # First, since trying the fences makes the root.
     settings_checks = list(config.check_settings(places, settings, settings_error))
     choices = configured_models(places)
-    needed = {choice.runner(settings) for choice in choices if choice.enabled}
-    catalogue, *outside = await asyncio.gather(
-        load_catalogue(places, settings, refresh=True),
+    needed = {runner_of(choice, settings) for choice in choices if choice.enabled}
+    programs = asyncio.gather(
         check_fences(places, settings),
-        check_program("git", "git", is_needed=True),
-        check_program("pi", settings.pi.program or "pi", is_needed="pi" in needed),
-        check_program("codex", settings.codex.program or "codex", is_needed="codex" in needed),
+        check_git(),
+        *(check_agent(name, settings, is_needed=name in needed) for name in PROGRAMS),
         check_container_engine(places, settings),
     )
+    listed = load_catalogue(places, settings, refresh=True)
+    catalogue, outside = await asyncio.gather(listed, programs)
     checks = [
         *settings_checks,
         *config.check_lanes(places, settings),

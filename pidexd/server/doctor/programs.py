@@ -4,6 +4,7 @@ import glob
 import os
 import shutil
 import tempfile
+from collections.abc import Callable
 
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
@@ -11,32 +12,44 @@ from pidexd.core.text import count, one_line
 from pidexd.execution.container.container import ENGINES
 from pidexd.records.check import Check, passed, problem
 from pidexd.runners.programs import ProgramError, locate, output_of
-
-_FIXES = {
-    "git": "Install git.",
-    "pi": "Install Node 22.19 or later, then: npm install -g @earendil-works/pi-coding-agent",
-    "codex": "Install Node, then: npm install -g @openai/codex",
-}
+from pidexd.runners.registry import DEFAULT_PROGRAM, agent_programs
 
 
-async def check_program(name: str, program: str, *, is_needed: bool) -> list[Check]:
+async def check_git() -> list[Check]:
     try:
-        path = locate(program)
-        # The agent programs tidy their own folders as they start.
-        with tempfile.TemporaryDirectory(prefix="pidexd-doctor-") as folder:
-            own = {"PI_CODING_AGENT_DIR": folder, "CODEX_HOME": folder, "PI_OFFLINE": "1"}
-            version = await output_of([path, "--version"], cwd=folder, variables=own)
-    except OSError as error:
-        return [problem(name, str(error), "Set TMPDIR to a folder that you can write to.")]
+        return [await _check_version("git", "git", lambda folder: {})]
     except ProgramError as error:
-        fix = _FIXES[name] if program == name else f"Correct {name}.program in pidexd.toml."
+        lacks = "git" if error.code == "program-missing" else None
+        return [problem("git", error.message, "Install git.", program=lacks)]
+
+
+async def check_agent(name: str, settings: Settings, *, is_needed: bool) -> list[Check]:
+    agent = agent_programs()[name]
+    program = agent.command(getattr(settings, name))[0]
+    try:
+        return [await _check_version(name, program, agent.throwaway_variables)]
+    except ProgramError as error:
+        is_usual = program == agent.program
+        fix = agent.how_to_install if is_usual else f"Correct {name}.program in pidexd.toml."
         if error.code != "program-missing":
-            lacks = None if shutil.which("node") or name == "git" else "node"
+            lacks = None if shutil.which("node") else "node"
             return [problem(name, error.message, fix, fatal=is_needed, program=lacks)]
-        if name == "codex" == program and not is_needed:
+        if is_usual and not is_needed and name != DEFAULT_PROGRAM:
             return [passed(name, "not installed, and no lane needs it")]
         return [problem(name, error.message, fix, fatal=is_needed, program=program)]
-    return [passed(name, f"{one_line(version, 80)} at {path}")]
+
+
+async def _check_version(
+    name: str, program: str, variables: Callable[[str], dict[str, str]]
+) -> Check:
+    path = locate(program)
+    try:
+        # The agent programs tidy their own folders as they start.
+        with tempfile.TemporaryDirectory(prefix="pidexd-doctor-") as folder:
+            version = await output_of([path, "--version"], cwd=folder, variables=variables(folder))
+    except OSError as error:
+        return problem(name, str(error), "Set TMPDIR to a folder that you can write to.")
+    return passed(name, f"{one_line(version, 80)} at {path}")
 
 
 async def check_container_engine(places: Places, settings: Settings) -> list[Check]:
