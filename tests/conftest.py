@@ -1,3 +1,6 @@
+import os
+import shutil
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
@@ -54,3 +57,18 @@ def provider(tmp_path):
     started = Provider(tmp_path / "provider")
     yield started
     started.close()
+
+
+@pytest.fixture
+def path_with(tmp_path):
+    """Makes a PATH that finds these programs and no others."""
+
+    def make(*programs):
+        folder = tmp_path / f"bin-{'-'.join(programs)}"
+        folder.mkdir(exist_ok=True)
+        for program in programs:
+            if not os.path.lexists(folder / program):
+                (folder / program).symlink_to(shutil.which(program))
+        return str(folder)
+
+    return make
