@@ -34,7 +34,7 @@ COMMANDS = {
     "doctor": Command("commands.doctor", "Check the set-up, and say how to mend it"),
     "install-service": Command("install.service", "Install the systemd user units"),
     "install-extension": Command("install.extension", "Install the Pi extension"),
-    "models": Command("commands.models", "Print the models that Pi knows", read_only=True),
+    "models": Command("commands.models", "Print the models for lanes", read_only=True),
     "show": Command(
         "commands.status", "Print the lane config with each lane's status", read_only=True
     ),

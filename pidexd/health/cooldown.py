@@ -105,7 +105,7 @@ def _zone(name: str) -> tzinfo | None:
 
 
 def _moment(parts: dict[str, str | None], now: float, assumed: tzinfo | None) -> float:
-    """With no zone at all the time is local, as Codex prints it."""
+    """With no zone at all the time is local, as agent programs print it."""
     today = datetime.fromtimestamp(now, _zone(parts["zone"]) if parts["zone"] else assumed)
     hour, month = int(parts["hour"] or 0), (parts.get("month") or str(today.month)).lower()
     if parts["half"]:

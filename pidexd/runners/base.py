@@ -85,9 +85,11 @@ class Runner(Protocol):
 
         Raises ConfigError if the program's own config cannot be read.
         """
+        return Home()
 
     def login_digest(self, model: str) -> str:
         """Changes when the user logs in again or swaps a key."""
+        return digest_of_login()
 
     def reader(self, job: LaneJob) -> OutputReader: ...
 

@@ -1,12 +1,11 @@
 """Any program as a reviewer: prompt on stdin, final response on stdout."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from pidexd.core.capture import Tail
 from pidexd.core.text import decode
 from pidexd.records.job import LaneJob
-from pidexd.runners.base import Answer, Home, OutputReader, Runner, digest_of_login, exit_failure
+from pidexd.runners.base import Answer, OutputReader, Runner, exit_failure
 
 _RESPONSE_BYTES = 128 * 1024
 
@@ -17,12 +16,6 @@ class CommandRunner(Runner):
 
     def unenforced_tools_reason(self, tools: Sequence[str]) -> str | None:
         return "pidexd cannot limit the tools of a command; only its fence holds it"
-
-    def make_home(self, folder: Path) -> Home:
-        return Home()
-
-    def login_digest(self, model: str) -> str:
-        return digest_of_login()
 
     def reader(self, job: LaneJob) -> OutputReader:
         return _Reader(job)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from pidexd.runners.pi.runner import ISOLATION
+from pidexd.runners.pi.home import ISOLATION
 from tests.support.project import Project
 from tests.support.provider import bash, pi_review
 from tests.support.waiting import longer_timeouts, until

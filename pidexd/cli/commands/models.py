@@ -11,7 +11,7 @@ from pidexd.config.places import Places
 
 
 def add_models(parser: ArgumentParser) -> None:
-    parser.add_argument("--refresh", action="store_true", help="ask Pi again, whatever is cached")
+    parser.add_argument("--refresh", action="store_true", help="ask again, whatever is cached")
     add_json_flag(parser, "print the JSON on one line")
     parser.epilog = examples("models | jq -r '.models[] | select(.authenticated).id'")
 

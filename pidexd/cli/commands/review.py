@@ -24,7 +24,7 @@ from pidexd.core.errors import UsageError
 _HOW_TO_CHOOSE = """\
 No lane is switched on for {trigger}, so nothing was reviewed and nothing was spent.
 Choose a lane for one review:   pidexd review --lane PROVIDER/MODEL
-See the models that Pi knows:   pidexd models
+See the models to choose from:  pidexd models
 Choose lanes for every review:  pidexd dashboard, or edit {config}/parallel-agents.local.json"""
 
 

@@ -9,6 +9,7 @@ from argparse import ArgumentParser, Namespace
 
 from pidexd.cli.parser import examples
 from pidexd.config.places import Places
+from pidexd.runners.registry import DEFAULT_PROGRAM
 
 _WANTED_BY_A_SERVICE = re.compile(r".*_API_KEY|TELEGRAM_\w+|PIDEXD_(?!ROOT$|SOCKET$)\w+")
 
@@ -50,7 +51,7 @@ def _notes(places: Places) -> list[str]:
 
     notes = []
     search_path = service_path()
-    needed = ("pi", "node", "bwrap", "git")
+    needed = (DEFAULT_PROGRAM, "node", "bwrap", "git")
     if missing := [name for name in needed if not shutil.which(name, path=search_path)]:
         notes.append(f"Not on PATH: {', '.join(missing)}. Once installed, run this command again.")
     if "/archive-v0/" in sys.executable:

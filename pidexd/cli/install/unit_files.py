@@ -12,16 +12,18 @@ from pidexd.config.lanes import CONFIG_VARIABLE
 from pidexd.config.places import Places, xdg_folder
 from pidexd.core.errors import PidexdError
 from pidexd.core.text import display_path
+from pidexd.runners.registry import agent_programs
 from pidexd.source.base import is_within
 
 SERVICE, SOCKET = "pidexd.service", "pidexd.socket"
-PROGRAMS = ("pi", "node", "codex", "bwrap", "git", "docker", "podman")
+_AGENTS = agent_programs().values()
+PROGRAMS = ("node", "bwrap", "git", "docker", "podman", *(agent.program for agent in _AGENTS))
 
 _PACKAGED = Path(__file__).with_name("units")
 _LONGEST_ADDRESS = 107
 _SYSTEM_FOLDERS = ("/usr/local/bin", "/usr/bin", "/bin")
 # Each names a file or folder, and so holds no secret.
-_PATH_VARIABLES = (CONFIG_VARIABLE, "PI_CODING_AGENT_DIR", "CODEX_HOME")
+_PATH_VARIABLES = (CONFIG_VARIABLE, *(agent.folder_variable for agent in _AGENTS))
 
 
 def unit_folder() -> Path:

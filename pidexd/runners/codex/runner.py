@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pidexd.records.check import Check, passed, problem
 from pidexd.records.job import LaneJob
 from pidexd.runners.agent import AgentProgram
 from pidexd.runners.base import (
@@ -20,9 +19,8 @@ from pidexd.runners.base import (
 )
 from pidexd.runners.codex import home as codex_home
 from pidexd.runners.codex import login as codex_login
+from pidexd.runners.codex import models
 from pidexd.runners.codex.home import NO_EXTRAS, toml_value
-from pidexd.runners.codex.models import list_models
-from pidexd.runners.listing import Listing, ModelChoice, suggest_model
 from pidexd.runners.tools import read_tools
 
 _EXEC = ("exec", "--json", "--ephemeral", "--skip-git-repo-check", "--ignore-rules")
@@ -66,6 +64,10 @@ class CodexRunner(AgentProgram):
     how_to_install = "Install Node, then: npm install -g @openai/codex"
     how_to_log_in = "Run `codex login`"
 
+    listing_files = staticmethod(models.listing_files)
+    list_models = staticmethod(models.list_models)
+    check_model = staticmethod(models.check_model)
+
     def argv(self, job: LaneJob, fence: str) -> list[str]:
         program, *extra = job.command
         words = [program, *_EXEC, *NO_EXTRAS, *(["--model", job.model] if job.model else [])]
@@ -104,24 +106,6 @@ class CodexRunner(AgentProgram):
 
     def reader(self, job: LaneJob) -> OutputReader:
         return _Reader()
-
-    def listing_files(self) -> list[Path]:
-        names = ("auth.json", ".env", "config.toml", "models_cache.json")
-        return [codex_home.user_folder() / name for name in names]
-
-    async def list_models(self, command: list[str]) -> Listing:
-        return await list_models(command)
-
-    def check_model(self, choice: ModelChoice, listing: Listing) -> tuple[str | None, list[Check]]:
-        known = listing.providers["codex"].models
-        if not choice.model:
-            return "codex", []
-        if choice.model in known:
-            return "codex", [passed("models", f"codex/{choice.model} exists")]
-        # Codex sends any name to its server, which may know more models than Codex does.
-        message = f"Codex does not list {choice.model} ({choice.user})"
-        fix = f"{suggest_model(choice.model, known)} `pidexd test` shows whether it works anyway."
-        return "codex", [problem("models", message, fix, fatal=False)]
 
 
 def _settings(job: LaneJob) -> dict[str, object]:

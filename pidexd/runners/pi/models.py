@@ -15,6 +15,7 @@ from typing import Any
 from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
 from pidexd.core.redact import safe_message
+from pidexd.core.text import count
 from pidexd.records.check import Check, passed, problem
 from pidexd.runners.listing import Listing, ModelChoice, Provider, suggest_model
 from pidexd.runners.pi.home import ISOLATION, agent_folder, by_provider
@@ -118,15 +119,29 @@ def _provider(entry: dict[str, Any]) -> Provider:
     )
 
 
-def check_model(
-    choice: ModelChoice, name: str, model: str, providers: dict[str, Provider]
-) -> tuple[str | None, Check]:
-    """The provider that would serve it, if there is one, and the verdict on the model's name."""
+def listed_as(choice: ModelChoice) -> tuple[str, str]:
+    """The provider `pi` carries the real provider in its model."""
+    provider, slash, model = choice.model.partition("/")
+    if choice.provider == "pi" and slash:
+        return provider, model
+    return choice.provider, choice.model
+
+
+def check_listing(listing: Listing) -> list[Check]:
+    known = sum(len(provider.models) for provider in listing.providers.values())
+    usable = sorted(name for name, p in listing.providers.items() if p.authenticated)
+    logins = ", ".join(usable) or "no provider"
+    return [passed("models", f"Pi knows {count(known, 'model')}; authenticated: {logins}")]
+
+
+def check_model(choice: ModelChoice, listing: Listing) -> tuple[str | None, list[Check]]:
+    providers = listing.providers
+    name, model = listed_as(choice)
     if not model and name == "pi":
         if any(provider.authenticated for provider in providers.values()):
-            return None, passed("models", f"{choice.user} uses Pi's default model")
+            return None, [passed("models", f"{choice.user} uses Pi's default model")]
         message = f"{choice.user} uses Pi's default model, but Pi is logged in to no provider"
-        return None, problem("auth", message, "Run `pi`, then /login.", fatal=choice.enabled)
+        return None, [problem("auth", message, "Run `pi`, then /login.", fatal=choice.enabled)]
     asked = choice.model if choice.provider == "pi" else f"{name}/{model}"
     stem, _, level = asked.rpartition(":")
     spellings = {asked, stem} if level in _THINKING_LEVELS else {asked}
@@ -137,8 +152,8 @@ def check_model(
     ]
     if serving:
         best = max(serving, key=lambda key: providers[key].authenticated)
-        return best, passed("models", f"{asked} exists")
+        return best, [passed("models", f"{asked} exists")]
     nearby = [full for full, key in ids.items() if key == name] or list(ids)
     message = f"Pi knows no model named exactly {asked} ({choice.user})"
     check = problem("models", message, suggest_model(asked, nearby), fatal=choice.enabled)
-    return (name if name in providers else None), check
+    return (name if name in providers else None), [check]

@@ -3,29 +3,16 @@
 import json
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from pidexd.core.text import count
-from pidexd.records.check import Check, passed
 from pidexd.records.job import LaneJob
 from pidexd.runners.agent import AgentProgram
-from pidexd.runners.base import (
-    Answer,
-    EventReader,
-    Home,
-    OutputReader,
-    exit_failure,
-    tool_text,
-)
-from pidexd.runners.listing import Listing, ModelChoice
-from pidexd.runners.pi import home as pi_home
-from pidexd.runners.pi import models as pi_models
-from pidexd.runners.pi.home import ISOLATION
+from pidexd.runners.base import Answer, EventReader, OutputReader, exit_failure, tool_text
+from pidexd.runners.pi import home, models
 from pidexd.runners.tools import read_tools
 
 _PACKAGE = "@earendil-works/pi-coding-agent"
-_PRINT_MODE = ("-p", "--mode", "json", *ISOLATION, "--no-themes", "--no-mcp")
+_PRINT_MODE = ("-p", "--mode", "json", *home.ISOLATION, "--no-themes", "--no-mcp")
 _LOST_LOCK = ("Lock file is already being held", "ELOCKED")
 
 
@@ -44,6 +31,14 @@ class PiRunner(AgentProgram):
     lists_every_model = True
     housekeeping_moves = ((".pi/commands", ".pi/prompts"),)
 
+    make_home = staticmethod(home.make)
+    login_digest = staticmethod(home.login_digest)
+    listing_files = staticmethod(models.listing_files)
+    list_models = staticmethod(models.list_models)
+    listed_as = staticmethod(models.listed_as)
+    check_listing = staticmethod(models.check_listing)
+    check_model = staticmethod(models.check_model)
+
     def argv(self, job: LaneJob, fence: str) -> list[str]:
         program, *extra = job.command
         model = ["--model", job.model] if job.model else []
@@ -55,40 +50,11 @@ class PiRunner(AgentProgram):
             return f"pi has no built-in tool for {', '.join(others)}; it gets only the others"
         return None
 
-    def make_home(self, folder: Path) -> Home:
-        return pi_home.make(folder)
-
-    def login_digest(self, model: str) -> str:
-        return pi_home.login_digest(model)
-
     def reader(self, job: LaneJob) -> OutputReader:
         return _Reader(job.model)
 
     def throwaway_variables(self, folder: str) -> dict[str, str]:
         return {self.folder_variable: folder, "PI_OFFLINE": "1"}
-
-    def listing_files(self) -> list[Path]:
-        return pi_models.listing_files()
-
-    async def list_models(self, command: list[str]) -> Listing:
-        return await pi_models.list_models(command)
-
-    def listed_as(self, choice: ModelChoice) -> tuple[str, str]:
-        """The provider `pi` carries the real provider in its model."""
-        provider, slash, model = choice.model.partition("/")
-        if choice.provider == "pi" and slash:
-            return provider, model
-        return choice.provider, choice.model
-
-    def check_listing(self, listing: Listing) -> list[Check]:
-        known = sum(len(provider.models) for provider in listing.providers.values())
-        usable = sorted(name for name, p in listing.providers.items() if p.authenticated)
-        logins = ", ".join(usable) or "no provider"
-        return [passed("models", f"Pi knows {count(known, 'model')}; authenticated: {logins}")]
-
-    def check_model(self, choice: ModelChoice, listing: Listing) -> tuple[str | None, list[Check]]:
-        name, check = pi_models.check_model(choice, *self.listed_as(choice), listing.providers)
-        return name, [check]
 
 
 class _Reader(EventReader):
@@ -104,7 +70,7 @@ class _Reader(EventReader):
                 self._last = message
                 self._has_worked |= message.get("stopReason") != "error"
                 self._check_model(message)
-                pi_home.remember_credentials()
+                home.remember_credentials()
                 return _describe(message)
             case {"type": "message_end", "message": {"role": "toolResult"} as message}:
                 return [tool_text(_text(message))]
@@ -133,7 +99,7 @@ class _Reader(EventReader):
 
     def _lost_the_lock(self, failure: str) -> bool:
         """Pi then reports a missing key, although the file holds one."""
-        stored = pi_home.by_provider("auth.json").get(self._model.partition("/")[0], {})
+        stored = home.by_provider("auth.json").get(self._model.partition("/")[0], {})
         secret = str(stored.get("refresh") or stored.get("key") or "$")
         has_login = not secret.startswith(("$", "!"))
         return any(sign in failure for sign in _LOST_LOCK) or (

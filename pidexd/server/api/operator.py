@@ -10,7 +10,7 @@ from pidexd.server.models import models_answer
 
 routes = RouteTable()
 
-# Callers that arrive together start one Pi, and the others find its answer in the cache.
+# Callers that arrive together ask each program once; the others find its answer in the cache.
 _asking = anyio.Lock()
 
 
