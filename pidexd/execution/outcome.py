@@ -2,15 +2,24 @@
 
 from dataclasses import dataclass
 
+from pidexd.core.errors import ConfigError
 from pidexd.core.redact import MESSAGE_LIMIT, redact, safe_message
 from pidexd.core.text import count, decode
 from pidexd.execution.supervisor import ProcessResult
 from pidexd.health.classify import classify
 from pidexd.records.job import LaneJob
 from pidexd.records.routing import REJECTING, Routing, read_routing
-from pidexd.records.run import FENCE_VIOLATION, FenceReport, LaneOutcome
+from pidexd.records.run import FENCE_FAILED, FENCE_VIOLATION, FenceReport, LaneOutcome
+from pidexd.source.base import WorkspaceError
 
 SECONDARY_ROUTE = "orchestrator"
+
+
+class ArtifactExistsError(WorkspaceError):
+    code = "expected-output-exists"
+
+    def __init__(self, job: LaneJob) -> None:
+        super().__init__(f"{job.artifact} already exists")
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,14 @@ def failed(error: str, message: str, warning_type: str | None = "tooling-error")
     return LaneOutcome(
         status="failed", error=error, warning_type=warning_type, message=safe_message(message)
     )
+
+
+def fence_failed(backend: str, error: ConfigError | WorkspaceError | OSError) -> LaneOutcome:
+    """The outcome of a lane that could not be started or judged."""
+    code = error.code if isinstance(error, WorkspaceError) else FENCE_FAILED
+    outcome = failed("child-pi-failed" if isinstance(error, ConfigError) else code, str(error))
+    outcome.fence = FenceReport(backend=backend)
+    return outcome
 
 
 def violated(report: FenceReport) -> LaneOutcome:

@@ -1,11 +1,36 @@
-"""The interface of a place where lanes execute."""
+"""The interface of a place where lanes run: the host, or a container."""
 
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
+from pidexd.execution.outcome import ArtifactContent
+from pidexd.execution.supervisor import Launch
 from pidexd.records.job import LaneJob
-from pidexd.records.run import Lane, LaneOutcome, Run
+from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run
+from pidexd.runners.base import Answer
 from pidexd.source.base import Workspace
+
+
+class Attempt(Protocol):
+    """One job inside its fence. `lifecycle.run_lane` calls these in the order given here."""
+
+    async def set_up(self) -> Launch:
+        """Take the fence's first snapshot, and give the command that runs the job inside it."""
+
+    async def reset(self) -> bool:
+        """Get ready to start the program again. False if that could not help."""
+
+    async def compare(self) -> FenceReport:
+        """Take the second snapshot and judge the difference."""
+
+    async def read_artifact(self, answer: Answer) -> ArtifactContent: ...
+
+    async def settle(self, outcome: LaneOutcome, content: ArtifactContent) -> None:
+        """Publish the artifact if the outcome names it, and otherwise remove it."""
+
+    async def abandon(self) -> None:
+        """Called in place of the remaining steps when one of them has failed."""
 
 
 class Place(Protocol):
@@ -13,6 +38,9 @@ class Place(Protocol):
 
     @property
     def workspace(self) -> Workspace: ...
+
+    @property
+    def fence_name(self) -> str: ...
 
     @property
     def waits_for_primary(self) -> bool:
@@ -27,11 +55,13 @@ class Place(Protocol):
     def lock(self) -> AbstractAsyncContextManager[None]:
         """Held around each lane and each write of pidexd's own, where they must not overlap."""
 
-    async def run(self, job: LaneJob) -> LaneOutcome:
-        """Run the lane in its fence and publish its artifact."""
+    async def existing(self, job: LaneJob, paths: Sequence[str]) -> set[str]:
+        """Those of the paths that the job would find when it starts."""
+
+    def attempt(self, job: LaneJob) -> Attempt: ...
 
     async def recover(self, job: LaneJob, backend: str | None) -> LaneOutcome | None:
-        """After an attempt was cut short: its outcome if it has one, else clear the way."""
+        """The outcome of an attempt that was cut short. Without one, the job can be run again."""
 
     async def release(self, job: LaneJob) -> None:
         """Drop what `recover` would have needed. Called once the outcome is stored."""

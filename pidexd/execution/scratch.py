@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import itertools
 import os
 import stat
 import tempfile
@@ -17,7 +16,6 @@ from pidexd.config.settings import Settings
 from pidexd.source.base import WorkspaceError, is_within
 
 _CHECK_SECONDS = 0.5
-_FEW_FILES = 32
 
 
 def scratch_folders(places: Places, settings: Settings) -> list[Path]:
@@ -48,12 +46,8 @@ async def watch_size(paths: list[str], limit: int) -> str:
     """Returns once the paths together hold more than `limit` bytes."""
     while True:
         await anyio.sleep(_CHECK_SECONDS)
-        began, sizes = anyio.current_time(), _sizes(paths)
-        # Most lanes keep a few files, which take less time to measure than a thread to wake.
-        first = list(itertools.islice(sizes, _FEW_FILES))
-        total = sum(first)
-        if len(first) == _FEW_FILES:
-            total += await anyio.to_thread.run_sync(sum, sizes, abandon_on_cancel=True)
+        began = anyio.current_time()
+        total = await anyio.to_thread.run_sync(sum, _sizes(paths), abandon_on_cancel=True)
         if total > limit:
             return f"the lane filled its {limit >> 20:,} MiB of scratch space (limits.scratch_mb)"
         # A lane with a large build folder must not cost the daemon a core.

@@ -41,10 +41,10 @@ class Launch:
     watchdog: Watchdog | None = None
     # For a wrapper that takes the end of its input to mean that the daemon is gone.
     hold_stdin: bool = False
-    # Given the wrapper's pid once the fence stands, before the lane starts.
+    # Given the wrapper's pid once the fence is set up, before the lane starts.
     on_ready: Callable[[int], None] | None = None
     # Ends what is left of the lane, should its wrapper be killed.
-    sweep: Callable[[], None] | None = None
+    kill_leftovers: Callable[[], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def local_signaller(wrapper_generations: int) -> Signaller:
 
 
 async def supervise(launch: Launch, job: LaneJob, reader: OutputReader) -> ProcessResult:
-    """Raises WorkspaceError if the fence never stood. However it ends, the processes are gone."""
+    """Raises WorkspaceError if the fence is never set up. No process outlives this call."""
     try:
         process = await anyio.open_process(
             launch.argv, cwd=launch.cwd, env=launch.environment, start_new_session=True
@@ -82,6 +82,8 @@ class _Supervision:
         self._job = job
         self._reader = reader
         self._transcript = Transcript(job.transcript, job.max_transcript_bytes)
+        # One thread at a time writes the transcript, and none of those that other work waits for.
+        self._writer = anyio.CapacityLimiter(1)
         self._stderr = Tail(_STDERR_BYTES)
         self._running = anyio.CancelScope(deadline=anyio.current_time() + _SETUP_SECONDS)
         # Output is read while the lane is being stopped, or a full pipe would hold it up.
@@ -105,7 +107,7 @@ class _Supervision:
         finally:
             with anyio.CancelScope(shield=True):
                 await self._process.aclose()
-            self._transcript.close()
+                await anyio.to_thread.run_sync(self._transcript.close, limiter=self._writer)
         return self._ended()
 
     async def _wait(self) -> None:
@@ -134,8 +136,8 @@ class _Supervision:
             with contextlib.suppress(ProcessLookupError):
                 self._process.kill()
         returncode = self._process.returncode
-        if self._launch.sweep and (returncode is None or returncode < 0):
-            await anyio.to_thread.run_sync(self._launch.sweep)
+        if self._launch.kill_leftovers and (returncode is None or returncode < 0):
+            await anyio.to_thread.run_sync(self._launch.kill_leftovers)
 
     async def _read_stdout(self) -> None:
         assert self._process.stdout
@@ -146,9 +148,9 @@ class _Supervision:
                         self._fence_is_ready, chunk = True, chunk[1:]
                         self._running.deadline = anyio.current_time() + self._job.timeout_seconds
                         if self._launch.on_ready:
-                            self._launch.on_ready(self._process.pid)
+                            await anyio.to_thread.run_sync(self._launch.on_ready, self._process.pid)
                         writer.start_soon(self._release_lane)
-                    self._transcript.write("stdout", self._reader.feed(chunk))
+                    await self._log("stdout", self._reader.feed(chunk))
                     if self._reader.fatal:
                         self._abort(self._reader.fatal)
 
@@ -161,7 +163,12 @@ class _Supervision:
         with self._readers[1]:
             async for chunk in self._process.stderr:
                 self._stderr.add(chunk)
-                self._transcript.write("stderr", chunk)
+                await self._log("stderr", chunk)
+
+    async def _log(self, stream: str, chunk: bytes) -> None:
+        if chunk:
+            write = self._transcript.write
+            await anyio.to_thread.run_sync(write, stream, chunk, limiter=self._writer)
 
     def _ended(self) -> ProcessResult:
         stderr = decode(self._stderr.value()).strip()

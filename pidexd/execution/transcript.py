@@ -1,6 +1,7 @@
 """A lane's log on disk: redacted, printable and capped. It keeps the start and the end."""
 
 import contextlib
+import functools
 import os
 import re
 
@@ -17,11 +18,15 @@ class Transcript:
     def __init__(self, path: str, limit: int) -> None:
         self._path = path
         self._end = Tail(limit // 4)
-        self._room = limit - limit // 4 - 100
-        with contextlib.suppress(OSError):
-            self._room -= os.path.getsize(path)
+        self._limit = limit
         self._streams = {name: WholeLines(_LONGEST_LINE) for name in ("stdout", "stderr")}
         self._inside_key = False
+
+    @functools.cached_property
+    def _room(self) -> int:
+        """An earlier start of the same lane has used some of it."""
+        used = os.path.getsize(self._path) if os.path.exists(self._path) else 0
+        return self._limit - self._limit // 4 - 100 - used
 
     def write(self, stream: str, chunk: bytes) -> None:
         self._add(self._streams[stream].feed(chunk))

@@ -1,4 +1,4 @@
-"""Whose lock is whose. Each LoginLock stands for one lane's keeper."""
+"""Whose lock is whose. Each LoginLock stands for one lane's reaper."""
 
 import os
 
@@ -61,7 +61,7 @@ def test_the_users_lock_stays_whatever_their_umask(login, umask):
     assert is_held(login)
 
 
-def test_the_next_lane_clears_a_lock_whose_keeper_was_killed(login):
+def test_the_next_lane_clears_a_lock_whose_reaper_was_killed(login):
     take(login, LANE_UMASKS[0])
 
     lane = LoginLock(login)

@@ -5,9 +5,10 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pidexd.config.places import Places
+from anyio.to_thread import run_sync
+
 from pidexd.config.settings import Settings
-from pidexd.core.documents import parse_json, read_json
+from pidexd.core.documents import parse_json
 from pidexd.core.environment import child_environment
 from pidexd.core.errors import ConfigError, PidexdError
 from pidexd.core.text import one_line
@@ -18,7 +19,6 @@ from pidexd.source.command import run_helper
 # In this order, since PIDEX makes its sandboxes with docker.
 ENGINES = ("docker", "podman")
 _USER = "node"
-_CONTAINER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,200}")
 _INSPECT_SECONDS = 30
 _SHORT_ANSWER = 1024 * 1024
 
@@ -54,8 +54,10 @@ class Container:
             return await self.shell.call(words, stdin, limit)
         except ShellLostError as lost:
             said = one_line(str(lost), 300) or "its shell ended"
-        fault = (await self.state()).fault or f"cannot be entered: {said}"
-        raise SandboxUnavailableError(f"the container {self.name} {fault}")
+        raise self.unavailable((await self.state()).fault or f"cannot be entered: {said}")
+
+    def unavailable(self, fault: str) -> SandboxUnavailableError:
+        return SandboxUnavailableError(f"the container {self.name} {fault}")
 
     async def ask(self, *words: str, limit: int = _SHORT_ANSWER) -> Completed:
         """Like `call`, where a failure leaves the workspace unfit to be fenced."""
@@ -89,11 +91,10 @@ class Container:
         return State(f"is {status}, not running (try `{engine} {verb} {self.name}`)")
 
 
-async def find_container(project_id: str, places: Places, settings: Settings) -> Container:
-    """The project's running container, under the first engine that has it."""
-    name = _recorded_name(project_id, places)
+async def find_container(name: str, settings: Settings) -> Container:
+    """The running container, under the first engine that has it."""
     configured = settings.container.engine
-    engines = [configured] if configured else [[e] for e in ENGINES if shutil.which(e)]
+    engines = [configured] if configured else await run_sync(_installed_engines)
     if not engines:
         raise SandboxUnavailableError(
             "neither docker nor podman is on PATH; install one, or set container.engine"
@@ -107,20 +108,5 @@ async def find_container(project_id: str, places: Places, settings: Settings) ->
     raise SandboxUnavailableError(f"the container {name} {', and '.join(faults)}")
 
 
-def _recorded_name(project_id: str, places: Places) -> str:
-    path = f"{places.state}/sandbox-projects/{project_id}.json"
-    try:
-        record = read_json(path)
-    except FileNotFoundError:
-        raise SandboxUnavailableError(
-            f"there is no Project Sandbox {project_id}: {path} does not exist"
-        ) from None
-    except ConfigError as error:
-        raise SandboxUnavailableError(f"the sandbox's record is broken: {error.message}") from None
-    docker = record.get("docker") if isinstance(record, dict) else None
-    name = docker.get("container_name") if isinstance(docker, dict) else None
-    if not isinstance(name, str) or not _CONTAINER_NAME.fullmatch(name):
-        raise SandboxUnavailableError(
-            f"the sandbox's record is broken: {path}: docker.container_name names no container"
-        )
-    return name
+def _installed_engines() -> list[list[str]]:
+    return [[engine] for engine in ENGINES if shutil.which(engine)]

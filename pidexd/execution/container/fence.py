@@ -4,7 +4,6 @@ It prevents and reverts nothing. As on the host, metadata shows which files were
 index knows the content of clean tracked ones, and a bounded number of the others is hashed.
 """
 
-import hashlib
 import os
 import re
 import secrets
@@ -18,11 +17,10 @@ import anyio.to_thread
 
 from pidexd.core.clock import parse_timestamp
 from pidexd.execution.container import manifest
-from pidexd.execution.container.container import Container
-from pidexd.execution.container.manifest import Difference
 from pidexd.execution.container.workspace import ContainerWorkspace
-from pidexd.execution.fence import policy
-from pidexd.execution.fence.policy import Change, GitFacts, Rules, is_cache, is_protected, judge
+from pidexd.execution.fence import index
+from pidexd.execution.fence.differences import Difference
+from pidexd.execution.fence.policy import GitFacts, Rules, is_cache, is_protected, judge
 from pidexd.records.job import LaneJob
 from pidexd.records.run import FenceReport
 from pidexd.runners.registry import RUNNERS
@@ -30,11 +28,6 @@ from pidexd.source.git import Git, NotARepositoryError, split_names
 
 NAME = "container"
 
-_MOST_HASHED_FILES = 5000
-_MOST_HASHED_BYTES = 32 * 1024 * 1024
-_LIST_INDEX = ("ls-files", "-z", "--stage", "-v")
-_SUBMODULE = re.compile(r" 160000 \w+ \d\t([^\0]*)")
-_INDEX_ROW = re.compile(r"(\w) \d+ (\w+) \d\t([^\0]*)\0")
 _FRACTION_OF_A_SECOND = re.compile(rb":\d\d\.0*[1-9]\d* [+-]\d{4} ")
 
 
@@ -69,8 +62,8 @@ class Comparison:
 
 
 class ContainerFence:
-    def __init__(self, container: Container, workspace: ContainerWorkspace) -> None:
-        self._container = container
+    def __init__(self, workspace: ContainerWorkspace) -> None:
+        self._container = workspace.container
         self._workspace = workspace
         self._git = Git(workspace)
 
@@ -78,8 +71,8 @@ class ContainerFence:
         await self._container.ask("enter", os.path.dirname(job.artifact), "create")
         caches = tuple(job.cache_paths)
         listing = await self._workspace.listing("list", ".", most=job.max_manifest_files)
-        index, dirty = await self._ask_index()
-        chosen = await anyio.to_thread.run_sync(_worth_hashing, listing, index, dirty, caches)
+        staged, dirty = await self._ask_index()
+        chosen = await anyio.to_thread.run_sync(_worth_hashing, listing, staged, dirty, caches)
         digests = dict.fromkeys(dirty, "") | await self._workspace.digests(chosen)
         if not _FRACTION_OF_A_SECOND.search(listing):
             # With times in whole seconds, a write could hide in the second of the one before.
@@ -93,7 +86,7 @@ class ContainerFence:
             mark=str(2**40 + secrets.randbits(40)),
             container_start=await self._container_start(),
             listing=listing,
-            index_listing=index,
+            index_listing=staged,
             digests=digests,
         )
 
@@ -107,17 +100,17 @@ class ContainerFence:
         listing = await self._workspace.listing("list", ".", most=baseline.max_files)
         found = await anyio.to_thread.run_sync(manifest.differences, baseline.listing, listing)
         if interrupted and (ended_at := await self._end_time(baseline)):
-            found = [item for item in found if not item.new or item.new.changed_at <= ended_at]
-        indexed = await anyio.to_thread.run_sync(_read_index, baseline.index_listing)
+            found = [item for item in found if not item.new or str(item.new.changed) <= ended_at]
+        indexed = await anyio.to_thread.run_sync(index.blob_ids, baseline.index_listing)
         intact = await self._intact(found, indexed | baseline.digests)
-        changes = [change for item in found if (change := _as_change(item, item.path in intact))]
+        changes = [
+            change for item in found if (change := item.as_change(same_content=item.path in intact))
+        ]
         judgement = await anyio.to_thread.run_sync(
             judge, changes, baseline.rules, GitFacts(tracked=indexed)
         )
-        indexes = [
-            c for c in changes if c.path.endswith("/index") and policy.is_git_housekeeping(c)
-        ]
-        if indexes and not judgement.violations and await self._staging_changed(baseline):
+        indexes = [] if judgement.violations else index.rewritten(changes)
+        if indexes and await index.staging_changed(self._git, baseline.index_listing):
             judgement.violations += indexes
         rewritten = {change.path for change in changes if change.kind != "mode-changed"}
         return Comparison(judgement.report(NAME), [i for i in found if i.path in rewritten])
@@ -125,30 +118,15 @@ class ContainerFence:
     async def _ask_index(self) -> tuple[bytes | None, list[str]]:
         """The index, and the files that may differ from it."""
         try:
-            index, submodules = await self._list_index()
+            listing, submodules = await index.read_listing(self._git)
         except NotARepositoryError:
             return None, []
         dirty = await self._git.run(
             "diff-files", "-z", "--name-only", "--relative", "--ignore-submodules", reads_files=True
         )
-        unasked = [path for path in _read_index(index) if path.startswith(submodules)]
-        return index, split_names(dirty.stdout) + unasked
-
-    async def _list_index(self) -> tuple[bytes, tuple[str, ...]]:
-        """With the files of submodules in it. Also gives their folders."""
-        listing = (await self._git.run(*_LIST_INDEX)).stdout
-        submodules = tuple(f"{path}/" for path in _SUBMODULE.findall(os.fsdecode(listing)))
-        if submodules:
-            # Git before 2.36 refuses this.
-            whole = await self._git.run(*_LIST_INDEX, "--recurse-submodules", accept=(0, 128))
-            listing = whole.stdout or listing
-        return listing, submodules
-
-    async def _staging_changed(self, baseline: Baseline) -> bool:
-        """A refresh rewrites the index too, but leaves what it lists alone."""
-        if baseline.index_listing is None:
-            return False
-        return (await self._list_index())[0] != baseline.index_listing
+        inside = tuple(f"{path}/" for path in submodules)
+        tracked = await anyio.to_thread.run_sync(index.blob_ids, listing) if inside else {}
+        return listing, split_names(dirty.stdout) + [p for p in tracked if p.startswith(inside)]
 
     async def _intact(self, found: Sequence[Difference], known: Mapping[str, str]) -> set[str]:
         """The files that were touched, but hold what they held."""
@@ -161,7 +139,7 @@ class ContainerFence:
         limit = max(sizes.values(), default=0) + 1
         contents = await self._workspace.read(paths, limit, "without_links")
         return await anyio.to_thread.run_sync(
-            lambda: {path for path, data in contents.items() if _holds(data, known[path])}
+            lambda: {path for path, data in contents.items() if index.has_digest(data, known[path])}
         )
 
     async def _container_start(self) -> bytes:
@@ -180,47 +158,22 @@ class ContainerFence:
         return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(started)) + f"{started % 1:.9f}"[1:]
 
 
-def _read_index(listing: bytes | None) -> dict[str, str]:
-    """A tag other than H marks a file that git was told not to look at."""
-    rows = _INDEX_ROW.findall(os.fsdecode(listing or b""))
-    return {path: blob_id if tag == "H" else "" for tag, blob_id, path in rows}
-
-
 def _worth_hashing(
-    listing: bytes, index: bytes | None, dirty: Collection[str], caches: tuple[str, ...]
+    listing: bytes, staged: bytes | None, dirty: Collection[str], caches: tuple[str, ...]
 ) -> list[str]:
     """Artifacts first, then nearest the root: those are what a tool is likely to rewrite."""
-    tracked = _read_index(index)
+    tracked = index.blob_ids(staged)
     clean = {path for path, blob_id in tracked.items() if blob_id}.difference(dirty)
     files = {
         path: entry.size
         for path, entry in manifest.entries(listing).items()
         if entry.is_file and path not in clean and not path.startswith(".git/objects/")
     }
-    chosen, room = [], _MOST_HASHED_BYTES
+    chosen, room = [], index.MOST_HASHED_BYTES
     for path in sorted(files, key=lambda path: (not is_protected(path), path.count("/"))):
         if files[path] <= room and (path in tracked or not is_cache(path, caches)):
             chosen.append(path)
             room -= files[path]
-        if len(chosen) == _MOST_HASHED_FILES:
+        if len(chosen) == index.MOST_HASHED_FILES:
             break
     return chosen
-
-
-def _holds(data: bytes, digest: str) -> bool:
-    """`digest` is a SHA-256 of the content, or the id that git gave it."""
-    algorithm = "sha256" if len(digest) == 64 else "sha1"
-    # Git may store with LF what it checks out with CRLF.
-    blobs = [b"blob %d\0%s" % (len(form), form) for form in {data, data.replace(b"\r\n", b"\n")}]
-    return any(hashlib.new(algorithm, form).hexdigest() == digest for form in (data, *blobs))
-
-
-def _as_change(item: Difference, is_intact: bool) -> Change | None:
-    old, new = item.old, item.new
-    if old is None or new is None:
-        entry = old or new
-        stamp = (entry.size, entry.modified) if entry else None
-        return Change(item.path, "deleted" if old else "created", stamp)
-    if not (is_intact or old.is_folder):
-        return Change(item.path, "modified")
-    return Change(item.path, "mode-changed") if old.mode != new.mode else None

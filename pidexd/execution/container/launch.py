@@ -12,7 +12,7 @@ from pidexd.core.errors import PidexdError
 from pidexd.core.processes import LANE_MARKER
 from pidexd.execution.container import fence
 from pidexd.execution.container.container import Container
-from pidexd.execution.container.shell import script
+from pidexd.execution.container.shell import LANE_SCRIPT
 from pidexd.execution.supervisor import Launch
 from pidexd.records.job import LaneJob
 from pidexd.runners.registry import RUNNERS
@@ -34,7 +34,7 @@ def launch_in(container: Container, job: LaneJob, mark: str, ids: Mapping[str, s
     prompt_bytes = str(len(job.prompt.encode("utf-8", "replace")))
     # The settings may name an agent program by a path that only the host has.
     other_program = "" if job.runner == "command" else job.runner
-    wrapper = ["sh", "-c", script("lane.sh"), LANE_MARKER, mark, grace, prompt_bytes, other_program]
+    wrapper = ["sh", "-c", LANE_SCRIPT, LANE_MARKER, mark, grace, prompt_bytes, other_program]
     argv = [*wrapper, *RUNNERS[job.runner].argv(job, fence.NAME)]
     return Launch(
         argv=container.exec_argv(argv, {**job.environment, **ids}),

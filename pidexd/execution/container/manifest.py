@@ -2,39 +2,13 @@
 
 import os
 import re
-import stat
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
 
+from pidexd.execution.fence.differences import Difference, Entry, compare
 from pidexd.source.base import WorkspaceError
 
 RECORD_END = b"//\n"
-_RECORD = re.compile(r"([0-9a-f]+) (\d+) (\d+) \d+ (-?\d+) (\S+ \S+) \S+ (?:\./)?(.+)", re.DOTALL)
-
-
-class Entry(NamedTuple):
-    mode: int
-    size: int
-    links: int
-    modified: int
-    # The inode's change time in UTC, which no program can set. It sorts as text.
-    changed_at: str
-
-    @property
-    def is_file(self) -> bool:
-        return stat.S_ISREG(self.mode)
-
-    @property
-    def is_folder(self) -> bool:
-        return stat.S_ISDIR(self.mode)
-
-
-@dataclass(frozen=True)
-class Difference:
-    path: str
-    old: Entry | None
-    new: Entry | None
+_RECORD = re.compile(r"([0-9a-f]+) (\d+) (\d+) (\d+) (-?\d+) (\S+ \S+) \S+ (?:\./)?(.+)", re.DOTALL)
 
 
 def entries(listing: bytes) -> dict[str, Entry]:
@@ -47,23 +21,13 @@ def _parse(records: Iterable[bytes]) -> dict[str, Entry]:
         fields = _RECORD.fullmatch(os.fsdecode(record))
         if fields is None:
             raise WorkspaceError(f"the container's `stat` printed {record[:80]!r}")
-        mode, size, links, modified, changed_at, path = fields.groups()
-        found[path] = Entry(int(mode, 16), int(size), int(links), int(modified), changed_at)
+        mode, size, links, inode, modified, changed, path = fields.groups()
+        found[path] = Entry(
+            int(mode, 16), int(size), int(modified), changed, int(inode), int(links)
+        )
     return found
 
 
 def differences(before: bytes, after: bytes) -> list[Difference]:
-    """A folder that merely came or went is no difference; its files are."""
     first, second = set(before.split(RECORD_END)), set(after.split(RECORD_END))
-    old, new = _parse(first - second), _parse(second - first)
-    found = []
-    for path in sorted(old.keys() | new.keys()):
-        was, now = old.get(path), new.get(path)
-        if was and now and was.is_folder and now.is_folder:
-            if was.mode != now.mode:
-                found.append(Difference(path, was, now))
-            continue
-        was, now = (entry if entry and not entry.is_folder else None for entry in (was, now))
-        if was or now:
-            found.append(Difference(path, was, now))
-    return found
+    return list(compare(_parse(first - second), _parse(second - first)))

@@ -1,168 +1,123 @@
-"""The life of one lane inside a Project Sandbox."""
+"""A Project Sandbox's container as a place for lanes."""
 
 import contextlib
-from collections.abc import AsyncIterator, Sequence
-from pathlib import Path
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import Protocol
 
 import anyio
-import anyio.to_thread
+from anyio.to_thread import run_sync
 
-from pidexd.config.places import Places
-from pidexd.config.settings import Settings
-from pidexd.core.errors import PidexdError
-from pidexd.core.redact import safe_message
 from pidexd.execution.container import fence
-from pidexd.execution.container.container import Container, SandboxUnavailableError, find_container
 from pidexd.execution.container.fence import Baseline, Comparison, ContainerFence
 from pidexd.execution.container.launch import launch_in
-from pidexd.execution.container.manifest import Difference
-from pidexd.execution.container.records import ContainerRecords, Stray
+from pidexd.execution.container.records import ContainerRecords
 from pidexd.execution.container.workspace import ContainerWorkspace
+from pidexd.execution.fence.differences import Difference
 from pidexd.execution.locks import WorkspaceLocks
-from pidexd.execution.outcome import ArtifactContent, conclude, failed, violated
-from pidexd.execution.place import Place
-from pidexd.execution.supervisor import supervise
-from pidexd.pidex.archive.exclusions import MAX_FILE_BYTES, MAX_FILES, is_archived_path
-from pidexd.pidex.archive.sync import sync_archive
+from pidexd.execution.outcome import ArtifactContent, fence_failed, violated
+from pidexd.execution.supervisor import Launch
 from pidexd.records.job import LaneJob
-from pidexd.records.run import FENCE_FAILED, FenceReport, Lane, LaneOutcome, Run
-from pidexd.runners.registry import RUNNERS
+from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run
+from pidexd.runners.base import Answer
 from pidexd.source.base import WorkspaceError
 
-_STARTS_FOR_A_PASSING_FAULT = 4
 
+class Archive(Protocol):
+    """The host's copy of the container's artifacts."""
 
-async def open_sandbox(
-    run: Run, places: Places, settings: Settings, locks: WorkspaceLocks
-) -> Place:
-    container = await find_container(run.project_id or "", places, settings)
-    return ContainerPlace(run, container, places, settings, locks)
+    has_synced: bool
+
+    async def note_stray_writes(self, found: Sequence[Difference]) -> None:
+        """Keep these changes, which a lane made to paths not its own, out of the copy."""
+
+    async def sync(self, first: Callable[[], Awaitable[None]]) -> None:
+        """Run `first`, then copy. A failure of either becomes a warning on the run."""
+
+    def note_on(self, lane: Lane) -> None: ...
 
 
 class ContainerPlace:
+    fence_name = fence.NAME
     waits_for_primary = True
     stops_at_fence_failure = True
 
     def __init__(
         self,
         run: Run,
-        container: Container,
-        places: Places,
-        settings: Settings,
+        workspace: ContainerWorkspace,
+        records: ContainerRecords,
+        archive: Archive,
         locks: WorkspaceLocks,
     ) -> None:
-        self.workspace = ContainerWorkspace(container)
-        self._run = run
-        self._container = container
-        self._settings = settings
+        self.run = run
+        self.workspace = workspace
+        self.records = records
+        self.fence = ContainerFence(workspace)
+        self._archive = archive
         self._locks = locks
-        self._fence = ContainerFence(container, self.workspace)
-        self._records = ContainerRecords(places, container.name)
-        self._archive = Path(places.state, "project-archives", run.project_id or "")
-        # What the last sync archived, and what it had to say. None if it failed.
-        self._archived: set[str] | None = None
-        self._sync_warning: str | None = None
-        self._has_synced = False
 
     async def prepare(self, run: Run) -> None:
-        self._records.make()
+        await run_sync(self.records.make)
         run.fence = fence.NAME
         run.project_run_id = run.project_run_id or run.run_id
+        self.variables = {
+            "PIDEX_PROJECT_PIPELINE_CHILD": "1",
+            "PIDEX_PROJECT_ID": run.project_id or "",
+            "PIDEX_PROJECT_RUN_ID": run.project_run_id,
+        }
 
     @contextlib.asynccontextmanager
     async def lock(self) -> AsyncIterator[None]:
-        async with self._locks.hold(str(self._records.folder)):
+        async with self._locks.hold(str(self.records.folder)):
             yield
-            # Within the turn, since a sync would copy what another lane is in the midst of.
+            # This stays inside the lock, or it could copy a file that another lane is writing.
             if self.workspace.changed:
                 with anyio.CancelScope(shield=True):
-                    await self._sync()
+                    self.workspace.changed = False
+                    await self._archive.sync(first=self._judge_unjudged_lane)
 
-    async def run(self, job: LaneJob) -> LaneOutcome:
-        try:
-            await self._judge_unjudged_lane()
-            *inputs, artifact = await self.workspace.kinds([*job.inputs, job.artifact])
-            if "absent" in inputs:
-                gone = job.inputs[inputs.index("absent")]
-                return _unstarted("expected-input-missing", f"the input {gone} is gone")
-            if artifact != "absent":
-                return _unstarted("expected-output-exists", f"{job.artifact} already exists")
-            return await self._run_fenced(job)
-        except WorkspaceError as error:
-            if fault := (await self._container.state()).fault:
-                raise self._unavailable(fault) from None
-            return _unstarted(FENCE_FAILED, error.message)
+    async def existing(self, job: LaneJob, paths: Sequence[str]) -> set[str]:
+        # A lane that was cut short may have left a file at one of the paths.
+        await self._judge_unjudged_lane()
+        kinds = await self.workspace.kinds(paths)
+        return {path for path, kind in zip(paths, kinds, strict=True) if kind != "absent"}
+
+    def attempt(self, job: LaneJob) -> "ContainerAttempt":
+        return ContainerAttempt(job, self)
 
     async def recover(self, job: LaneJob, backend: str | None) -> LaneOutcome | None:
         try:
             await self._judge_unjudged_lane()
-            outcome = self._records.outcome(job.name)
+            outcome = await run_sync(self.records.outcome, job.name)
         except WorkspaceError as error:
-            return _unstarted(FENCE_FAILED, error.message)
+            return fence_failed(fence.NAME, error)
         self.workspace.changed |= outcome is not None
         return outcome
 
     async def release(self, job: LaneJob) -> None:
-        self._records.drop_outcome(job.name)
+        await run_sync(self.records.drop_outcome, job.name)
 
     async def archive(self, run: Run, lane: Lane) -> None:
         if lane.archive_sync_status:
             return
-        if not self._has_synced:
+        if not self._archive.has_synced:
             async with self.lock():
                 self.workspace.changed = True
-        is_there = lane.artifact in (self._archived or ())
-        is_complete = self._archived is not None and (is_there or not lane.artifact)
-        lane.archive_sync_status = "complete" if is_complete else "failed"
-        lane.archive_context_file = f"{self._archive}/{lane.artifact}" if is_there else None
-
-    async def _run_fenced(self, job: LaneJob) -> LaneOutcome:
-        baseline = await self._fence.before(job)
-        await anyio.to_thread.run_sync(self._records.begin_lane, baseline)
-        self.workspace.changed = True
-        ids = {
-            "PIDEX_PROJECT_PIPELINE_CHILD": "1",
-            "PIDEX_PROJECT_ID": self._run.project_id or "",
-            "PIDEX_PROJECT_RUN_ID": self._run.project_run_id or "",
-        }
-        launch = launch_in(self._container, job, baseline.mark, ids)
-        # The lane has the same user, so the shell that will judge it must not be there to meet.
-        self._container.shell.dismiss()
-        for start in range(1, _STARTS_FOR_A_PASSING_FAULT + 1):
-            ended = await supervise(launch, job, RUNNERS[job.runner].reader(job))
-            if not ended.answer.worth_retrying or start == _STARTS_FOR_A_PASSING_FAULT:
-                break
-            await anyio.sleep(start * 0.5)
-
-        # The model has been paid by now, so a cancellation waits for its work to be kept.
-        with anyio.CancelScope(shield=True):
-            if await self._fence.was_restarted(baseline):
-                raise self._unavailable("was restarted while a lane ran")
-            comparison = await self._fence.after(baseline)
-            outcome = conclude(job, ended, await self._read_artifact(job), comparison.report)
-            await self._close(baseline, comparison, outcome)
-        return outcome
-
-    async def _read_artifact(self, job: LaneJob) -> ArtifactContent:
-        path, limit = job.artifact, job.max_artifact_bytes
-        data = (await self.workspace.read([path], limit + 1, "without_links")).get(path)
-        if data is None and await self.workspace.kinds([path]) != ["absent"]:
-            return ArtifactContent(problem="is not a regular file that can be read")
-        return ArtifactContent.of(data or b"", limit)
+        self._archive.note_on(lane)
 
     async def _judge_unjudged_lane(self) -> None:
         """The last lane in this container, of whichever run or process, if it was cut short."""
-        baseline = await anyio.to_thread.run_sync(self._records.unjudged_lane)
+        baseline = await run_sync(self.records.unjudged_lane)
         if baseline is None:
             return
-        comparison = await self._fence.after(baseline, interrupted=True)
+        comparison = await self.fence.after(baseline, interrupted=True)
         outcome = violated(comparison.report) if comparison.report.violations else None
-        if outcome and not baseline.job_name.startswith(self._run.run_id):
+        if outcome and not baseline.job_name.startswith(self.run.run_id):
             run_id = baseline.job_name.rpartition("-")[0]
-            self._run.warn(f"run {run_id} was cut short in this container, and {outcome.message}")
-        await self._close(baseline, comparison, outcome)
+            self.run.warn(f"run {run_id} was cut short in this container, and {outcome.message}")
+        await self.end_lane(baseline, comparison, outcome)
 
-    async def _close(
+    async def end_lane(
         self, baseline: Baseline, comparison: Comparison, outcome: LaneOutcome | None
     ) -> None:
         accepted = outcome.artifact if outcome else None
@@ -172,55 +127,48 @@ class ContainerPlace:
         if withdraws:
             await self.workspace.withdraw(baseline.artifact)
         settled = baseline.artifact if accepted or withdraws else None
-        await self._note_strays(
-            [i for i in comparison.rewritten if is_archived_path(i.path) and i.path != settled]
+        await self._archive.note_stray_writes(
+            [i for i in comparison.rewritten if i.path != settled]
         )
-        self._records.end_lane(baseline.job_name, outcome)
-
-    async def _note_strays(self, found: Sequence[Difference]) -> None:
-        if not found:
-            return
-        written = [item for item in found if item.new and item.new.is_file]
-        paths = [item.path for item in written[:MAX_FILES]]
-        contents = await self.workspace.read(paths, MAX_FILE_BYTES + 1, "without_links")
-        strays = self._records.strays()
-        for item in written:
-            size_before = item.old.size if item.old else 0
-            strays.add(item.path, Stray.of(contents.get(item.path), size_before))
-        for item in found:
-            if item.old and not (item.new and item.new.is_file):
-                strays.add(item.path, None)
-        self._records.keep_strays(strays)
-
-    async def _sync(self) -> None:
-        run = self._run
-        self.workspace.changed, self._has_synced = False, True
-        try:
-            await self._judge_unjudged_lane()
-            strays = self._records.strays()
-            selection = await sync_archive(
-                self.workspace,
-                self._archive,
-                strays,
-                first={lane.assigned_artifact for lane in run.all_lanes},
-                most_listed=self._settings.limits.manifest_files,
-            )
-            self._records.keep_strays(strays)
-            self._archived, warning = set(selection.files), selection.summary()
-        except PidexdError as error:
-            self._archived = None
-            warning = safe_message(f"the archive was not updated: {error.message}")
-        # Only the last sync describes the archive.
-        run.warnings = [text for text in run.warnings if text != self._sync_warning]
-        self._sync_warning = warning
-        if warning:
-            run.warn(warning)
-
-    def _unavailable(self, fault: str) -> SandboxUnavailableError:
-        return SandboxUnavailableError(f"the container {self._container.name} {fault}")
+        await run_sync(self.records.end_lane, baseline.job_name, outcome)
 
 
-def _unstarted(error: str, message: str) -> LaneOutcome:
-    outcome = failed(error, message)
-    outcome.fence = FenceReport(backend=fence.NAME)
-    return outcome
+class ContainerAttempt:
+    def __init__(self, job: LaneJob, place: ContainerPlace) -> None:
+        self._job = job
+        self._place = place
+        self._container = place.workspace.container
+
+    async def set_up(self) -> Launch:
+        place = self._place
+        self._baseline = await place.fence.before(self._job)
+        await run_sync(place.records.begin_lane, self._baseline)
+        place.workspace.changed = True
+        # The lane runs as the same user, so it could tamper with the shell that will judge it.
+        self._container.shell.dismiss()
+        return launch_in(self._container, self._job, self._baseline.mark, place.variables)
+
+    async def reset(self) -> bool:
+        return True
+
+    async def compare(self) -> FenceReport:
+        if await self._place.fence.was_restarted(self._baseline):
+            raise self._container.unavailable("was restarted while a lane ran")
+        self._comparison = await self._place.fence.after(self._baseline)
+        return self._comparison.report
+
+    async def read_artifact(self, answer: Answer) -> ArtifactContent:
+        workspace, path = self._place.workspace, self._job.artifact
+        limit = self._job.max_artifact_bytes
+        data = (await workspace.read([path], limit + 1, "without_links")).get(path)
+        if data is None and await workspace.kinds([path]) != ["absent"]:
+            return ArtifactContent(problem="is not a regular file that can be read")
+        return ArtifactContent.of(data or b"", limit)
+
+    async def settle(self, outcome: LaneOutcome, content: ArtifactContent) -> None:
+        await self._place.end_lane(self._baseline, self._comparison, outcome)
+
+    async def abandon(self) -> None:
+        """A container that has stopped fails the whole run, and not just this lane's fence."""
+        if fault := (await self._container.state()).fault:
+            raise self._container.unavailable(fault)

@@ -5,7 +5,6 @@ An `exec` costs tens to hundreds of milliseconds, and a run asks dozens of quest
 
 import asyncio
 import contextlib
-import functools
 import math
 import os
 import secrets
@@ -26,18 +25,17 @@ _EXIT_SECONDS = 3
 _COMPLAINT_BYTES = 4096
 _LONGEST_ENDING = 16 * 1024 * 1024
 
+_SCRIPTS = Path(__file__).parent / "scripts"
+_SHARED = (_SCRIPTS / "processes.sh").read_text()
+_HELPERS = _SHARED + (_SCRIPTS / "helpers.sh").read_text()
+LANE_SCRIPT = _SHARED + (_SCRIPTS / "lane.sh").read_text()
+
 # The event loop holds its tasks only weakly.
-_keepers: set[asyncio.Task[None]] = set()
+_session_tasks: set[asyncio.Task[None]] = set()
 
 
 class ShellLostError(Exception):
     """Its text is what the engine said."""
-
-
-@functools.cache
-def script(name: str) -> str:
-    folder = Path(__file__).parent / "scripts"
-    return (folder / "processes.sh").read_text() + (folder / name).read_text()
 
 
 def _quote(word: bytes) -> bytes:
@@ -57,19 +55,19 @@ class Shell:
         escaped = stdin.replace(b"\\", b"\\\\").replace(b"\0", b"\\0000")
         line = b" ".join([b"answer", *map(_quote, [escaped, *map(os.fsencode, words)])]) + b"\n"
         async with self._lock:
-            if self._session is None or self._session.stay.cancel_called:
+            if self._session is None or self._session.lifetime.cancel_called:
                 self._session = await _Session.start(self._argv)
-                line = b"boundary=%s\n%s%s" % (self._boundary, script("helpers.sh").encode(), line)
+                line = b"boundary=%s\n%s%s" % (self._boundary, _HELPERS.encode(), line)
             session, done = self._session, None
-            session.stay.deadline = math.inf
+            session.lifetime.deadline = math.inf
             try:
                 with anyio.move_on_after(HELPER_TIMEOUT_SECONDS):
                     done = await self._exchange(session, line, limit)
             finally:
                 # The rest of an unfinished answer would be taken for the next one.
                 if done is None or done.truncated:
-                    session.stay.cancel()
-                session.stay.deadline = anyio.current_time() + _IDLE_SECONDS
+                    session.lifetime.cancel()
+                session.lifetime.deadline = anyio.current_time() + _IDLE_SECONDS
         if done is None:
             raise WorkspaceError(f"the container gave no answer within {HELPER_TIMEOUT_SECONDS} s")
         return done
@@ -80,7 +78,7 @@ class Shell:
 
     def dismiss(self) -> None:
         if self._session and not self._lock.locked():
-            self._session.stay.cancel()
+            self._session.lifetime.cancel()
 
     async def _exchange(self, session: "_Session", line: bytes, limit: int) -> Completed:
         assert session.process.stdout
@@ -102,7 +100,7 @@ class Shell:
                     return Completed(code, bytes(received[:end]), said)
                 if end >= 0 and len(received) - end > _LONGEST_ENDING:
                     raise WorkspaceError("a helper in the container wrote errors without end")
-        session.stay.cancel()
+        session.lifetime.cancel()
         await session.gone.wait()
         # Docker reports a program that cannot start on stdout.
         on_stdout = bytes(received[:_COMPLAINT_BYTES]) if received.startswith(b"OCI ") else b""
@@ -113,7 +111,7 @@ class _Session:
     def __init__(self, process: Process) -> None:
         self.process = process
         self.stderr = Tail(_COMPLAINT_BYTES)
-        self.stay = anyio.CancelScope()
+        self.lifetime = anyio.CancelScope()
         self.gone = anyio.Event()
 
     @classmethod
@@ -125,15 +123,15 @@ class _Session:
         except OSError as error:
             raise ShellLostError(f"cannot run {argv[0]}: {error.strerror}") from None
         session = cls(process)
-        # In no task group: whichever task asked first may end while another is asking.
-        keeper = asyncio.create_task(session._keep(), name="container shell")
-        _keepers.add(keeper)
-        keeper.add_done_callback(_keepers.discard)
+        # It is in no task group, because the task that asked first may end while another asks.
+        task = asyncio.create_task(session._live(), name="container shell")
+        _session_tasks.add(task)
+        task.add_done_callback(_session_tasks.discard)
         return session
 
-    async def _keep(self) -> None:
+    async def _live(self) -> None:
         try:
-            with self.stay:
+            with self.lifetime:
                 await self._read_stderr()
                 await anyio.sleep_forever()
         finally:

@@ -28,7 +28,7 @@ class ContainerWorkspace:
     root = CONTAINER_ROOT
 
     def __init__(self, container: Container) -> None:
-        self._container = container
+        self.container = container
         # Set by each write, and cleared by whoever has archived it.
         self.changed = False
 
@@ -36,7 +36,7 @@ class ContainerWorkspace:
         self, argv: Sequence[str], *, environment: Mapping[str, str], stdin: bytes, limit: int
     ) -> Completed:
         variables = (f"{name}={value}" for name, value in environment.items())
-        done = await self._container.call(
+        done = await self.container.call(
             "with_program", argv[0], "env", *variables, *argv, stdin=stdin, limit=limit
         )
         if argv[0] == "git" and done.exit_code == _NOT_FOUND and not done.stderr:
@@ -49,10 +49,10 @@ class ContainerWorkspace:
         named = [path for path in paths if _is_a_name(path)]
         if not named:
             return {}
-        done = await self._container.ask(
+        done = await self.container.ask(
             "read_files", reach, str(limit), *named, limit=MAX_BYTES_IN_ONE_READ
         )
-        sections = zip(named, self._container.shell.sections(done.stdout), strict=False)
+        sections = zip(named, self.container.shell.sections(done.stdout), strict=False)
         return {path: section[1 : limit + 1] for path, section in sections if section}
 
     async def read_inputs(self, paths: Sequence[str], limit: int) -> dict[str, bytes]:
@@ -73,7 +73,7 @@ class ContainerWorkspace:
     async def publish(self, path: str, data: bytes, *, replace: bool = False) -> None:
         self.changed = True
         folder, _, name = path.rpartition("/")
-        done = await self._container.call("publish", folder, name, "yes" * replace, stdin=data)
+        done = await self.container.call("publish", folder, name, "yes" * replace, stdin=data)
         if done.exit_code == errno.EEXIST:
             raise FileExistsError(errno.EEXIST, "it exists", path)
         if done.exit_code:
@@ -82,26 +82,26 @@ class ContainerWorkspace:
     async def withdraw(self, path: str) -> None:
         """Remove an artifact of pidexd's own."""
         folder, _, name = path.rpartition("/")
-        await self._container.call("withdraw", folder, name)
+        await self.container.call("withdraw", folder, name)
 
     async def kinds(self, paths: Sequence[str]) -> list[str]:
         """For each path: absent, folder, file or other."""
         if not paths:
             return []
-        return (await self._container.ask("kinds", *paths)).stdout.decode().split()
+        return (await self.container.ask("kinds", *paths)).stdout.decode().split()
 
     async def digests(self, paths: Collection[str]) -> dict[str, str]:
         """The SHA-256 of most of these regular files."""
         plain = [path for path in paths if not _AWKWARD.search(path)]
         if not plain:
             return {}
-        done = await self._container.ask("digests", *plain, limit=MAX_BYTES_IN_ONE_READ)
+        done = await self.container.ask("digests", *plain, limit=MAX_BYTES_IN_ONE_READ)
         return {path: digest for digest, path in _DIGEST_ROW.findall(os.fsdecode(done.stdout))}
 
     async def listing(self, *words: str, most: int) -> bytes:
         """The records that a listing function of helpers.sh prints."""
         room = min(_LONGEST_LISTING, (most + 1) * _LONGEST_RECORD)
-        done = await self._container.ask(*words, limit=room)
+        done = await self.container.ask(*words, limit=room)
         if done.truncated or done.stdout.count(manifest.RECORD_END) > most + 1:
             raise WorkspaceError(
                 f"{self.root} holds too many files to list; at most {most:,} are allowed "

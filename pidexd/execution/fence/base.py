@@ -10,6 +10,7 @@ from typing import Protocol
 import anyio.to_thread
 
 from pidexd.core.files import remove_tree
+from pidexd.execution.fence.overlay.mounts import HeldMounts
 from pidexd.execution.fence.policy import (
     Change,
     GitFacts,
@@ -27,7 +28,7 @@ from pidexd.source.git import Git
 
 @dataclass(frozen=True)
 class FenceSpec:
-    """One lane's place in a fence."""
+    """What a fence needs to know about one lane."""
 
     workspace: str
     rules: Rules
@@ -48,6 +49,11 @@ class FenceSpec:
         return self.scratch / "tmp"
 
     @property
+    def written_root(self) -> str:
+        """The folder below which the lane's writes, and so its artifact, are found."""
+        return f"{self.scratch}/upper" if self.rules.discards else self.workspace
+
+    @property
     def patch(self) -> Path:
         """Where a fence with a private view leaves a changing task's patch."""
         return self.scratch / "patch"
@@ -55,7 +61,7 @@ class FenceSpec:
 
 class Fence(Protocol):
     name: str
-    # Whether it stops writes, rather than only noticing them. If not, lanes take turns.
+    # Whether it stops writes, rather than only noticing them. If not, lanes run one at a time.
     prevents: bool
     # Whether the lane writes to a private view of the workspace.
     private_view: bool
@@ -71,13 +77,10 @@ class Fence(Protocol):
     def wrap(self, spec: FenceSpec, argv: Sequence[str]) -> list[str]:
         """The command that runs `argv` inside the fence.
 
-        Once the fence stands it prints an empty line, and waits for one on stdin. That proves
+        Once the fence is set up it prints an empty line, and waits for one on stdin. That proves
         that the daemon was alive after the wrapper arranged to die with it. When the wrapper
         exits, none of the lane's processes is left.
         """
-
-    def written_root(self, spec: FenceSpec) -> str:
-        """The folder below which the lane's artifact is found."""
 
     async def after(self, spec: FenceSpec, *, interrupted: bool = False) -> FenceReport:
         """Take the second snapshot and judge the difference.
@@ -109,8 +112,10 @@ def _questions(changes: Sequence[Change], rules: Rules) -> tuple[list[Change], l
     return questioned, [p for p in new if rules.targets or not is_cache(p, rules.cache_paths)]
 
 
-def remove_scratch(folder: Path) -> None:
+def remove_scratch(folder: Path, mounts: HeldMounts | None = None) -> None:
     # An overlay leaves this with mode 000, which would send every lane down the slow path.
     with contextlib.suppress(OSError):
         os.chmod(folder / "work/work", 0o700)
     remove_tree(folder)
+    if mounts:
+        mounts.unmount_in_background()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import anyio
+from anyio.to_thread import run_sync
 
 from pidexd.core.environment import child_environment
 from pidexd.core.text import decode
@@ -35,7 +36,7 @@ _EXPLANATIONS = (
 
 async def probe(name: str, scratch: Path) -> Fence:
     """The fence, once it has really stopped a write. Else a WorkspaceError that says why not."""
-    fence = BACKENDS[name]()
+    fence = await run_sync(BACKENDS[name])
     if not fence.prevents:
         return fence
     folder = scratch / f"probe-{os.getpid()}-{os.urandom(4).hex()}"
@@ -46,27 +47,27 @@ async def probe(name: str, scratch: Path) -> Fence:
     )
     mounts = HeldMounts()
     try:
-        spec.tmp.mkdir(parents=True)
-        (workspace / ".git").mkdir(parents=True)
+        await run_sync(os.makedirs, spec.tmp)
+        await run_sync(os.makedirs, workspace / ".git")
         await fence.before(spec)
         exit_code, complaint = await _try(fence, spec, mounts)
-        artifact = Path(fence.written_root(spec), rules.artifact)
-        if exit_code or not artifact.is_file() or not artifact.read_bytes():
+        artifact = anyio.Path(spec.written_root, rules.artifact)
+        if exit_code or not await artifact.is_file() or not await artifact.read_bytes():
             hint = next((f" ({why})" for sign, why in _EXPLANATIONS if sign in complaint), "")
             raise WorkspaceError(f"{complaint or 'a trial command did not run'}{hint}")
-        if (workspace / "source").exists():
+        if await anyio.Path(workspace, "source").exists():
             raise WorkspaceError("a trial write reached the workspace")
     except OSError as error:
         raise WorkspaceError(f"cannot use {scratch}: {error.strerror}") from None
     finally:
-        remove_scratch(folder)
-        mounts.unmount_in_background()
+        with anyio.CancelScope(shield=True):
+            await run_sync(remove_scratch, folder, mounts)
     return fence
 
 
 async def _try(fence: Fence, spec: FenceSpec, mounts: HeldMounts) -> tuple[int, str]:
     """The trial's exit code and stderr."""
-    argv = fence.wrap(spec, ["/bin/sh", "-c", _TRIAL])
+    argv = await run_sync(fence.wrap, spec, ["/bin/sh", "-c", _TRIAL])
     try:
         process = await anyio.open_process(
             argv, cwd=spec.workspace, env=child_environment(), start_new_session=True
@@ -77,7 +78,7 @@ async def _try(fence: Fence, spec: FenceSpec, mounts: HeldMounts) -> tuple[int, 
     with anyio.move_on_after(_TRIAL_SECONDS):
         async with process:
             if await anext(process.stdout, None) and fence.private_view:
-                mounts.hold(process.pid)
+                await run_sync(mounts.hold, process.pid)
             await send_input(process, b"\n")
             complaint = b"".join([chunk async for chunk in process.stderr])
             return await process.wait(), decode(complaint).strip()

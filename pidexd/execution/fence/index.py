@@ -1,23 +1,28 @@
 """What git's index lists. A refresh rewrites the file but leaves the listing alone."""
 
+import hashlib
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
+from pidexd.execution.fence.policy import Change, is_git_housekeeping
 from pidexd.source.base import Completed
 from pidexd.source.git import Git
 from pidexd.source.host import HostWorkspace
 
+# The limits on hashing, before a lane starts, the files whose content the index does not know.
+MOST_HASHED_FILES = 5000
+MOST_HASHED_BYTES = 32 * 1024 * 1024
+
 _LIST = ("ls-files", "-z", "--stage", "-v")
-_ROW = re.compile(rb"(\w) \d+ (\w+) \d\t([^\0]*)\0")
+_ROW = re.compile(r"(\w) \d+ (\w+) \d\t([^\0]*)\0")
 _SUBMODULE = re.compile(rb" 160000 \w+ \d\t([^\0]*)")
 # A tag other than H marks a file that git was told not to look at.
 _UNWATCHED = re.compile(rb"\0[^H] \d+ \w+ \d\t([^\0]*)")
 
 
-async def read_listing(workspace: str) -> tuple[bytes, list[str]]:
+async def read_listing(git: Git) -> tuple[bytes, list[str]]:
     """The listing, with the files of submodules in it, and the submodules' paths."""
-    git = Git(HostWorkspace(workspace))
     listing = (await git.run(*_LIST)).stdout
     submodules = [os.fsdecode(path) for path in _SUBMODULE.findall(listing)]
     if submodules:
@@ -26,11 +31,28 @@ async def read_listing(workspace: str) -> tuple[bytes, list[str]]:
     return listing, submodules
 
 
-def blob_ids(listing: bytes, paths: Collection[str]) -> dict[str, str]:
-    """For those of the paths that are listed."""
-    wanted = set(map(os.fsencode, paths))
-    rows = _ROW.finditer(listing)
-    return {os.fsdecode(row[3]): row[2].decode() for row in rows if row[3] in wanted}
+async def staging_changed(git: Git, listing: bytes | None) -> bool:
+    """Whether the index lists something else by now. Outside a repository there is no listing."""
+    return listing is not None and (await read_listing(git))[0] != listing
+
+
+def blob_ids(listing: bytes | None) -> dict[str, str]:
+    """By path. A file that git was told not to look at has an empty id."""
+    rows = _ROW.findall(os.fsdecode(listing or b""))
+    return {path: blob_id if tag == "H" else "" for tag, blob_id, path in rows}
+
+
+def has_digest(data: bytes, digest: str) -> bool:
+    """`digest` is a SHA-256 of the content, or the id that git gave it."""
+    algorithm = "sha256" if len(digest) == 64 else "sha1"
+    # Git may store with LF what it checks out with CRLF.
+    blobs = [b"blob %d\0%s" % (len(form), form) for form in {data, data.replace(b"\r\n", b"\n")}]
+    return any(hashlib.new(algorithm, form).hexdigest() == digest for form in (data, *blobs))
+
+
+def rewritten(changes: Sequence[Change]) -> list[Change]:
+    """The changes that are index files."""
+    return [c for c in changes if c.path.endswith("/index") and is_git_housekeeping(c)]
 
 
 def unwatched_files(listing: bytes) -> list[str]:

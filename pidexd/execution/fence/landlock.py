@@ -37,7 +37,7 @@ class LandlockFence:
     async def before(self, spec: FenceSpec) -> None:
         await anyio.to_thread.run_sync(lambda: snapshot.keep(spec, dict(snapshot.scan(spec))))
         # Landlock grants by inode, and the right to create a file would cover its whole folder.
-        files.publish(spec.workspace, spec.rules.artifact, b"")
+        await anyio.to_thread.run_sync(files.publish, spec.workspace, spec.rules.artifact, b"")
 
     def wrap(self, spec: FenceSpec, argv: Sequence[str]) -> list[str]:
         login = spec.login
@@ -51,11 +51,8 @@ class LandlockFence:
         options["write"] += [login.file] if login else []
         return reaper.command(options, list(argv))
 
-    def written_root(self, spec: FenceSpec) -> str:
-        return spec.workspace
-
     async def after(self, spec: FenceSpec, *, interrupted: bool = False) -> FenceReport:
-        modes, others = await anyio.to_thread.run_sync(_witness, spec)
+        modes, others = await anyio.to_thread.run_sync(_changes, spec)
         judgement, _ = await judge_with_git(HostWorkspace(spec.workspace), modes, spec.rules)
         warnings = [f"the workspace changed during the review: {list_paths(others)}"]
         return judgement.report(self.name, warnings if others else [])
@@ -65,13 +62,13 @@ def _mode_record(spec: FenceSpec) -> str:
     return str(spec.scratch / "modes")
 
 
-def _witness(spec: FenceSpec) -> tuple[list[Change], list[Change]]:
+def _changes(spec: FenceSpec) -> tuple[list[Change], list[Change]]:
     """The lane's changes of mode, which Landlock does not stop, and what others changed."""
     asked = chmod_log.asked_for(_mode_record(spec))
     modes, others = [], []
     for item in snapshot.differences(cast(snapshot.Manifest, snapshot.kept(spec)), spec):
         old, new = item.old, item.new
-        if old and new and (old.size, old.inode) == (new.size, new.inode):
+        if old and new and (old.is_folder or (old.size, old.inode) == (new.size, new.inode)):
             if old.mode != new.mode and _may_be_the_lanes(old.mode, new.mode, asked):
                 modes.append(Change(item.path, "mode-changed"))
                 continue

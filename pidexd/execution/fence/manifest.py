@@ -16,22 +16,13 @@ import anyio.to_thread
 
 from pidexd.execution.fence import index, reaper, snapshot
 from pidexd.execution.fence.base import FenceSpec
-from pidexd.execution.fence.policy import (
-    Change,
-    GitFacts,
-    Judgement,
-    is_cache,
-    is_git_housekeeping,
-    judge,
-)
+from pidexd.execution.fence.policy import Change, GitFacts, Judgement, is_cache, judge
 from pidexd.records.run import OUTPUT_FOLDER, FenceReport
 from pidexd.source import files
 from pidexd.source.base import WorkspaceError, is_within
 from pidexd.source.git import Git, NotARepositoryError, split_names
 from pidexd.source.host import HostWorkspace
 
-_MOST_HASHED_FILES = 5000
-_MOST_HASHED_BYTES = 32 * 1024 * 1024
 _GIT_SETTINGS = (".git/", ".git/hooks/", ".git/info/")
 
 
@@ -79,23 +70,22 @@ class ManifestFence:
             digests = dict.fromkeys(dirty, "") | _hash_some(spec, itertools.chain(dirty, unknown))
             baseline = Baseline(manifest, listing, submodules, digests, _program_files(spec))
             snapshot.keep(spec, tuple(baseline))
+            folder = os.path.dirname(spec.rules.artifact)
+            with files.open_folder(spec.workspace, folder, create=True):
+                pass
 
         await anyio.to_thread.run_sync(keep)
-        with files.open_folder(spec.workspace, os.path.dirname(spec.rules.artifact), create=True):
-            pass
 
     def wrap(self, spec: FenceSpec, argv: Sequence[str]) -> list[str]:
         locked = [spec.login.file] if spec.login and spec.login.locked else []
         return reaper.command({"login": locked}, list(argv))
 
-    def written_root(self, spec: FenceSpec) -> str:
-        return spec.workspace
-
     async def after(self, spec: FenceSpec, *, interrupted: bool = False) -> FenceReport:
         baseline, judgement, indexes = await anyio.to_thread.run_sync(_judge, spec, interrupted)
-        if indexes and not judgement.violations and await _staging_changed(spec, baseline):
+        git = Git(HostWorkspace(spec.workspace))
+        if indexes and await index.staging_changed(git, baseline.index_listing):
             judgement.violations += indexes
-        old, new = baseline.program_files, _program_files(spec)
+        old, new = baseline.program_files, await anyio.to_thread.run_sync(_program_files, spec)
         judgement.violations += [
             Change(path, "modified" if path in old else "created")
             for path in sorted(new)
@@ -109,12 +99,13 @@ class ManifestFence:
 
 async def _ask_index(spec: FenceSpec) -> tuple[bytes | None, list[str], list[str], list[str]]:
     """The index, its submodules, the files that may differ from it, and what is not in it."""
+    git = Git(HostWorkspace(spec.workspace))
     try:
-        listing, submodules = await index.read_listing(spec.workspace)
+        listing, submodules = await index.read_listing(git)
     except NotARepositoryError:
         return None, [], [], [""]
     # Half the work of `diff-files`, and in one thread, which leaves a core to the scan.
-    asked = await Git(HostWorkspace(spec.workspace)).run(
+    asked = await git.run(
         "ls-files", "-z", "-t", "--modified", "--others", "--directory", reads_files=True
     )
     rows = split_names(asked.stdout)
@@ -122,12 +113,6 @@ async def _ask_index(spec: FenceSpec) -> tuple[bytes | None, list[str], list[str
     others = [row[2:] for row in rows if row[0] == "?"]
     # Where git tracks nothing in the project, it names the project itself.
     return listing, submodules, dirty, ["" if path == "./" else path for path in others]
-
-
-async def _staging_changed(spec: FenceSpec, baseline: Baseline) -> bool:
-    if baseline.index_listing is None:
-        return False
-    return (await index.read_listing(spec.workspace))[0] != baseline.index_listing
 
 
 def _files_among(manifest: snapshot.Manifest, paths: set[str]) -> Iterator[str]:
@@ -143,14 +128,14 @@ def _files_among(manifest: snapshot.Manifest, paths: set[str]) -> Iterator[str]:
         wanted = prefix in whole or prefix in _GIT_SETTINGS
         if wanted or prefix in parents:
             for name, entry in snapshot.entries_of(manifest[prefix]).items():
-                if not stat.S_ISDIR(entry.mode) and (wanted or prefix + name in paths):
+                if not entry.is_folder and (wanted or prefix + name in paths):
                     yield prefix + name
 
 
 def _hash_some(spec: FenceSpec, paths: Iterator[str]) -> dict[str, str]:
     digests: dict[str, str] = {}
-    room = _MOST_HASHED_BYTES
-    for path in itertools.islice(paths, _MOST_HASHED_FILES):
+    room = index.MOST_HASHED_BYTES
+    for path in itertools.islice(paths, index.MOST_HASHED_FILES):
         full = f"{spec.workspace}/{path}"
         # Closing pidexd's own database would drop this process's locks on it.
         if path == ".git/index" or any(is_within(full, own) for own in spec.unwatched):
@@ -187,11 +172,8 @@ def _has_content(workspace: str, path: str, blob_id: str) -> bool:
     algorithm = "sha256" if len(blob_id) == 64 else "sha1"
     if _blob_id(f"{workspace}/{path}", algorithm) == blob_id:
         return True
-    # Git may store with LF what it checks out with CRLF.
-    data = files.read_inside(workspace, path, _MOST_HASHED_BYTES) or b""
-    stored = data.replace(b"\r\n", b"\n")
-    stored_id = hashlib.new(algorithm, b"blob %d\0%s" % (len(stored), stored)).hexdigest()
-    return stored != data and len(data) < _MOST_HASHED_BYTES and stored_id == blob_id
+    data = files.read_inside(workspace, path, index.MOST_HASHED_BYTES)
+    return data is not None and index.has_digest(data, blob_id)
 
 
 def _judge(spec: FenceSpec, interrupted: bool) -> tuple[Baseline, Judgement, list[Change]]:
@@ -205,31 +187,19 @@ def _judge(spec: FenceSpec, interrupted: bool) -> tuple[Baseline, Judgement, lis
     ]
     if not found:
         return baseline, Judgement(), []
-    indexed = index.blob_ids(baseline.index_listing or b"", [item.path for item in found])
+    indexed = index.blob_ids(baseline.index_listing)
     changes = []
     for item in found:
         if item.path not in indexed and is_cache(item.path, spec.rules.cache_paths):
             continue
         in_a_submodule = any(is_within(item.path, path) for path in baseline.submodules)
         known = baseline.digests.get(item.path, "" if in_a_submodule else indexed.get(item.path))
-        if change := _as_change(item, known or "", spec.workspace):
+        may_be_same = item.old and item.new and item.old.size == item.new.size
+        same = bool(known and may_be_same and _has_content(spec.workspace, item.path, known))
+        if change := item.as_change(same_content=same):
             changes.append(change)
-    indexes = [c for c in changes if c.path.endswith("/index") and is_git_housekeeping(c)]
-    return baseline, judge(changes, spec.rules, GitFacts(tracked=indexed)), indexes
-
-
-def _as_change(item: snapshot.Difference, old_digest: str, workspace: str) -> Change | None:
-    path, old, new = item.path, item.old, item.new
-    if old is None or new is None:
-        entry = old or new
-        stamp = (entry.size, entry.modified) if entry else None
-        return Change(path, "deleted" if old else "created", stamp)
-    if stat.S_ISDIR(old.mode):
-        return Change(path, "mode-changed")
-    same = old_digest and old.size == new.size and _has_content(workspace, path, old_digest)
-    if not same:
-        return Change(path, "modified")
-    return Change(path, "mode-changed") if old.mode != new.mode else None
+    judgement = judge(changes, spec.rules, GitFacts(tracked=indexed))
+    return baseline, judgement, [] if judgement.violations else index.rewritten(changes)
 
 
 def _program_files(spec: FenceSpec) -> dict[str, tuple[int, int]]:
@@ -237,7 +207,9 @@ def _program_files(spec: FenceSpec) -> dict[str, tuple[int, int]]:
     found = {}
     for top in spec.program_files:
         below = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
-        for path in itertools.islice([top] if os.path.isfile(top) else below, _MOST_HASHED_FILES):
+        for path in itertools.islice(
+            [top] if os.path.isfile(top) else below, index.MOST_HASHED_FILES
+        ):
             try:
                 info = os.lstat(path)
             except OSError:

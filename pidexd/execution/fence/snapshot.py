@@ -1,15 +1,14 @@
 """A manifest of a tree from its metadata alone, and the difference between two of them."""
 
 import contextlib
+import itertools
 import marshal
 import operator
 import os
-import stat
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from pidexd.execution.fence.base import FenceSpec
+from pidexd.execution.fence.differences import Difference, Entry, compare
 from pidexd.source.base import WorkspaceError, is_within
 from pidexd.source.git_folder import git_folders
 
@@ -23,22 +22,6 @@ _UNREADABLE = "\0unreadable"
 _Row = tuple[int, int, int, int, int]
 _Stamp = tuple[int, int] | None
 _row = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
-
-
-class Entry(NamedTuple):
-    mode: int
-    size: int
-    modified: int
-    # No program can set this one, so a write cannot be hidden by restoring the others.
-    changed: int
-    inode: int
-
-
-@dataclass(frozen=True, slots=True)
-class Difference:
-    path: str
-    old: Entry | None
-    new: Entry | None
 
 
 def watched_roots(spec: FenceSpec) -> dict[str, str]:
@@ -123,18 +106,14 @@ def _stat_all(names: list[str], folder: int) -> tuple[list[str], list[_Row]]:
 
 
 def entries_of(packed: bytes | None) -> dict[str, Entry]:
-    """A folder has only a mode. What else happens to it shows in its own entries."""
     if not packed:
         return {}
     _, names, rows = marshal.loads(packed)
-    return {
-        name: Entry(row[0], 0, 0, 0, 0) if stat.S_ISDIR(row[0]) else Entry(*row)
-        for name, row in zip(names.split("/"), marshal.loads(rows), strict=False)
-    }
+    return dict(zip(names.split("/"), itertools.starmap(Entry, marshal.loads(rows)), strict=False))
 
 
 def differences(before: Mapping[str, bytes], spec: FenceSpec) -> list[Difference]:
-    """Scan again. A folder that merely came or went is no difference; its files are."""
+    """Scan again, and compare."""
     found: list[Difference] = []
     unseen = set(before)
     for prefix, packed in scan(spec, before):
@@ -147,13 +126,11 @@ def differences(before: Mapping[str, bytes], spec: FenceSpec) -> list[Difference
 
 
 def _compare(prefix: str, old: dict[str, Entry], new: dict[str, Entry]) -> Iterator[Difference]:
-    for name in old.keys() | new.keys():
-        was, now = old.get(name), new.get(name)
-        if not (was and now and stat.S_ISDIR(was.mode) and stat.S_ISDIR(now.mode)):
-            was, now = (e if e and not stat.S_ISDIR(e.mode) else None for e in (was, now))
-        if was != now:
-            path = prefix.rstrip("/") or "." if name == _UNREADABLE else prefix + name
-            yield Difference(path, was, now)
+    for item in compare(old, new):
+        path = prefix + item.path
+        if item.path == _UNREADABLE:
+            path = prefix.rstrip("/") or "."
+        yield Difference(path, item.old, item.new)
 
 
 def keep(spec: FenceSpec, value: object) -> None:

@@ -5,7 +5,7 @@ import stat
 
 from pidexd.core.redact import ACCESS_TOKEN, PRIVATE_KEY
 from pidexd.core.text import display_path
-from pidexd.execution.container.manifest import Entry
+from pidexd.execution.fence.differences import Entry
 from pidexd.records.run import OUTPUT_FOLDER
 from pidexd.source.patches import as_text
 

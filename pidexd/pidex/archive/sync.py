@@ -13,11 +13,11 @@ from pidexd.core.clock import timestamp
 from pidexd.core.redact import redact
 from pidexd.core.text import count, display_path
 from pidexd.execution.container import manifest
-from pidexd.execution.container.manifest import Entry
-from pidexd.execution.container.records import Strays
 from pidexd.execution.container.workspace import ContainerWorkspace
+from pidexd.execution.fence.differences import Entry
 from pidexd.pidex.archive import exclusions
 from pidexd.pidex.archive.exclusions import ARCHIVED_FOLDERS, MAX_FILE_BYTES
+from pidexd.pidex.archive.strays import StrayWrites
 from pidexd.pidex.archive.swap import replace_folder
 from pidexd.source.files import read_inside
 
@@ -42,7 +42,7 @@ class Selection:
             return "too-many-files"
         return "archive-full" if self.size + size > exclusions.MAX_BYTES else None
 
-    def offer(self, path: str, data: bytes, strays: Strays) -> str | None:
+    def offer(self, path: str, data: bytes, strays: StrayWrites) -> str | None:
         """Take the file, or say why not."""
         reason = WRITTEN_IN_VIOLATION if strays.taints(path, data) else None
         reason = reason or exclusions.excluded_content(data) or self.lacks_room(1, len(data))
@@ -63,7 +63,7 @@ class Selection:
 async def sync_archive(
     workspace: ContainerWorkspace,
     folder: Path,
-    strays: Strays,
+    strays: StrayWrites,
     *,
     first: Collection[str],
     most_listed: int,
@@ -134,7 +134,7 @@ def _unchanged(folder: Path, digests: Mapping[str, str]) -> dict[str, bytes]:
 
 
 def _take(
-    selection: Selection, batch: list[str], contents: Mapping[str, bytes], strays: Strays
+    selection: Selection, batch: list[str], contents: Mapping[str, bytes], strays: StrayWrites
 ) -> None:
     for path in batch:
         data = contents.get(path)
@@ -142,7 +142,7 @@ def _take(
             selection.left_out[path] = reason
 
 
-def _store(selection: Selection, folder: Path, strays: Strays) -> None:
+def _store(selection: Selection, folder: Path, strays: StrayWrites) -> None:
     # What a lane overwrote or deleted stays in the archive as it was.
     overwritten = strays.written.keys() & selection.left_out.keys()
     folders = {parent for path in selection.files for parent in _parents(path)}

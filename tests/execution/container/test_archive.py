@@ -7,10 +7,10 @@ import threading
 import pytest
 
 from pidexd.core.errors import StorageError
-from pidexd.execution.container.manifest import Entry
-from pidexd.execution.container.records import Strays
 from pidexd.execution.container.workspace import ContainerWorkspace
+from pidexd.execution.fence.differences import Entry
 from pidexd.pidex.archive import exclusions, swap
+from pidexd.pidex.archive.strays import StrayWrites
 from pidexd.pidex.archive.sync import sync_archive
 
 MIB = 1024 * 1024
@@ -47,7 +47,9 @@ def sync(inside, container, tmp_path):
     async def run(first=()):
         inside.hand_over()
         workspace = ContainerWorkspace(container)
-        await sync_archive(workspace, inside.archive, Strays(), first=first, most_listed=10_000)
+        await sync_archive(
+            workspace, inside.archive, StrayWrites(), first=first, most_listed=10_000
+        )
         return {item["path"]: item["reason"] for item in inside.report()["skipped"]}
 
     return run

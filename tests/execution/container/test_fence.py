@@ -53,7 +53,7 @@ HARMFUL = {
 
 @pytest.fixture
 async def violations_of(container):
-    fence = ContainerFence(container, ContainerWorkspace(container))
+    fence = ContainerFence(ContainerWorkspace(container))
 
     async def run(script):
         baseline = await fence.before(JOB)

@@ -47,9 +47,9 @@ class OverlayFence:
         self._fit_devices: set[int] = set()
 
     async def check(self, workspace: str) -> None:
-        if mount := mount_inside(workspace):
+        if mount := await anyio.to_thread.run_sync(mount_inside, workspace):
             raise WorkspaceError(f"{mount} is a mount point, which an overlay cannot show")
-        device = os.stat(workspace).st_dev
+        device = (await anyio.Path(workspace).stat()).st_dev
         if device in self._fit_devices:
             return
         # Some file systems cannot lie under an overlay, such as those that ignore letter case.
@@ -62,9 +62,12 @@ class OverlayFence:
         self._fit_devices.add(device)
 
     async def before(self, spec: FenceSpec) -> None:
+        await anyio.to_thread.run_sync(self._make_layers, spec)
+
+    def _make_layers(self, spec: FenceSpec) -> None:
         (spec.scratch / "work").mkdir()
         # Made here, because an ordinary user cannot copy up a folder that someone else owns.
-        upper, lower = self.written_root(spec), spec.workspace
+        upper, lower = spec.written_root, spec.workspace
         for name in ("", *spec.rules.artifact.split("/")[:-1]):
             upper, lower = os.path.join(upper, name), os.path.join(lower, name)
             os.mkdir(upper)
@@ -73,7 +76,7 @@ class OverlayFence:
 
     def wrap(self, spec: FenceSpec, argv: Sequence[str]) -> list[str]:
         workspace, tmp = spec.workspace, str(spec.tmp)
-        layers = (self.written_root(spec), f"{spec.scratch}/work")
+        layers = (spec.written_root, f"{spec.scratch}/work")
         mounts = {
             # Left writable, these would be memory that no limit counts.
             "/dev": ["--dev", "/dev", "--remount-ro", "/dev"],
@@ -102,38 +105,35 @@ class OverlayFence:
             *("--new-session", "--cap-drop", "ALL", "--chdir", workspace, "--", *inner),
         ]
 
-    def written_root(self, spec: FenceSpec) -> str:
-        return f"{spec.scratch}/upper"
-
     async def after(self, spec: FenceSpec, *, interrupted: bool = False) -> FenceReport:
         if interrupted:
             return FenceReport(backend=self.name)
-        upper = self.written_root(spec)
-        changes = await anyio.to_thread.run_sync(read_changes, upper, spec)
+        changes = await anyio.to_thread.run_sync(read_changes, spec)
         judgement, facts = await judge_with_git(HostWorkspace(spec.workspace), changes, spec.rules)
-        if not judgement.violations and await _staged_something(upper, spec, changes):
+        if not judgement.violations and await _staged_something(spec, changes):
             judgement.violations.append(Change(_INDEX, "modified"))
         unshared = spec.login and spec.login.locked and not self._has_landlock
         report = judgement.report(self.name, [UNSHARED_LOCK] if unshared else [])
         # Only of tracked files: an ignored one, such as .env, may hold secrets.
         shown = [change for change in judgement.violations if change.path in facts.tracked]
         if shown:
-            report.preview = await anyio.to_thread.run_sync(preview, upper, spec.workspace, shown)
+            report.preview = await anyio.to_thread.run_sync(preview, spec, shown)
         if judgement.wanted and not judgement.violations:
-            report.warnings += await write_patch(upper, spec, judgement.wanted)
+            report.warnings += await write_patch(spec, judgement.wanted)
         return report
 
 
-async def _staged_something(upper: str, spec: FenceSpec, changes: Sequence[Change]) -> bool:
+async def _staged_something(spec: FenceSpec, changes: Sequence[Change]) -> bool:
+    upper = spec.written_root
     if not any(change.path == _INDEX and not change.contested for change in changes):
         return False
-    if not stat.S_ISREG(os.lstat(f"{upper}/{_INDEX}").st_mode):
+    if not stat.S_ISREG((await anyio.Path(upper, _INDEX).lstat()).st_mode):
         return True
     if not await index.lists_otherwise(spec.workspace, f"{upper}/{_INDEX}"):
         return False
-    # Unless it was the user, just now.
-    real = f"{spec.workspace}/{_INDEX}"
-    return not os.path.exists(real) or os.stat(real).st_ctime_ns <= spec.scratch.stat().st_mtime_ns
+    # The two also differ if the user has staged something since the lane began.
+    real, began = anyio.Path(spec.workspace, _INDEX), await anyio.Path(spec.scratch).stat()
+    return not await real.exists() or (await real.stat()).st_ctime_ns <= began.st_mtime_ns
 
 
 def _hide(path: str) -> list[str]:

@@ -28,9 +28,9 @@ class PatchError(WorkspaceError):
     code = "patch-failed"
 
 
-async def write_patch(upper: str, spec: FenceSpec, changes: Sequence[Change]) -> list[str]:
+async def write_patch(spec: FenceSpec, changes: Sequence[Change]) -> list[str]:
     """Leave the patch at `spec.patch`, unless it would be empty, and return any warnings."""
-    trees = _Trees(upper, spec)
+    trees = await anyio.to_thread.run_sync(_Trees, spec)
     stream = await anyio.to_thread.run_sync(trees.describe, changes)
     hash_name, prefix = await _place_in_repository(spec.workspace)
     await _git(spec, "init", "--quiet", "--bare", "--template=", f"--object-format={hash_name}")
@@ -41,7 +41,7 @@ async def write_patch(upper: str, spec: FenceSpec, changes: Sequence[Change]) ->
         *(f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}", "old", "new"),
     )
     if patch:
-        spec.patch.write_bytes(patch)
+        await anyio.Path(spec.patch).write_bytes(patch)
     return trees.warnings()
 
 
@@ -87,8 +87,8 @@ def _too_large() -> PatchError:
 class _Trees:
     """The changed paths as they are in the workspace, and as the task left them."""
 
-    def __init__(self, upper: str, spec: FenceSpec) -> None:
-        self._upper = upper
+    def __init__(self, spec: FenceSpec) -> None:
+        self._upper = spec.written_root
         self._lower = spec.workspace
         self._began = os.stat(spec.scratch).st_mtime_ns
         self._room = MAX_PATCH_BYTES

@@ -19,10 +19,10 @@ _PREVIEWED_BYTES = 64 * 1024
 _PREVIEW_LENGTH = 8000
 
 
-def read_changes(upper: str, spec: FenceSpec) -> list[Change]:
+def read_changes(spec: FenceSpec) -> list[Change]:
     changes: list[Change] = []
     rules = spec.rules
-    for seen, change in enumerate(_Layers(upper, spec).changes(), 1):
+    for seen, change in enumerate(_Layers(spec).changes(), 1):
         # A new file in a cache matters only if git tracks it although the user had deleted it.
         # That is not worth the memory that a large build would take.
         is_bulk = seen > _CHANGES_KEPT_UNSORTED and change.kind == "created" and not rules.targets
@@ -46,8 +46,8 @@ def _lstat(path: str) -> os.stat_result | None:
 class _Layers:
     """The lower layer is the live workspace, where others may have been at work all along."""
 
-    def __init__(self, upper: str, spec: FenceSpec) -> None:
-        self._upper = upper
+    def __init__(self, spec: FenceSpec) -> None:
+        self._upper = spec.written_root
         self._lower = spec.workspace
         self._rules = spec.rules
         self._began = os.stat(spec.scratch).st_mtime_ns
@@ -192,11 +192,11 @@ def _text(root: str, path: str) -> str:
     return as_text(read_inside(root, path, _PREVIEWED_BYTES) or b"") or ""
 
 
-def preview(upper: str, lower: str, changes: Sequence[Change]) -> str | None:
+def preview(spec: FenceSpec, changes: Sequence[Change]) -> str | None:
     """A short diff of what the lane tried to do."""
     lines: list[str] = []
     for change in changes[:_PREVIEWED_FILES]:
-        old, new = _text(lower, change.path), _text(upper, change.path)
+        old, new = _text(spec.workspace, change.path), _text(spec.written_root, change.path)
         name = display_path(change.path)
         lines += difflib.unified_diff(
             old.splitlines(), new.splitlines(), f"a/{name}", f"b/{name}", lineterm="", n=2

@@ -1,0 +1,157 @@
+"""One job on this machine: its home, its environment, its command and its artifact."""
+
+import dataclasses
+import functools
+import os
+
+from anyio.to_thread import run_sync
+
+from pidexd.core.environment import child_environment
+from pidexd.core.processes import kill_by_environment
+from pidexd.execution.fence.base import Fence, FenceSpec, remove_scratch
+from pidexd.execution.fence.hidden import visible_search_path
+from pidexd.execution.fence.overlay.mounts import HeldMounts
+from pidexd.execution.outcome import ArtifactContent, ArtifactExistsError
+from pidexd.execution.scratch import watch_size
+from pidexd.execution.supervisor import Launch, local_signaller
+from pidexd.records.job import LaneJob
+from pidexd.records.run import FenceReport, LaneOutcome, Violation
+from pidexd.runners.base import Answer
+from pidexd.runners.pi.login_commands import commands_in
+from pidexd.runners.registry import RUNNERS
+from pidexd.source import files
+from pidexd.source.base import WorkspaceError, is_within
+
+
+class HostAttempt:
+    def __init__(self, job: LaneJob, fence: Fence, spec: FenceSpec, mounts: HeldMounts) -> None:
+        self._job = job
+        self._fence = fence
+        self._spec = spec
+        self._mounts = mounts
+        self._is_set_up = False
+
+    async def set_up(self) -> Launch:
+        self._is_set_up = True
+        await run_sync(self._make_home)
+        if self._home.renewal:
+            await self._home.renewal.before_start(self._job)
+        await self._fence.before(self._spec)
+        return await run_sync(self._launch)
+
+    def _make_home(self) -> None:
+        job, spec = self._job, self._spec
+        if spec.scratch.exists():
+            remove_scratch(spec.scratch)
+        spec.tmp.mkdir(parents=True)
+        self._home = home = RUNNERS[job.runner].make_home(spec.tmp / f".{job.runner}")
+        self._login_commands = commands_in(home.login)
+        watched = home.program_files
+        if not self._fence.prevents:
+            watched += _inputs_elsewhere(job, spec)
+        unwatched = (*spec.unwatched, home.login.file) if home.login else spec.unwatched
+        self._spec = dataclasses.replace(
+            spec, login=home.login, program_files=watched, unwatched=unwatched
+        )
+
+    def _launch(self) -> Launch:
+        job, fence, spec = self._job, self._fence, self._spec
+        environment = {**child_environment(), **job.environment}
+        environment |= {"TMPDIR": str(spec.tmp), "PWD": job.workspace, **self._home.environment}
+        environment["PATH"] = visible_search_path(environment.get("PATH", os.defpath), spec.hidden)
+        in_place = os.path.join(job.workspace, job.artifact)
+        writable = [str(spec.tmp), spec.written_root if fence.private_view else in_place]
+        return Launch(
+            argv=fence.wrap(spec, RUNNERS[job.runner].argv(job, fence.name)),
+            cwd=job.workspace,
+            environment=environment,
+            signaller=local_signaller(fence.wrapper_generations),
+            watchdog=functools.partial(watch_size, writable, job.max_scratch_bytes),
+            on_ready=self._mounts.hold if fence.private_view else None,
+            kill_leftovers=functools.partial(kill_leftovers, spec),
+        )
+
+    async def reset(self) -> bool:
+        if self._home.renewal and not await self._home.renewal.after_refusal(self._job):
+            return False
+        await run_sync(self._mounts.unmount)
+        return True
+
+    async def compare(self) -> FenceReport:
+        report = await self._fence.after(self._spec)
+        login = self._home.login
+        if login and await run_sync(commands_in, login) - self._login_commands:
+            report.violations.append(Violation(path=login.file, change="modified"))
+            report.violation_count += 1
+        return report
+
+    async def read_artifact(self, answer: Answer) -> ArtifactContent:
+        """The file that the lane wrote, or else its response where the job allows that."""
+        job = self._job
+        content = await run_sync(read_artifact, self._spec.written_root, job)
+        if job.response_is_artifact and content == ArtifactContent.of(b"", 0):
+            response = answer.response.encode("utf-8", "replace")
+            content = ArtifactContent.of(response, job.max_artifact_bytes)
+            if content.data and not self._fence.private_view:
+                await run_sync(self._replace, job.artifact, content.data)
+        return content
+
+    async def settle(self, outcome: LaneOutcome, content: ArtifactContent) -> None:
+        if self._fence.private_view and outcome.artifact:
+            await run_sync(self._publish, outcome, content)
+        elif not self._fence.private_view and not outcome.artifact:
+            # A violator may have moved one of the user's files to the artifact's path.
+            report = outcome.fence
+            is_cut = report.violation_count > len(report.violations)
+            if not is_cut and all(item.change != "deleted" for item in report.violations):
+                await run_sync(files.withdraw, self._job.workspace, self._job.artifact)
+
+    def _publish(self, outcome: LaneOutcome, content: ArtifactContent) -> None:
+        job = self._job
+        # The patch comes first, because after a crash the artifact is the sign that all is there.
+        if job.patch and self._spec.patch.exists():
+            self._replace(job.patch, self._spec.patch.read_bytes())
+            outcome.patch = job.patch
+        try:
+            files.publish(job.workspace, job.artifact, content.data)
+        except FileExistsError:
+            raise ArtifactExistsError(job) from None
+
+    def _replace(self, path: str, data: bytes) -> None:
+        files.publish(self._job.workspace, path, data, replace=True)
+
+    async def abandon(self) -> None:
+        """Remove the empty artifact that Landlock needs to exist beforehand."""
+        root, path = self._job.workspace, self._job.artifact
+        may_be_ours = self._is_set_up and not self._fence.private_view
+        if may_be_ours and await run_sync(files.read_inside, root, path, 1) == b"":
+            await run_sync(files.withdraw, root, path)
+
+
+def read_artifact(root: str, job: LaneJob) -> ArtifactContent:
+    parent, _, name = job.artifact.rpartition("/")
+    try:
+        with files.open_folder(root, parent) as folder:
+            data = files.read_regular(name, job.max_artifact_bytes + 1, folder=folder)
+    except files.NotRegularError as error:
+        return ArtifactContent(problem=f"is {error}, not a regular file")
+    except (FileNotFoundError, WorkspaceError):
+        data = b""
+    except OSError as error:
+        return ArtifactContent(problem=f"cannot be read: {error.strerror}")
+    return ArtifactContent.of(data, job.max_artifact_bytes)
+
+
+def kill_leftovers(spec: FenceSpec) -> None:
+    kill_by_environment("TMPDIR", str(spec.tmp))
+
+
+def _inputs_elsewhere(job: LaneJob, spec: FenceSpec) -> tuple[str, ...]:
+    """A folder that holds the workspace or pidexd's state is left out, because those do change."""
+    inputs = (os.path.realpath(os.path.join(job.workspace, path)) for path in job.inputs)
+    return tuple(
+        path
+        for path in inputs
+        if not is_within(path, job.workspace)
+        and not any(is_within(busy, path) for busy in (job.workspace, *spec.unwatched))
+    )
