@@ -16,7 +16,6 @@ from pidexd.engine.store.dismissals import Dismissals
 from pidexd.engine.store.event_files import EventFiles
 from pidexd.engine.store.pipelines import Pipelines
 from pidexd.engine.store.runs import RunStore
-from pidexd.execution.container.place import open_sandbox
 from pidexd.execution.fence.choice import FenceChooser
 from pidexd.execution.host import HostPlace
 from pidexd.execution.locks import WorkspaceLocks
@@ -26,6 +25,7 @@ from pidexd.health.status import LaneHealth
 from pidexd.pidex.events.follower import Follower
 from pidexd.pidex.events.interpreter import Interpreter
 from pidexd.pidex.events.watcher import Watcher
+from pidexd.pidex.sandbox import open_sandbox
 from pidexd.pidex.telemetry import Telemetry
 from pidexd.records.run import Run
 from pidexd.review.conductor import ReviewConductor

@@ -119,7 +119,7 @@ async def test_a_full_archive_still_takes_the_runs_artifact(inside, sync, files,
 
 @pytest.mark.parametrize("path", ["wiki/../../x.md", "/etc/x.md", "wiki//x.md", "app/x.md", "wiki"])
 def test_a_listing_cannot_name_a_place_outside_the_archive(path):
-    assert exclusions.excluded_entry(path, Entry(0o100644, 1, 1, 0, "")) == "unsafe-name"
+    assert exclusions.excluded_entry(path, Entry(0o100644, 1, 0, "")) == "unsafe-name"
 
 
 def test_a_reader_never_finds_the_archive_missing_or_half_written(tmp_path):
