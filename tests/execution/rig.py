@@ -77,10 +77,10 @@ class Rig:
         run.lanes = [Lane(**names, provider="script", assigned_artifact=artifact)]
         job = make_job(run, run.lanes[0], self.places, settings, workspace=workspace, prompt="Go.")
         environment = {**job.environment, "RIG_MARK": self._mark}
-        self.job = job.model_copy(update={"environment": environment, **fields})
+        self.job = job = job.model_copy(update={"environment": environment, **fields})
         place = HostPlace(workspace, self.places, settings, self._fences, self._locks)
         await place.prepare(run)
-        return place, self.job
+        return place, job
 
     async def run(self, script, **options):
         return await self._run(*await self.prepare(script, **options))
