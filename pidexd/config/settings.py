@@ -17,7 +17,7 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from pidexd.config.places import Places
-from pidexd.config.variables import VariableSource, fields_of, variables_set
+from pidexd.config.reader import VariableSource, fields_of, variables_set
 from pidexd.core.documents import read_document
 from pidexd.core.errors import ConfigError
 from pidexd.core.setting_types import Command, Name, Number, Section, Whole

@@ -10,7 +10,7 @@ from pidexd.config.lanes import AGENT_FOR_TRIGGER, load_lane_config
 from pidexd.config.places import Places
 from pidexd.config.routes import load_route
 from pidexd.config.settings import Settings
-from pidexd.config.variables import PREFIX, key_of
+from pidexd.config.reader import PREFIX, key_of
 from pidexd.core.errors import ConfigError
 from pidexd.core.text import count
 from pidexd.health.alerts.credentials import (
