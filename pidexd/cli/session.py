@@ -9,7 +9,7 @@ from pidexd.cli.client import Client, NoDaemonError
 from pidexd.config.places import Places
 from pidexd.core.errors import PidexdError
 from pidexd.core.processes import runs_in_a_lane
-from pidexd.core.startup import lasting_imports
+from pidexd.core.startup import imports_without_gc
 
 
 def refuse_in_a_lane(action: str) -> None:
@@ -40,7 +40,7 @@ def connect(places: Places) -> Iterator[Client]:
     else:
         yield client
         return
-    with lasting_imports():
+    with imports_without_gc():
         from pidexd.server.embedded import embedded_services
 
     with embedded_services(places) as path:

@@ -6,7 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 from pidexd.config.places import Places
-from pidexd.core.documents import parse_json, read_bounded, read_document
+from pidexd.core.documents import parse_json, read_bounded
 from pidexd.core.errors import ConfigError, PidexdError, UsageError
 from pidexd.core.redact import redact
 from pidexd.core.text import one_line
@@ -50,27 +50,6 @@ def split_lane_id(lane_id: str, *, model_optional: bool = False) -> tuple[str, s
     raise UsageError(f"{one_line(redact(lane_id), 120)!r} is not a lane id: {advice}")
 
 
-def command_runner_names(places: Places) -> set[str]:
-    """The names under [runners], without the cost of importing the settings' models."""
-    import tomllib
-
-    prefix = "PIDEXD_RUNNERS_"
-    names = {
-        name[len(prefix) :].lower().replace("__", "_").strip("_").removesuffix("_command")
-        for name, value in os.environ.items()
-        if name.startswith(prefix) and value.strip()
-    }
-    try:
-        if os.environ.get("PIDEXD_RUNNERS"):
-            names.update(parse_json(os.environ["PIDEXD_RUNNERS"], "PIDEXD_RUNNERS"))
-        names.update(tomllib.loads(read_document(places.settings_file)).get("runners", ()))
-    except FileNotFoundError:
-        pass
-    except (tomllib.TOMLDecodeError, TypeError) as error:
-        raise ConfigError(f"{places.settings_file}: {error}") from None
-    return names
-
-
 class Fields:
     """One JSON object, read field by field. A fault is noted, and the default stands in."""
 
@@ -103,7 +82,7 @@ class Fields:
         value = self.raw.get(key)
         if value is None:
             return default
-        # "1.500" is one and a half to some and fifteen hundred to others, so it stays text.
+        # "1.500" means 1.5 in some locales and 1,500 in others, so it is refused.
         if isinstance(value, str) and re.fullmatch(r"\s*[0-9]{1,9}(\.[0-9]{1,2})?\s*", value):
             value = float(value)
         if type(value) in (int, float) and (0 < value < 1e9 or (zero and value == 0)):
@@ -200,6 +179,13 @@ def _checked(raw: object) -> tuple[dict[str, Any], list[str]]:
         agents={name: _agent(agents.child(name), trigger) for name, trigger in triggers.items()},
     )
     return config, [one_line(redact(error)) for error in errors]
+
+
+def known_keys() -> set[str]:
+    """Every key that is read, at any level."""
+    model = {"provider": "a", "model": "b"}
+    agent = _agent(Fields({"provider_models": [model]}, "", []), "")
+    return {*_checked({})[0], *agent, *agent["provider_models"][0]}
 
 
 def _locate(places: Places) -> tuple[str, str]:

@@ -5,7 +5,7 @@ Every command passes through here, so it deals in plain strings and imports only
 
 import os
 
-_PIDEX_LANDMARKS = ("modules/pidex", "extensions/pidex", "agents/pidex-planner.md")
+_PIDEX_PATHS = ("modules/pidex", "extensions/pidex", "agents/pidex-planner.md")
 
 
 def _absolute(path: str) -> str:
@@ -18,6 +18,8 @@ def xdg_folder(variable: str, default: str) -> str:
 
 
 class Places:
+    VARIABLES = ("PIDEXD_ROOT", "PIDEXD_SOCKET")
+
     def __init__(self, root: str | None = None) -> None:
         environ = os.environ
         root = root or environ.get("PIDEXD_ROOT")
@@ -45,7 +47,7 @@ class Places:
         self.routes_file = f"{self.config}/agents.json"
         self.prompts = f"{self.config}/prompts"
         self.status_file = f"{self.state}/parallel-agents/status.json"
-        # What is pidexd's alone sits in one folder, which a fence hides from lanes.
+        # State that PIDEX does not share is kept in one folder, so that a fence can hide it.
         self.private = f"{self.state}/parallel-agents/pidexd"
         self.database = f"{self.private}/pidexd.db"
         self.log_file = f"{self.private}/daemon.log"
@@ -62,7 +64,7 @@ class Places:
     def is_pidex_checkout(self) -> bool:
         if not self.root:
             return False
-        if any(os.path.exists(f"{self.root}/{landmark}") for landmark in _PIDEX_LANDMARKS):
+        if any(os.path.exists(f"{self.root}/{path}") for path in _PIDEX_PATHS):
             return True
         import json
 

@@ -1,79 +1,102 @@
-"""The PIDEXD_* variable of each setting.
+"""Read pidexd.toml and lay the PIDEXD_* variables over it. `settings.py` validates the result.
 
-pydantic-settings' own reader splits a name at a fixed depth, which names such as
-PIDEXD_RUNNERS_MY_LINT_COMMAND defeat, and cannot say which variable was at fault.
+Client commands read settings too, so this module must not import pydantic. pydantic-settings would
+also split PIDEXD_RUNNERS_MY_LINT_COMMAND at the wrong depth, and cannot name a faulty variable.
 """
 
 import os
 import re
 import shlex
-from typing import Any, get_origin
+from collections.abc import Mapping
+from typing import Any, get_args, get_origin
 
-from pydantic import BaseModel
-from pydantic.fields import FieldInfo
-from pydantic_settings import PydanticBaseSettingsSource
-
-from pidexd.core.documents import parse_json
+from pidexd.config.places import Places
+from pidexd.core.documents import parse_json, parse_toml, read_document
 from pidexd.core.errors import ConfigError
 
-PREFIX = "PIDEXD_"
 Key = tuple[str, ...]
+# The type of each setting and of each table.
+Schema = Mapping[Key, Any]
 
+_PREFIX = "PIDEXD_"
 _PATH_LISTS = ("watch", "cache_paths", "extra_cache_paths")
 
 
-def fields_of(model: type[BaseModel]) -> dict[Key, Any]:
-    """The type of every setting and of every table."""
+def fields_of(model: Any) -> dict[Key, Any]:
+    """The schema of a pydantic model."""
     found: dict[Key, Any] = {}
-    for name, field in model.model_fields.items():
-        found[name,] = kind = field.annotation
-        if isinstance(kind, type) and issubclass(kind, BaseModel):
-            found |= {(name, *key): inner for key, inner in fields_of(kind).items()}
+    for name, field in getattr(model, "model_fields", {}).items():
+        found[name,] = field.annotation
+        found |= {(name, *key): kind for key, kind in fields_of(field.annotation).items()}
     return found
 
 
-def key_of(variable: str, model: type[BaseModel]) -> Key | None:
-    """None for a variable that names no setting. `__` means the same as `_`."""
-    if not variable.startswith(PREFIX):
-        return None
-    name = variable.removeprefix(PREFIX).lower().replace("__", "_")
-    if runner := re.fullmatch(r"runners_(.+?)(_command)?", name):
-        return ("runners", runner[1], "command") if runner[2] else ("runners", runner[1])
-    return next((key for key in fields_of(model) if "_".join(key) == name), None)
+def read_settings(places: Places, schema: Schema) -> dict[str, Any]:
+    path = places.settings_file
+    try:
+        values = parse_toml(read_document(path), path)
+    except FileNotFoundError:
+        # Falling back on the defaults would change the fence in silence.
+        if os.path.islink(path):
+            raise ConfigError(f"{path}: a link to a file that does not exist") from None
+        values = {}
+    for variable, key in variables_set(schema).items():
+        value = _parse_variable(variable, key, schema.get(key, list if key[2:] else dict))
+        for name in reversed(key):
+            value = {name: value}
+        values = _merged(values, value)
+    return values
 
 
-def variables_set(model: type[BaseModel]) -> dict[str, Key]:
+def command_runner_names(places: Places) -> set[str]:
+    runners = read_settings(places, {("runners",): dict}).get("runners", {})
+    if not isinstance(runners, dict):
+        raise ConfigError(f"{places.settings_file}: runners: must be a table")
+    return set(runners)
+
+
+def variables_set(schema: Schema) -> dict[str, Key]:
     """A whole table comes before its parts, which override it. An empty value sets nothing."""
-    keys = {name: key_of(name, model) for name, value in os.environ.items() if value.strip()}
+    keys = {name: _key_of(name, schema) for name, value in os.environ.items() if value.strip()}
     return dict(sorted(((n, key) for n, key in keys.items() if key), key=lambda item: item[1]))
 
 
-class VariableSource(PydanticBaseSettingsSource):
-    def get_field_value(self, field: FieldInfo, field_name: str) -> tuple[Any, str, bool]:
-        return self().get(field_name), field_name, False
-
-    def __call__(self) -> dict[str, Any]:
-        values: dict[str, Any] = {}
-        kinds = fields_of(self.settings_cls)
-        for variable, key in variables_set(self.settings_cls).items():
-            table = values
-            for name in key[:-1]:
-                if not isinstance(table.get(name), dict):
-                    table[name] = {}
-                table = table[name]
-            table[key[-1]] = _decode(variable, key, kinds.get(key))
-        return values
+def unknown_variables(schema: Schema) -> list[str]:
+    names = (name for name in os.environ if name.startswith(_PREFIX) and not _key_of(name, schema))
+    return sorted(set(names) - set(Places.VARIABLES))
 
 
-def _decode(variable: str, key: Key, kind: Any) -> Any:
+def _key_of(variable: str, schema: Schema) -> Key | None:
+    """None for a variable that names no setting. `__` means the same as `_`."""
+    if not variable.startswith(_PREFIX):
+        return None
+    name = variable.removeprefix(_PREFIX).lower().replace("__", "_")
+    if runner := re.fullmatch(r"runners_(.+?)(_command)?", name):
+        return ("runners", runner[1], "command") if runner[2] else ("runners", runner[1])
+    return next((key for key in schema if "_".join(key).replace("-", "_") == name), None)
+
+
+def _parse_variable(variable: str, key: Key, kind: Any) -> Any:
     text = os.environ[variable].strip()
-    is_words = key[-1] in ("command", "engine", "args")
-    is_list = is_words or key[-1] in _PATH_LISTS
-    if is_list and not text.startswith("["):
-        try:
-            return shlex.split(text) if is_words else list(filter(None, text.split(os.pathsep)))
-        except ValueError as error:
-            raise ConfigError(f"{variable}: {str(error).lower()}") from None
-    is_section = isinstance(kind, type) and issubclass(kind, BaseModel)
-    is_table = is_section or kind is None or get_origin(kind) is dict
-    return parse_json(text, variable) if is_list or is_table else text
+    if _is_a(kind, dict) or fields_of(kind) or (_is_a(kind, list) and text.startswith("[")):
+        return parse_json(text, variable)
+    if key[-1] in _PATH_LISTS:
+        return list(filter(None, text.split(os.pathsep)))
+    try:
+        return shlex.split(text) if _is_a(kind, list) else text
+    except ValueError as error:
+        raise ConfigError(f"{variable}: {str(error).lower()}") from None
+
+
+def _is_a(kind: Any, container: type) -> bool:
+    """Looks through `Annotated` and unions."""
+    origin = get_origin(kind) or kind
+    if origin in (list, dict):
+        return origin is container
+    return any(_is_a(inner, container) for inner in get_args(kind))
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {name: _merged(old.get(name), value) for name, value in new.items()}
+    return new

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from pidexd.config.lanes import Fields, command_runner_names
+from pidexd.config.lanes import Fields
 from pidexd.config.places import Places
+from pidexd.config.reader import command_runner_names
 from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
 from pidexd.runners.registry import DEFAULT_PROGRAM, PROGRAMS

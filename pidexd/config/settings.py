@@ -3,22 +3,13 @@
 import difflib
 import os
 import re
-import tomllib
-import unicodedata
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import (
-    Field,
-    ValidationError,
-    create_model,
-    field_validator,
-)
+from pydantic import Field, ValidationError, create_model, field_validator
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from pidexd.config.places import Places
-from pidexd.config.reader import VariableSource, fields_of, variables_set
-from pidexd.core.documents import read_document
+from pidexd.config.reader import fields_of, read_settings, variables_set
 from pidexd.core.errors import ConfigError
 from pidexd.core.setting_types import Command, Name, Number, Section, Whole
 from pidexd.runners.registry import agent_programs
@@ -95,15 +86,13 @@ class Limits(Section):
 
 
 if TYPE_CHECKING:
-    from pydantic_settings import BaseSettings as _ProgramTables
+    from pidexd.core.setting_types import Section as _ProgramTables
 else:
     _tables = {name: (agent.table, agent.table()) for name, agent in agent_programs().items()}
-    _ProgramTables = create_model("ProgramTables", __base__=BaseSettings, **_tables)
+    _ProgramTables = create_model("ProgramTables", __base__=Section, **_tables)
 
 
 class Settings(_ProgramTables):
-    model_config = SettingsConfigDict(extra="forbid", frozen=True)
-
     max_concurrency: Whole = Field(3, ge=1, le=256)
     fence: FenceChoice = "auto"
     watch: list[Name] = []
@@ -123,17 +112,6 @@ class Settings(_ProgramTables):
     telegram: TelegramSettings = TelegramSettings()
     dashboard: DashboardSettings = DashboardSettings()
     limits: Limits = Limits()
-
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return VariableSource(settings_cls), init_settings
 
     @field_validator("fence", "log_level", mode="before")
     @classmethod
@@ -167,13 +145,10 @@ def _anchored(path: str, places: Places) -> str:
 
 
 def load_settings(places: Places) -> Settings:
-    path = places.settings_file
-    # A leading underscore would reach pydantic-settings as one of its own options.
-    values = {key.lstrip("_"): value for key, value in _read_toml(path).items()}
     try:
-        settings = Settings(**values)
+        settings = Settings.model_validate(read_settings(places, fields_of(Settings)))
     except ValidationError as error:
-        raise ConfigError(_describe(error, path)) from None
+        raise ConfigError(_describe(error, places.settings_file)) from None
     anchored: dict[str, Any] = {}
     if settings.scratch_dir:
         anchored["scratch_dir"] = _anchored(settings.scratch_dir, places)
@@ -184,28 +159,9 @@ def load_settings(places: Places) -> Settings:
     return settings.model_copy(update=anchored)
 
 
-def _read_toml(path: str) -> dict[str, Any]:
-    try:
-        text = read_document(path)
-    except FileNotFoundError:
-        # Falling back on the defaults would change the fence in silence.
-        if os.path.islink(path):
-            raise ConfigError(f"{path}: a link to a file that does not exist") from None
-        return {}
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        place = re.search(r"at line (\d+), column (\d+)", str(error))
-        rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
-        # What word processors and web pages put in looks right, so it has to be named.
-        name = unicodedata.name(rest[0], "") if not rest[:1].isascii() else ""
-        hint = f": there is a {name.lower()}" if name else ""
-        raise ConfigError(f"{path}: invalid TOML: {error}{hint}") from None
-
-
 def _describe(error: ValidationError, path: str) -> str:
     """Each fault under the file or the variable that it came from. No value is echoed."""
-    variables = variables_set(Settings)
+    variables = variables_set(fields_of(Settings))
     by_origin: dict[str, list[str]] = {}
     for fault in error.errors()[:_MOST_FAULTS_SHOWN]:
         place = fault["loc"]

@@ -19,7 +19,7 @@ class Tail:
     def value(self) -> bytes:
         if not self.dropped:
             return bytes(self._kept)
-        # The cut may have gone through a secret, whose rest no redactor would know.
+        # The first word is dropped: it may be the end of a secret, which no pattern would match.
         return b"".join(bytes(self._kept).split(None, 1)[1:])
 
 

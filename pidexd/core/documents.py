@@ -1,4 +1,4 @@
-"""Read JSON that people and other programs wrote, naming the place and cause of a fault."""
+"""Read JSON and TOML that others wrote, naming the place and cause of a fault."""
 
 import json
 import os
@@ -37,7 +37,7 @@ def decode_document(data: bytes, origin: str) -> str:
 
 
 def read_bounded(file: IO[bytes], origin: str) -> bytes:
-    # One read of the limit would map that much memory for every small file.
+    # Asking for the whole limit at once would allocate that much memory for every small file.
     data = file.read(_USUAL_FILE_BYTES)
     if len(data) == _USUAL_FILE_BYTES:
         data += file.read(MAX_FILE_BYTES + 1 - len(data))
@@ -84,6 +84,21 @@ def parse_json(source: str | bytes, origin: str) -> Any:
         # Half a surrogate pair is legal JSON, but could never be stored or logged.
         return json.loads(_LONE_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
     return value
+
+
+def parse_toml(text: str, origin: str) -> dict[str, Any]:
+    import tomllib
+    import unicodedata
+
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        place = re.search(r"at line (\d+), column (\d+)", str(error))
+        rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+        # A character that a word processor put in looks right to the user, so it is named.
+        name = unicodedata.name(rest[0], "") if not rest[:1].isascii() else ""
+        hint = f": there is a {name.lower()}" if name else ""
+        raise ConfigError(f"{origin}: invalid TOML: {error}{hint}") from None
 
 
 def _refuse_constant(name: str) -> None:

@@ -20,7 +20,7 @@ _PRIVATE_NAMES = frozenset(
 
 
 def child_environment() -> dict[str, str]:
-    """The daemon's environment, less its secrets and its lines to systemd."""
+    """The daemon's environment, without its secrets and systemd's variables."""
     token = os.environ.get("TELEGRAM_BOT_TOKEN", "").strip()
     return {
         name: value

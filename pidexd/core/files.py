@@ -20,7 +20,7 @@ class LockedError(StorageError):
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
     """Replace the file, keeping its mode. `durable` also survives a power cut."""
-    # A link is the user's arrangement, as with dotfile managers: write to its target.
+    # Dotfile managers make config files links, so the link is kept and its target is replaced.
     target = Path(os.path.realpath(path)) if path.is_symlink() else path
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
     try:
@@ -67,7 +67,7 @@ def keep_aside(path: str) -> str:
     """Copy a broken file that is about to be replaced, and return the copy's path."""
     aside = f"{path}.broken-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(2).hex()}"
     try:
-        # Private, because a credential may be the very thing that was wrong with it.
+        # The copy is private, because the file may have been refused for holding a credential.
         with (
             open(path, "rb") as broken,
             open(aside, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as copy,

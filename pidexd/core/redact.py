@@ -51,7 +51,7 @@ def remember_secret(value: str) -> None:
     if len(value) >= _SHORTEST_SECRET and value not in _known:
         in_address = re.sub(r"[^A-Za-z0-9._~-]", _percent_escape, value)
         spellings = {*_known, value, json.dumps(value)[1:-1], in_address}
-        # Longest first, so that a secret inside another leaves nothing of the outer one.
+        # The longest is replaced first, or masking a secret inside it would stop it from matching.
         _known = tuple(sorted(spellings, key=len, reverse=True))
 
 

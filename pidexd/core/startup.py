@@ -1,4 +1,4 @@
-"""Load the daemon's libraries without the collector's help, which takes a sixth of the time."""
+"""Import the daemon's libraries with garbage collection off, which saves a sixth of the time."""
 
 import contextlib
 import gc
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 
 @contextlib.contextmanager
-def lasting_imports() -> Iterator[None]:
-    """What they build stays to the end, so no later collection walks it either."""
+def imports_without_gc() -> Iterator[None]:
+    """Modules live as long as the process, so later collections skip them too."""
     gc.disable()
     try:
         yield

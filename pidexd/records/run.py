@@ -41,7 +41,7 @@ class FenceReport(BaseModel):
 
 
 class LaneOutcome(BaseModel):
-    """What one execution of a lane came to."""
+    """The result of one execution of a lane."""
 
     status: LaneStatus = "queued"
     error: str | None = None

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from pidexd.config.places import Places
-from pidexd.config.settings import Settings, SettingsFile, load_settings
 from pidexd.config.reader import fields_of
+from pidexd.config.settings import Settings, SettingsFile, load_settings
 from pidexd.core.errors import ConfigError
 
 # For each setting: a variable's text, and the value that it and the file give.

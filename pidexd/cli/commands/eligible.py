@@ -15,7 +15,7 @@ _KNOWN_NAMES = {
 
 
 def command_runners(places: Places) -> set[str]:
-    from pidexd.config.lanes import command_runner_names
+    from pidexd.config.reader import command_runner_names
 
     try:
         return command_runner_names(places)

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from pidexd.cli.parser import examples
 from pidexd.config.places import Places
-from pidexd.core.startup import lasting_imports
+from pidexd.core.startup import imports_without_gc
 
 
 def add_serve(parser: ArgumentParser) -> None:
@@ -12,7 +12,7 @@ def add_serve(parser: ArgumentParser) -> None:
 
 
 def run_serve(args: Namespace, places: Places) -> int:
-    with lasting_imports():
+    with imports_without_gc():
         from pidexd.server.serve import serve
 
     serve(places)

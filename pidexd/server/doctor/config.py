@@ -6,11 +6,11 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from pidexd.config.lanes import AGENT_FOR_TRIGGER, load_lane_config
+from pidexd.config.lanes import AGENT_FOR_TRIGGER, known_keys, load_lane_config
 from pidexd.config.places import Places
+from pidexd.config.reader import fields_of, unknown_variables
 from pidexd.config.routes import load_route
 from pidexd.config.settings import Settings
-from pidexd.config.reader import PREFIX, key_of
 from pidexd.core.errors import ConfigError
 from pidexd.core.text import count
 from pidexd.health.alerts.credentials import (
@@ -26,12 +26,6 @@ from pidexd.health.status import LaneHealth
 from pidexd.records.check import Check, passed, problem
 from pidexd.server.doctor import environment_file
 
-_PLACE_VARIABLES = ("PIDEXD_ROOT", "PIDEXD_SOCKET")
-_LANE_KEYS = (
-    *("enabled", "dedupe_hours", "agents", "trigger", "mode", "timeout_seconds"),
-    *("notify_on_unavailable", "provider_models", "provider", "model", "effort"),
-)
-
 
 def check_settings(places: Places, settings: Settings, error: str | None) -> Iterator[Check]:
     path = places.settings_file
@@ -42,10 +36,9 @@ def check_settings(places: Places, settings: Settings, error: str | None) -> Ite
     if places.root and not os.path.isdir(places.root):
         fix = "Correct --root or PIDEXD_ROOT, unless this is a new root."
         yield problem("settings", f"the root {places.root} does not exist", fix, fatal=False)
-    for name in sorted(os.environ):
-        if name.startswith(PREFIX) and name not in _PLACE_VARIABLES and not key_of(name, Settings):
-            fix = "Correct its name, or unset it."
-            yield problem("settings", f"{name} names no setting, and is ignored", fix, fatal=False)
+    for name in unknown_variables(fields_of(Settings)):
+        fix = "Correct its name, or unset it."
+        yield problem("settings", f"{name} names no setting, and is ignored", fix, fatal=False)
     for folder in settings.watched_folders(places) if settings.watch else ():
         if not os.path.isdir(folder):
             fix = "Correct `watch`, unless PIDEX has yet to make that folder."
@@ -83,10 +76,11 @@ def _misspelt_keys(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
         for index, item in enumerate(value):
             yield from _misspelt_keys(item, f"{path}[{index}]")
     elif isinstance(value, dict):
+        known = known_keys()
         for key, item in value.items():
             field = f"{path}.{key}".removeprefix(".")
-            meant = difflib.get_close_matches(key.lower(), _LANE_KEYS, n=1, cutoff=0.8)
-            if meant and key not in _LANE_KEYS:
+            meant = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.8)
+            if meant and key not in known:
                 yield field, meant[0]
             else:
                 yield from _misspelt_keys(item, field)

@@ -11,9 +11,9 @@ import pytest
 
 from pidexd.config.lanes import load_lane_config
 from pidexd.config.places import Places
+from pidexd.config.reader import fields_of
 from pidexd.config.routes import Route, load_route
 from pidexd.config.settings import Settings, load_settings
-from pidexd.config.reader import fields_of
 from pidexd.server.doctor import environment_file
 
 CHECKOUT = Path(__file__).parents[3]
