@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from pidexd.execution.fence.login_lock import LANE_UMASKS, LoginLock
+from pidexd.runners.login_lock import LANE_UMASKS, LoginLock
 
 
 @pytest.fixture
