@@ -17,7 +17,6 @@ from pidexd.execution.supervisor import Launch, local_signaller
 from pidexd.records.job import LaneJob
 from pidexd.records.run import FenceReport, LaneOutcome, Violation
 from pidexd.runners.base import Answer
-from pidexd.runners.pi.login_commands import commands_in
 from pidexd.runners.registry import RUNNERS
 from pidexd.source import files
 from pidexd.source.base import WorkspaceError, is_within
@@ -45,7 +44,7 @@ class HostAttempt:
             remove_scratch(spec.scratch)
         spec.tmp.mkdir(parents=True)
         self._home = home = RUNNERS[job.runner].make_home(spec.tmp / f".{job.runner}")
-        self._login_commands = commands_in(home.login)
+        self._login_commands = home.login.commands() if home.login else set()
         watched = home.program_files
         if not self._fence.prevents:
             watched += _inputs_elsewhere(job, spec)
@@ -80,7 +79,7 @@ class HostAttempt:
     async def compare(self) -> FenceReport:
         report = await self._fence.after(self._spec)
         login = self._home.login
-        if login and await run_sync(commands_in, login) - self._login_commands:
+        if login and await run_sync(login.commands) - self._login_commands:
             report.violations.append(Violation(path=login.file, change="modified"))
             report.violation_count += 1
         return report

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,8 +16,10 @@ from pidexd.core.errors import ConfigError
 from pidexd.core.redact import redact
 from pidexd.core.text import shorten
 from pidexd.records.job import LaneJob
+from pidexd.source import files
 
 _LONGEST_EVENT = 4 * 1024 * 1024
+_LARGEST_LOGIN = 4 * 1024 * 1024
 _SHOWN_TOOL_TEXT = 2000
 
 
@@ -39,6 +42,19 @@ class Login:
     file: str
     # Whether the program guards it with a lock folder beside it.
     locked: bool
+    # Matches each entry that the program would run as a command. A lane must not add one.
+    command_pattern: bytes | None = None
+
+    def commands(self) -> set[bytes]:
+        if not self.command_pattern:
+            return set()
+        try:
+            text = files.read_regular(self.file, _LARGEST_LOGIN)
+        except (OSError, files.NotRegularError):
+            return set()
+        if len(text) == _LARGEST_LOGIN:
+            return {b"whatever lies beyond the limit"}
+        return set(re.findall(self.command_pattern, text))
 
 
 class Renewal(Protocol):

@@ -21,6 +21,8 @@ _DECIDES_WHAT_RUNS = (
 )
 _CREDENTIAL_FILES = ("auth.json", "models.json")
 _SECRET_FIELDS = ("key", "apiKey", "access", "refresh")
+# Pi runs a key that starts with `!`.
+KEY_COMMAND = rb'"(?:!|\\u0021)(?:[^"\\]|\\.)*'
 _VARIABLE = re.compile(r"(?<!\$)\$\{?([A-Za-z_]\w*)")
 
 
@@ -90,7 +92,9 @@ def make(folder: Path) -> Home:
     login = None
     if (real / "auth.json").is_file():
         # Pi locks the file that a link leads to, so the lock is shared along with it.
-        login = Login(os.path.realpath(real / "auth.json"), locked=True)
+        login = Login(
+            os.path.realpath(real / "auth.json"), locked=True, command_pattern=KEY_COMMAND
+        )
         (folder / "auth.json").symlink_to(login.file)
     # With no login to share, the lane's Pi makes an empty one in its own folder.
     watched = _DECIDES_WHAT_RUNS if login else (*_DECIDES_WHAT_RUNS, "auth.json")

@@ -4,6 +4,7 @@ import pytest
 
 from pidexd.execution.fence.overlay.backend import UNSHARED_LOCK
 from pidexd.runners.base import Home, Login
+from pidexd.runners.pi.home import KEY_COMMAND
 from pidexd.runners.registry import RUNNERS
 from tests.execution.rig import under, violations
 
@@ -15,7 +16,9 @@ def log_in(monkeypatch):
         (folder / "extensions").mkdir(parents=True)
         login.write_text("{}")
         home = Home(
-            {"AGENT": str(folder)}, Login(str(login), locked=True), (f"{folder}/extensions",)
+            {"AGENT": str(folder)},
+            Login(str(login), locked=True, command_pattern=KEY_COMMAND),
+            (f"{folder}/extensions",),
         )
         monkeypatch.setattr(RUNNERS["command"], "make_home", lambda folder: home)
         return login
