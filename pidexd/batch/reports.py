@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import anyio.to_thread
 
-from pidexd.core.redact import redact_all
 from pidexd.core.text import decode
 from pidexd.findings.assess import Sources, assess, cited_paths
 from pidexd.findings.read.reader import Reading, read_findings
@@ -16,6 +15,7 @@ from pidexd.findings.severity import rank
 from pidexd.records.finding import Finding
 from pidexd.records.routing import read_routing
 from pidexd.records.run import Lane, Run, TaskFacts
+from pidexd.review.evidence import redacted
 from pidexd.source.host import HostWorkspace
 
 _LONGEST_SOURCE = 4 * 1024 * 1024
@@ -145,10 +145,9 @@ async def checked_findings(results: Sequence[Result]) -> list[Finding]:
             functools.partial(assess, readings, sources, dismissed={}, previous=[])
         )
         findings += assessment.findings
-    cleaned = [Finding.model_validate(redact_all(finding.model_dump())) for finding in findings]
-    for finding in cleaned:
+    for finding in findings:
         finding.in_change = None
-    return sorted(cleaned, key=lambda finding: rank(finding.severity))
+    return sorted(redacted(findings), key=lambda finding: rank(finding.severity))
 
 
 def _readings(results: Sequence[Result]) -> list[Reading]:

@@ -62,7 +62,11 @@ def validate(document: Any, base: str | None = None) -> dict[str, Any]:
         *_concurrency_issues(plan),
         *_shape_issues(document, entries),
         *(issue for task in tasks for issue in _task_issues(task, plan, ids)),
-        *_duplicate_ids(ids),
+        *(
+            Issue("duplicate-task-id", f"{uses} tasks have the id {_quoted(name)}", name)
+            for name, uses in ids.items()
+            if name and uses > 1
+        ),
         *_target_issues(tasks, base),
     ]
     default = plan.number("defaultMaxConcurrency", DEFAULT_CONCURRENCY)
@@ -116,12 +120,8 @@ class _Target(NamedTuple):
 
 
 def _field(location: Location) -> str:
-    steps = (f"[{step}]" if isinstance(step, int) else f".{_safe(step)}" for step in location)
+    steps = (f"[{s}]" if isinstance(s, int) else f".{one_line(redact(s), 200)}" for s in location)
     return "".join(steps).removeprefix(".") or "the plan"
-
-
-def _safe(text: str) -> str:
-    return one_line(redact(text), 200)
 
 
 def _quoted(text: str) -> str:
@@ -220,14 +220,6 @@ def _task_issues(task: _RawObject, plan: _RawObject, ids: Counter[str]) -> Itera
         if unchecked:
             cause = "must be true for an implementation task"
             yield task.issue("implementation-preflight-required", "requiresPreflight", cause)
-
-
-def _duplicate_ids(ids: Counter[str]) -> Iterator[Issue]:
-    for task_id, uses in ids.items():
-        if task_id and uses > 1:
-            yield Issue(
-                "duplicate-task-id", f"{uses} tasks have the id {_quoted(task_id)}", task_id
-            )
 
 
 def _target_issues(tasks: list[_RawObject], base: str | None) -> Iterator[Issue]:

@@ -38,8 +38,7 @@ async def run_helper(
             await process.wait()
         if deadline.cancelled_caught:
             _kill(process)
-    if deadline.cancelled_caught:
-        raise WorkspaceError(f"{argv[0]} did not finish within {timeout:g} s")
+            raise WorkspaceError(f"{argv[0]} did not finish within {timeout:g} s")
     truncated = len(stdout) > limit
     exit_code = 0 if truncated else process.returncode or 0
     return Completed(exit_code, bytes(stdout[:limit]), decode(stderr.value()).strip(), truncated)

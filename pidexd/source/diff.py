@@ -87,10 +87,9 @@ class DiffReader:
     async def _choose_base(self, start: Start, head: str | None) -> _Base:
         if start.base:
             return await self._fork_point(await require_commit(self._git, start.base), "request")
-        if head is None:
-            return _Base(await self._empty_tree(), "no-commit")
-        if start.pipeline_head == NO_COMMIT:
-            return _Base(await self._empty_tree(), "pipeline-start")
+        if head is None or start.pipeline_head == NO_COMMIT:
+            empty_tree = await self._git.answer("hash-object", "-t", "tree", "--stdin")
+            return _Base(empty_tree or "", "pipeline-start" if head else "no-commit")
         if began := await self._head_at_pipeline_start(start):
             return await self._fork_point(began, "pipeline-start")
         branches = await self._default_branches()
@@ -132,10 +131,6 @@ class DiffReader:
             if found or f"*refs/heads/{name}" in refs:
                 return found
         return []
-
-    async def _empty_tree(self) -> str:
-        done = await self._git.run("hash-object", "-t", "tree", "--stdin")
-        return done.stdout.decode().strip()
 
 
 async def require_commit(git: Git, revision: str) -> str:

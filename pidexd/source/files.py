@@ -75,7 +75,7 @@ def publish(root: str, relative: str, data: bytes, *, replace: bool = False) -> 
                 )
                 with open(descriptor, "wb") as file:
                     file.write(data)
-                if not replace and _exists(name, folder):
+                if not replace and os.access(name, os.F_OK, dir_fd=folder, follow_symlinks=False):
                     raise FileExistsError(errno.EEXIST, "it exists", relative)
                 os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
             except OSError:
@@ -92,14 +92,6 @@ def withdraw(root: str, relative: str) -> None:
     parent, _, name = relative.rpartition("/")
     with contextlib.suppress(OSError, WorkspaceError), open_folder(root, parent) as folder:
         os.unlink(name, dir_fd=folder)
-
-
-def _exists(name: str, folder: int) -> bool:
-    try:
-        os.stat(name, dir_fd=folder, follow_symlinks=False)
-    except FileNotFoundError:
-        return False
-    return True
 
 
 def _unlink(name: str, folder: int) -> None:

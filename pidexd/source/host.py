@@ -57,8 +57,7 @@ class HostWorkspace:
     def _read(self, paths: Collection[str], limit: int) -> dict[str, bytes]:
         found, room = {}, MAX_BYTES_IN_ONE_READ
         for path in paths:
-            data = files.read_inside(self.root, path, min(limit, room))
-            if data is not None:
+            if (data := files.read_inside(self.root, path, min(limit, room))) is not None:
                 found[path] = data
                 room -= len(data)
         return found
