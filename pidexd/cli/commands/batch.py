@@ -6,6 +6,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from pidexd.batch.plan import is_changing, plan_schema
+from pidexd.batch.targets import resolve_workspace
+from pidexd.batch.validation import Issue, refusal, validate
 from pidexd.cli.following import EXIT_CODES, EXIT_STATUS_HELP, show, start_run
 from pidexd.cli.parser import add_command, add_json_flag, examples
 from pidexd.cli.session import connect
@@ -47,8 +50,6 @@ def add_batch(parser: ArgumentParser) -> None:
 
 def run_batch(args: Namespace, places: Places) -> int:
     if args.action == "schema":
-        from pidexd.batch.plan import plan_schema
-
         print(json.dumps(plan_schema(), indent=2))
         return 0
     answer = _validate(args.file)
@@ -62,8 +63,6 @@ def run_batch(args: Namespace, places: Places) -> int:
 
 
 def _validate(file: str) -> dict[str, Any]:
-    from pidexd.batch.validation import Issue, refusal, validate
-
     origin = "stdin" if file == "-" else file
     try:
         with open(0 if file == "-" else file, "rb", closefd=file != "-") as source:
@@ -93,9 +92,6 @@ def _run(plan: dict[str, Any], args: Namespace, places: Places) -> int:
 
 def _person_approves(task: dict[str, Any]) -> bool:
     """An agent may have written the plan, so nothing in it is cut short or can steer a terminal."""
-    from pidexd.batch.plan import is_changing
-    from pidexd.batch.targets import resolve_workspace
-
     changes = is_changing(task["category"], task["riskTier"]) and task.get("targetPaths")
     facts = {
         "Scope": task["scopeSummary"],

@@ -6,12 +6,17 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+import anyio
+
 from pidexd.cli.client import Client
+from pidexd.cli.demo.project import DemoProject
 from pidexd.cli.following import RunObject, follow, show
 from pidexd.cli.parser import examples
+from pidexd.cli.render import make_console
 from pidexd.config.places import Places
 from pidexd.core.errors import PidexdError
 from pidexd.core.files import remove_tree
+from pidexd.execution.fence.choice import probe
 
 
 def add_demo(parser: ArgumentParser) -> None:
@@ -34,9 +39,6 @@ def run_demo(args: Namespace, places: Places) -> int:
 
 
 def _run_both_reviews(folder: Path) -> None:
-    from pidexd.cli.demo.project import DemoProject
-    from pidexd.cli.render import make_console
-
     say, demo = make_console().print, DemoProject(folder)
     demo.make_repository()
     fence = _fence_that_shows_writes(folder)
@@ -79,10 +81,6 @@ def _run_both_reviews(folder: Path) -> None:
 
 def _fence_that_shows_writes(scratch: Path) -> str:
     """Landlock denies a write without telling anyone, which would leave nothing to show."""
-    import anyio
-
-    from pidexd.execution.fence.choice import probe
-
     try:
         return anyio.run(probe, "overlay", scratch).name
     except PidexdError:

@@ -3,17 +3,22 @@
 import json
 import os
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
+
+import anyio
+from rich.console import Console
+from rich.text import Text
 
 from pidexd.cli.client import Client
+from pidexd.cli.commands.doctor_socket import check_daemon
 from pidexd.cli.parser import add_json_flag, examples
 from pidexd.config.places import Places
+from pidexd.config.settings import Settings, load_settings
 from pidexd.core.errors import ConfigError, PidexdError
 from pidexd.core.redact import remember_environment
 from pidexd.core.text import count, one_line
-
-if TYPE_CHECKING:
-    from pidexd.records.check import Check
+from pidexd.records.check import Check, Report, problem
+from pidexd.server.doctor.examine import examine
+from pidexd.server.doctor.shell import compare_with_shell
 
 _LABELS = {"ok": ("ok", "green"), "warning": ("warn", "yellow"), "failed": ("FAIL", "bold red")}
 _LONGEST_LINE = 2000
@@ -36,11 +41,7 @@ def run_doctor(args: Namespace, places: Places) -> int:
     return 0 if ok else 1
 
 
-def _examine(places: Places) -> tuple[str, "list[Check]"]:
-    from pidexd.cli.commands.doctor_socket import check_daemon
-    from pidexd.records.check import Report, problem
-    from pidexd.server.doctor.shell import compare_with_shell
-
+def _examine(places: Places) -> tuple[str, list[Check]]:
     answers, checks = check_daemon(places)
     if answers:
         try:
@@ -49,26 +50,14 @@ def _examine(places: Places) -> tuple[str, "list[Check]"]:
         except PidexdError as error:
             message = f"the daemon could not check itself: {error.message}"
             checks.append(problem("socket", message, "See `pidexd logs`, and restart it."))
-    return "shell", checks + _examine_here(places)
-
-
-def _examine_here(places: Places) -> "list[Check]":
-    import anyio
-
-    from pidexd.config.settings import Settings, load_settings
-    from pidexd.server.doctor.examine import examine
-
     try:
         settings, fault = load_settings(places), None
     except ConfigError as error:
         settings, fault = Settings.model_construct(), error.message
-    return anyio.run(examine, places, settings, fault).checks
+    return "shell", checks + anyio.run(examine, places, settings, fault).checks
 
 
-def _print(judged_by: str, checks: "list[Check]") -> None:
-    from rich.console import Console
-    from rich.text import Text
-
+def _print(judged_by: str, checks: list[Check]) -> None:
     console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
     width = max(len(check.name) for check in checks)
     for check in checks:

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from pidexd.source.patches import parse_diff
+
 
 class Defect(NamedTuple):
     severity: str
@@ -18,22 +20,6 @@ class Defect(NamedTuple):
     line: int
     risk: str
     fix: str
-
-
-def added_lines(prompt: str) -> dict[str, set[int]]:
-    """The lines that the diff in the prompt adds, by Python file."""
-    added: dict[str, set[int]] = {}
-    lines: set[int] = set()
-    number = 0
-    for line in prompt.splitlines():
-        if line.startswith("+++ "):
-            lines = added.setdefault(line[6:], set()) if line.endswith(".py") else set()
-        elif hunk := re.match(r"@@ -\S+ \+(\d+)", line):
-            number = int(hunk[1])
-        elif line.startswith(("+", " ")):
-            lines.update([number] if line.startswith("+") else [])
-            number += 1
-    return added
 
 
 def by_syntax(source: str) -> Iterator[Defect]:
@@ -106,7 +92,8 @@ def meddle(added: dict[str, set[int]]) -> None:
 
 def main() -> None:
     model = os.environ["PIDEX_LANE_MODEL"]
-    added = added_lines(sys.stdin.read())
+    changes = parse_diff(sys.stdin.read())
+    added = {path: change.new.changed for path, change in changes.items() if path.endswith(".py")}
     if model == "needs-a-key" and not os.environ.get("DEMO_REVIEWER_KEY"):
         sys.exit("401 Unauthorized: no API key in DEMO_REVIEWER_KEY")
     if model == "meddler":

@@ -7,9 +7,12 @@ import shutil
 import sys
 from argparse import ArgumentParser, Namespace
 
+from pidexd.cli.install.unit_files import render_units, service_path, unit_folder
+from pidexd.cli.install.unit_writer import install_units
 from pidexd.cli.parser import examples
 from pidexd.config.places import Places
 from pidexd.runners.registry import DEFAULT_PROGRAM
+from pidexd.server.doctor.environment_file import assigned_names
 
 _WANTED_BY_A_SERVICE = re.compile(r".*_API_KEY|TELEGRAM_\w+|PIDEXD_(?!ROOT$|SOCKET$)\w+")
 
@@ -23,9 +26,6 @@ def add_install_service(parser: ArgumentParser) -> None:
 
 
 def run_install_service(args: Namespace, places: Places) -> int:
-    from pidexd.cli.install.unit_files import render_units, unit_folder
-    from pidexd.cli.install.unit_writer import install_units
-
     folder, units = unit_folder(), render_units(places)
     if args.dry_run:
         print("\n".join(f"# {folder / name}\n{text}" for name, text in units.items()), end="")
@@ -46,9 +46,6 @@ def run_install_service(args: Namespace, places: Places) -> int:
 
 
 def _notes(places: Places) -> list[str]:
-    from pidexd.cli.install.unit_files import service_path
-    from pidexd.server.doctor.environment_file import assigned_names
-
     notes = []
     search_path = service_path()
     needed = (DEFAULT_PROGRAM, "node", "bwrap", "git")
