@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, create_model, field_validator
 from pydantic_core import ErrorDetails
@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 from pidexd.config.places import Places
 from pidexd.config.reader import fields_of, read_settings, variables_set
 from pidexd.core.errors import ConfigError
-from pidexd.core.setting_types import Command, Name, Number, Section, Whole
+from pidexd.core.setting_types import Command, IgnoreCase, Name, Number, Section, Whole
 from pidexd.runners.registry import agent_programs
 
 FenceChoice = Literal["auto", "overlay", "landlock", "manifest"]
@@ -94,7 +94,7 @@ else:
 
 class Settings(_ProgramTables):
     max_concurrency: Whole = Field(3, ge=1, le=256)
-    fence: FenceChoice = "auto"
+    fence: Annotated[FenceChoice, IgnoreCase] = "auto"
     watch: list[Name] = []
     stage_events: bool | None = None
     primary_wait_seconds: Number = Field(1800, gt=0)
@@ -106,17 +106,12 @@ class Settings(_ProgramTables):
     cache_paths: list[str] = list(DEFAULT_CACHE_PATHS)
     extra_cache_paths: list[str] = []
     scratch_dir: Name | None = None
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], IgnoreCase] = "info"
     runners: dict[str, CommandSettings] = {}
     container: ContainerSettings = ContainerSettings()
     telegram: TelegramSettings = TelegramSettings()
     dashboard: DashboardSettings = DashboardSettings()
     limits: Limits = Limits()
-
-    @field_validator("fence", "log_level", mode="before")
-    @classmethod
-    def _ignore_case(cls, value: Any) -> Any:
-        return value.strip().lower() if isinstance(value, str) else value
 
     @field_validator("watch", mode="before")
     @classmethod

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
 from pidexd.core.text import one_line, shorten
 
@@ -49,14 +50,9 @@ def remember_secret(value: str) -> None:
     global _known
     value = value.strip()
     if len(value) >= _SHORTEST_SECRET and value not in _known:
-        in_address = re.sub(r"[^A-Za-z0-9._~-]", _percent_escape, value)
-        spellings = {*_known, value, json.dumps(value)[1:-1], in_address}
+        spellings = {*_known, value, json.dumps(value)[1:-1], quote(value, "", errors="replace")}
         # The longest is replaced first, or masking a secret inside it would stop it from matching.
         _known = tuple(sorted(spellings, key=len, reverse=True))
-
-
-def _percent_escape(found: re.Match[str]) -> str:
-    return "".join(f"%{byte:02X}" for byte in found[0].encode("utf-8", "replace"))
 
 
 def remember_environment(environ: Mapping[str, str]) -> None:

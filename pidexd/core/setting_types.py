@@ -28,6 +28,7 @@ def _names_a_program(command: list[str]) -> list[str]:
     return [os.path.expanduser(command[0]), *command[1:]]
 
 
+IgnoreCase = BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)
 Whole = Annotated[int, BeforeValidator(_plain_number), Field(lt=10**9)]
 Number = Annotated[float, BeforeValidator(_plain_number), Field(lt=10**9)]
 Word = Annotated[str, AfterValidator(_without_nul)]

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import (
     AfterValidator,
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     ValidationError,
@@ -15,13 +14,10 @@ from pydantic import (
 )
 
 from pidexd.core.errors import UsageError
+from pidexd.core.setting_types import IgnoreCase
 from pidexd.core.validation import describe_errors
 
 Model = TypeVar("Model", bound=BaseModel)
-
-
-def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _refuse_controls(value: str) -> str:
@@ -36,10 +32,8 @@ def _absolute(value: str) -> str:
     return value
 
 
-Trigger = Annotated[Literal["after-plan", "after-implementation"], BeforeValidator(_lower)]
-ProjectMode = Annotated[
-    Literal["host-direct", "hardened-pipeline", "project-pipeline"], BeforeValidator(_lower)
-]
+Trigger = Annotated[Literal["after-plan", "after-implementation"], IgnoreCase]
+ProjectMode = Annotated[Literal["host-direct", "hardened-pipeline", "project-pipeline"], IgnoreCase]
 Name = Annotated[str, Field(min_length=1, max_length=300), AfterValidator(_refuse_controls)]
 PathText = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_refuse_controls)]
 AbsolutePath = Annotated[PathText, AfterValidator(_absolute)]
