@@ -1,6 +1,7 @@
 """Every model that a lane could name, and whether its provider is authenticated here."""
 
 import contextlib
+import functools
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -44,15 +45,10 @@ def configured_models(places: Places) -> list[ModelChoice]:
     choices = []
     for name in sorted(AGENT_FOR_TRIGGER.values()):
         agent = config["agents"][name]
-        lanes = [
-            ModelChoice(
-                lane_id(name, entry["provider"], entry["model"]),
-                entry["provider"],
-                entry["model"],
-                config["enabled"] and agent["enabled"] and entry["enabled"],
-            )
-            for entry in agent["provider_models"]
-        ]
+        is_on, lanes = config["enabled"] and agent["enabled"], []
+        for entry in agent["provider_models"]:
+            pair = entry["provider"], entry["model"]
+            lanes.append(ModelChoice(lane_id(name, *pair), *pair, is_on and entry["enabled"]))
         choices += lanes
         with contextlib.suppress(ConfigError):
             if route := load_route(places, name):
@@ -67,22 +63,20 @@ async def load_catalogue(places: Places, settings: Settings, *, refresh: bool) -
     runners = {name: _command_runner(entry.command[0]) for name, entry in settings.runners.items()}
     catalogue = Catalogue({"command": Listing(providers=runners)})
 
-    async def ask(name: str, agent: AgentProgram) -> None:
+    async def load(name: str, agent: AgentProgram) -> None:
         cache = Path(places.private, f"models-{name}.json")
         try:
             command = agent.command(getattr(settings, name))
             command[0] = locate(command[0])
             current = fingerprint(command, agent.listing_files())
-            listing = await cached(
-                cache, current, lambda: agent.list_models(command), refresh=refresh
-            )
-            catalogue.listings[name] = listing
+            ask = functools.partial(agent.list_models, command)
+            catalogue.listings[name] = await cached(cache, current, ask, refresh=refresh)
         except ProgramError as error:
             catalogue.failures[name] = error
 
     async with anyio.create_task_group() as group:
         for name, agent in agent_programs().items():
-            group.start_soon(ask, name, agent)
+            group.start_soon(load, name, agent)
     return catalogue
 
 

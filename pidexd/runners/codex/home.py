@@ -13,7 +13,6 @@ from pidexd.core.errors import ConfigError
 from pidexd.core.redact import remember_secret
 from pidexd.runners.base import as_table
 
-TMP = "lane-tmp"
 # For every start of Codex. Each of these loads code or calls a server, and delays the start.
 NO_EXTRAS = (
     *("--disable", "plugins", "--disable", "apps"),
@@ -42,10 +41,11 @@ def deciding_files() -> tuple[str, ...]:
     return tuple(map(str, (*(real / name for name in _DECIDES_WHAT_RUNS), *_profiles(real))))
 
 
-def fill(folder: Path) -> None:
+def fill(folder: Path) -> dict[str, str]:
+    """Returns the variables that make Codex use the folder."""
     real = user_folder()
     folder.mkdir(mode=0o700)
-    (folder / TMP).mkdir()
+    (folder / "lane-tmp").mkdir()
     for path in (real / "config.toml", *_profiles(real)):
         try:
             settings = kept_settings(path)
@@ -63,6 +63,8 @@ def fill(folder: Path) -> None:
             (folder / name).symlink_to(real / name)
     with contextlib.suppress(OSError):
         shutil.copyfile(real / "models_cache.json", folder / "models_cache.json")
+    # Codex sets up no helper programs in a home that lies inside TMPDIR.
+    return {"CODEX_HOME": str(folder), "TMPDIR": str(folder / "lane-tmp")}
 
 
 def provider_secrets() -> list[str]:

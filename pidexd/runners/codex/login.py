@@ -10,13 +10,13 @@ import contextlib
 import json
 import os
 import signal
+import subprocess
 import time
 from datetime import datetime
 from typing import Any
 
 import anyio
 import structlog
-from anyio.abc import Process
 
 from pidexd import __version__
 from pidexd.core.capture import Tail
@@ -113,43 +113,27 @@ async def _read_account(program: str, *, refresh: bool) -> str:
         {"method": "initialized"},
         {"id": _ACCOUNT_REQUEST, "method": "account/read", "params": {"refreshToken": refresh}},
     )
-    stderr = Tail(8192)
+    request = "".join(f"{json.dumps(message)}\n" for message in messages)
+    output, events = Tail(8192), JsonEvents()
     # Shielded, since stopping Codex in the middle of a refresh would lose the new token.
     with anyio.CancelScope(shield=True):
         async with await anyio.open_process(
             [program, "app-server", *NO_EXTRAS],
             cwd="/",
             env={**child_environment(), "CODEX_HOME": str(user_folder())},
+            stderr=subprocess.STDOUT,
             start_new_session=True,
         ) as process:
+            assert process.stdout
             with anyio.move_on_after(_LONGEST_RENEWAL_SECONDS):
-                async with anyio.create_task_group() as group:
-                    group.start_soon(_keep_stderr, process, stderr)
-                    request = "".join(f"{json.dumps(message)}\n" for message in messages)
-                    await send_input(process, request.encode(), close=False)
-                    await _until_answered(process)
-                    _end_group(process)
-            _end_group(process)
-    lines = decode(stderr.value()).splitlines()
+                await send_input(process, request.encode(), close=False)
+                async for chunk in process.stdout:
+                    output.add(chunk)
+                    if any(event.get("id") == _ACCOUNT_REQUEST for event in events.feed(chunk)):
+                        break
+            if process.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+    lines = [line for line in decode(output.value()).splitlines() if not line.startswith('{"')]
     explaining = [line for line in lines if "refresh token" in line]
     return (explaining or lines or ["codex gave no reason"])[-1]
-
-
-async def _until_answered(process: Process) -> None:
-    assert process.stdout
-    events = JsonEvents()
-    async for chunk in process.stdout:
-        if any(event.get("id") == _ACCOUNT_REQUEST for event in events.feed(chunk)):
-            return
-
-
-async def _keep_stderr(process: Process, kept: Tail) -> None:
-    assert process.stderr
-    async for chunk in process.stderr:
-        kept.add(chunk)
-
-
-def _end_group(process: Process) -> None:
-    if process.returncode is None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)

@@ -8,18 +8,8 @@ from typing import Any
 
 from pidexd.records.job import LaneJob
 from pidexd.runners.agent import AgentProgram
-from pidexd.runners.base import (
-    Answer,
-    EventReader,
-    Home,
-    OutputReader,
-    digest_of_login,
-    exit_failure,
-    tool_text,
-)
-from pidexd.runners.codex import home as codex_home
-from pidexd.runners.codex import login as codex_login
-from pidexd.runners.codex import models
+from pidexd.runners.base import Answer, EventReader, Home, digest_of_login, exit_failure, tool_text
+from pidexd.runners.codex import home, login, models
 from pidexd.runners.codex.home import NO_EXTRAS, toml_value
 from pidexd.runners.tools import read_tools
 
@@ -88,23 +78,14 @@ class CodexRunner(AgentProgram):
         return None
 
     def make_home(self, folder: Path) -> Home:
-        codex_home.fill(folder)
-        codex_login.remember_credentials()
-        return Home(
-            environment={
-                "CODEX_HOME": str(folder),
-                # Codex sets up no helper programs in a home that lies inside TMPDIR.
-                "TMPDIR": str(folder / codex_home.TMP),
-                **codex_login.NO_REFRESH,
-            },
-            program_files=codex_home.deciding_files(),
-            renewal=codex_login.CodexRenewal(),
-        )
+        login.remember_credentials()
+        environment = {**home.fill(folder), **login.NO_REFRESH}
+        return Home(environment, program_files=home.deciding_files(), renewal=login.CodexRenewal())
 
     def login_digest(self, model: str) -> str:
-        return digest_of_login(codex_login.stored(), codex_home.provider_secrets())
+        return digest_of_login(login.stored(), home.provider_secrets())
 
-    def reader(self, job: LaneJob) -> OutputReader:
+    def reader(self, job: LaneJob) -> EventReader:
         return _Reader()
 
 
@@ -136,9 +117,9 @@ class _Reader(EventReader):
         self._has_worked = False
 
     def finish(self, exit_code: int, stderr: str) -> Answer:
-        if self._failure and codex_login.NOWHERE in self._failure:
+        if self._failure and login.NOWHERE in self._failure:
             return Answer(
-                failure=codex_login.REFUSED,
+                failure=login.REFUSED,
                 warning_type="auth-failed",
                 worth_retrying=not self._has_worked,
             )
@@ -164,7 +145,7 @@ class _Reader(EventReader):
                 # Codex calls every status unexpected, which would read as a fault of the tool.
                 self._failure = message.removeprefix("unexpected ") or "the provider failed"
             # Not fatal: Codex may be about to try again.
-            case {"type": "error", "message": str(message)} if codex_login.NOWHERE not in message:
+            case {"type": "error", "message": str(message)} if login.NOWHERE not in message:
                 return [f"error: {message}"]
             case {"type": "item.completed", "item": {"type": "error", "message": str(message)}}:
                 return [f"warning: {message}"]

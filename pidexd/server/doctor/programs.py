@@ -4,7 +4,6 @@ import glob
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
 
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
@@ -17,7 +16,7 @@ from pidexd.runners.registry import DEFAULT_PROGRAM, agent_programs
 
 async def check_git() -> list[Check]:
     try:
-        return [await _check_version("git", "git", lambda folder: {})]
+        return [await _version("git", "git")]
     except ProgramError as error:
         lacks = "git" if error.code == "program-missing" else None
         return [problem("git", error.message, "Install git.", program=lacks)]
@@ -27,7 +26,11 @@ async def check_agent(name: str, settings: Settings, *, is_needed: bool) -> list
     agent = agent_programs()[name]
     program = agent.command(getattr(settings, name))[0]
     try:
-        return [await _check_version(name, program, agent.throwaway_variables)]
+        # The agent programs tidy their own folders as they start.
+        with tempfile.TemporaryDirectory(prefix="pidexd-doctor-") as folder:
+            return [await _version(name, program, folder, **agent.throwaway_variables(folder))]
+    except OSError as error:
+        return [problem(name, str(error), "Set TMPDIR to a folder that you can write to.")]
     except ProgramError as error:
         is_usual = program == agent.program
         fix = agent.how_to_install if is_usual else f"Correct {name}.program in pidexd.toml."
@@ -39,16 +42,9 @@ async def check_agent(name: str, settings: Settings, *, is_needed: bool) -> list
         return [problem(name, error.message, fix, fatal=is_needed, program=program)]
 
 
-async def _check_version(
-    name: str, program: str, variables: Callable[[str], dict[str, str]]
-) -> Check:
+async def _version(name: str, program: str, cwd: str = "/", /, **variables: str) -> Check:
     path = locate(program)
-    try:
-        # The agent programs tidy their own folders as they start.
-        with tempfile.TemporaryDirectory(prefix="pidexd-doctor-") as folder:
-            version = await output_of([path, "--version"], cwd=folder, variables=variables(folder))
-    except OSError as error:
-        return problem(name, str(error), "Set TMPDIR to a folder that you can write to.")
+    version = await output_of([path, "--version"], cwd=cwd, variables=variables)
     return passed(name, f"{one_line(version, 80)} at {path}")
 
 
