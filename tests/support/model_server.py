@@ -1,12 +1,14 @@
 """A scripted model provider on loopback, in a network namespace that it makes for itself.
 
-Run as `python model_server.py FOLDER`. FOLDER/script.json maps each model to its steps, and the
-conversation's length picks the step, so concurrent lanes do not disturb each other. A step is
-{"text"}, {"tool", "args"}, {"code"} (for Codex's code mode), {"status", "error"} or {"hang"}.
-`{artifact}` in a step stands for the path that the prompt assigns.
-Each request is appended to FOLDER/requests.jsonl.
+Run as `python -m tests.support.model_server FOLDER`. FOLDER/script.json maps each model to its
+steps (`*` stands for any other), and the conversation's length picks the step, so concurrent lanes
+do not disturb each other. A step is {"text"}, {"tool", "args"}, {"code"} (for Codex's code mode),
+{"status", "error", "headers"} or {"hang"}. With {"cut": "limit"} the answer stops at the token
+limit, and with {"cut": "stream"} it breaks off. `{artifact}` in a step stands for the path that the
+prompt assigns. Each request is appended to FOLDER/requests.jsonl.
 
 `/token` refreshes an OAuth login, once the file named by the script's `refresh_latch` exists.
+As a proxy, it answers for any host itself, with the certificate in FOLDER/server.pem.
 """
 
 import base64
@@ -16,12 +18,16 @@ import json
 import os
 import re
 import socket
+import ssl
 import struct
 import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import parse_qsl
+
+from tests.support.model_formats import format_for
 
 PORT = 8099
 _NEW_NETWORK, _NEW_USER = 0x40000000, 0x10000000
@@ -67,39 +73,66 @@ class Provider(BaseHTTPRequestHandler):
     def do_GET(self):
         self.answer(404, {"error": {"message": "no such route"}})
 
+    def do_CONNECT(self):
+        self.send_response(200)
+        self.end_headers()
+        connection = self.connection
+        if self.path.endswith(":443"):
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(self.folder / "server.pem")
+            connection = context.wrap_socket(connection, server_side=True)
+        with connection:
+            Provider(connection, self.client_address, self.server)
+
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        entry = {"path": self.path, "authorization": self.headers["Authorization"], "body": body}
+        body, route = self.read_body(), self.path.partition("?")[0]
+        if named := re.search(r"/models/(.+):\w+$", route):
+            body["model"] = named[1]
+        keys = (self.headers[name] for name in ("Authorization", "x-api-key", "x-goog-api-key"))
+        entry = {"host": self.headers["Host"], "path": self.path, "body": body}
+        entry |= {"authorization": next(filter(None, keys), None), "headers": dict(self.headers)}
         with self.lock, open(self.folder / "requests.jsonl", "a") as log:
             log.write(json.dumps(entry) + "\n")
         script = json.loads((self.folder / "script.json").read_text())
-        if self.path.endswith("/token"):
+        if route.endswith("/token"):
             self.refresh(body, script.get("refresh_latch"))
-            return
-        step = self.choose(script[body["model"]], body)
-        if script.get("needs_newest_token") and not self.has_newest_token():
-            step = {"status": 401, "error": "this access token has expired"}
+        elif route.endswith(":loadCodeAssist"):
+            self.answer(200, {"currentTier": {"id": "standard"}, "cloudaicompanionProject": "p"})
+        elif form := format_for(route):
+            step = self.choose(script.get(body["model"]) or script["*"], form, body)
+            if script.get("needs_newest_token") and not self.has_newest_token():
+                step = {"status": 401, "error": "this access token has expired"}
+            self.play(step, form, body["model"], body.get("stream") or ":stream" in route)
+        else:
+            self.do_GET()
+
+    def read_body(self):
+        data = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        if "urlencoded" in (self.headers["Content-Type"] or ""):
+            return dict(parse_qsl(data.decode()))
+        return json.loads(data) if data.startswith(b"{") else {}
+
+    def play(self, step, form, model, streaming):
         if step.get("hang"):
             time.sleep(170)
         elif "status" in step:
             error = step["error"] if isinstance(step["error"], dict) else {"message": step["error"]}
-            self.answer(step["status"], {"error": error})
-        elif self.path.endswith("/responses"):
-            self.stream(responses_events(step))
-        elif not body.get("stream"):
-            self.answer(200, {"choices": [{"message": {"content": step["text"]}}]})
+            self.answer(step["status"], form.error(step["status"], error), step.get("headers"))
+        elif streaming:
+            self.stream(form.events(step, model))
+        elif step.get("cut") == "stream":
+            self.send(200, "application/json", '{"id": ', {"Content-Length": "1000"})
         else:
-            self.stream(chat_events(step, body["model"]))
+            self.answer(200, form.whole(step, model))
 
     def has_newest_token(self):
         newest = Provider.generation
         tokens = (f"access-token-{newest}", chatgpt_tokens(newest)["access_token"])
         return newest and (self.headers["Authorization"] or "").removeprefix("Bearer ") in tokens
 
-    def choose(self, steps, body):
-        turns = body.get("messages") or body.get("input")
-        done = sum(t.get("role") == "tool" or t.get("type", "").endswith("_output") for t in turns)
-        assigned = re.search(r"- Artifact: ([\w./-]+)", json.dumps(turns))
+    def choose(self, steps, form, body):
+        done = form.tool_results(body)
+        assigned = re.search(r"- Artifact: ([\w./-]+)", json.dumps(body))
         step = json.dumps(steps[min(done, len(steps) - 1)])
         return json.loads(step.replace("{artifact}", assigned[1] if assigned else ""))
 
@@ -115,57 +148,36 @@ class Provider(BaseHTTPRequestHandler):
                 return
             Provider.generation += 1
             tokens = {name: f"{name}-token-{Provider.generation}" for name in ("access", "refresh")}
-            self.answer(200, tokens if "refresh" in body else chatgpt_tokens(Provider.generation))
+            if "refresh" not in body:
+                tokens = chatgpt_tokens(Provider.generation) | {"expires_in": 28_800}
+            self.answer(200, tokens)
 
-    def answer(self, status, document):
-        self.send(status, "application/json", json.dumps(document))
+    def answer(self, status, document, headers=None):
+        self.send(status, "application/json", json.dumps(document), headers)
 
     def stream(self, events):
-        lines = (f"data: {e if isinstance(e, str) else json.dumps(e)}\n\n" for e in events)
+        lines = []
+        for event in events:
+            if isinstance(event, dict) and "type" in event:
+                lines.append(f"event: {event['type']}\n")
+            lines.append(f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n")
         self.send(200, "text/event-stream", "".join(lines))
 
-    def send(self, status, kind, text):
+    def send(self, status, kind, text, headers=None):
         self.send_response(status)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(text.encode())))
+        usual = {"Content-Type": kind, "Content-Length": str(len(text.encode()))}
+        for name, value in (usual | (headers or {})).items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(text.encode())
-
-
-def chat_events(step, model):
-    if "tool" in step:
-        function = {"name": step["tool"], "arguments": json.dumps(step["args"])}
-        call = {"index": 0, "id": f"call_{os.urandom(4).hex()}", "type": "function"}
-        delta, finish = {"tool_calls": [{**call, "function": function}]}, "tool_calls"
-    else:
-        delta, finish = {"content": step["text"]}, "stop"
-    chunk = {"id": "chat", "object": "chat.completion.chunk", "model": model}
-    usage = {"prompt_tokens": 4321, "completion_tokens": 8765, "total_tokens": 13086}
-    yield {**chunk, "choices": [{"index": 0, "delta": {"role": "assistant", **delta}}]}
-    yield {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": finish}], "usage": usage}
-    yield "[DONE]"
-
-
-def responses_events(step):
-    if "code" in step:
-        item = {"type": "custom_tool_call", "call_id": f"call_{os.urandom(4).hex()}"}
-        item |= {"name": "exec", "input": step["code"]}
-    elif "tool" in step:
-        item = {"type": "function_call", "call_id": f"call_{os.urandom(4).hex()}"}
-        item |= {"name": step["tool"], "arguments": json.dumps(step["args"])}
-    else:
-        content = [{"type": "output_text", "text": step["text"]}]
-        item = {"type": "message", "role": "assistant", "id": "message", "content": content}
-    usage = {"input_tokens": 4321, "output_tokens": 8765, "total_tokens": 13086}
-    yield {"type": "response.created", "response": {"id": "response"}}
-    yield {"type": "response.output_item.done", "output_index": 0, "item": item}
-    yield {"type": "response.completed", "response": {"id": "response", "usage": usage}}
 
 
 if __name__ == "__main__":
     enter_own_network()
     Provider.folder = Path(sys.argv[1])
     ThreadingHTTPServer.request_queue_size = 256
+    # A client that hangs up is no fault, and nobody reads this program's errors.
+    sys.stderr = open(Provider.folder / "errors", "w", buffering=1)  # noqa: SIM115
     server = ThreadingHTTPServer(("127.0.0.1", PORT), Provider)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print("ready", flush=True)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 from tests.support import model_server
 from tests.support.needs import need_program, unavailable
@@ -60,7 +61,8 @@ class Provider:
         folder.mkdir()
         self._script = {}
         self.process = subprocess.Popen(
-            [sys.executable, model_server.__file__, folder],
+            [sys.executable, "-m", model_server.__name__, folder],
+            cwd=Path(__file__).parents[2],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
