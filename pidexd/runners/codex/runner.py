@@ -85,7 +85,7 @@ class CodexRunner(AgentProgram):
     def login_digest(self, model: str) -> str:
         return digest_of_login(login.stored(), home.provider_secrets())
 
-    def reader(self, job: LaneJob) -> EventReader:
+    def reader(self, job: LaneJob) -> "_Reader":
         return _Reader()
 
 
