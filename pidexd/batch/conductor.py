@@ -17,7 +17,7 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.errors import PidexdError, StorageError
 from pidexd.core.redact import safe_message
-from pidexd.engine.active import ActiveRun, RunOutcome
+from pidexd.engine.active import CANCELLED, ActiveRun, RunOutcome
 from pidexd.engine.dispatcher import Dispatcher
 from pidexd.engine.jobs import make_job
 from pidexd.engine.journal import Journal
@@ -27,19 +27,20 @@ from pidexd.records.job import LaneJob
 from pidexd.records.run import FENCE_FAILED, Lane, LaneStatus, Run, TaskFacts
 from pidexd.source.base import is_within
 
-_CANCELLED = RunOutcome("cancelled", "the run was cancelled")
 _SYNTHESIS_GRACE_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class BatchConductor:
+    request_type = AcceptedBatch
+
     places: Places
     settings: Callable[[], Settings]
     journal: Journal
     dispatcher: Dispatcher
     open_place: Callable[[Run], Awaitable[Place]]
 
-    async def conduct(self, active: ActiveRun) -> RunOutcome:
+    async def conduct(self, active: ActiveRun[AcceptedBatch]) -> RunOutcome:
         batch = _Batch(self, active)
         try:
             await batch.run_tasks()
@@ -52,20 +53,22 @@ class BatchConductor:
                     anyio.move_on_after(_SYNTHESIS_GRACE_SECONDS, shield=True),
                     contextlib.suppress(PidexdError),
                 ):
-                    await batch.conclude(_CANCELLED)
+                    await batch.conclude(CANCELLED)
             raise
 
 
 class _Batch:
-    def __init__(self, parts: BatchConductor, active: ActiveRun) -> None:
+    def __init__(self, parts: BatchConductor, active: ActiveRun[AcceptedBatch]) -> None:
         assert active.run.batch
         self._parts = parts
         self._active = active
         self._run = active.run
         self._facts = active.run.batch
         self._settings = parts.settings()
-        self._scopes = AcceptedBatch.model_validate_json(active.request).scopes
+        self._scopes = active.request.scopes
         self._slots = anyio.Semaphore(self._facts.max_concurrency, fast_acquire=True)
+        # Prompts are built one at a time, so that tasks queue in the plan's order.
+        self._one_thread = anyio.CapacityLimiter(1)
         self._places: dict[str, Place] = {}
         self._fence_errors: dict[str, PidexdError] = {}
         self._locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
@@ -141,7 +144,7 @@ class _Batch:
             )
             await self._end(lane, "skipped", why, conclusions.NO_PRIVATE_VIEW)
             return
-        job = self._job(lane, task)
+        job = await anyio.to_thread.run_sync(self._job, lane, task, limiter=self._one_thread)
         async with self._workspace_lock(place, task), self._slots:
             # A cooldown would let one task's failure stop the other tasks of its agent.
             await self._parts.dispatcher.run(self._active, place, lane, job, heed_cooldown=False)

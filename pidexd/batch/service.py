@@ -49,7 +49,7 @@ class BatchService:
     settings: Callable[[], Settings]
 
     async def submit(self, request: BatchRequest) -> Run:
-        if known := self._known(request):
+        if known := await self.engine.by_key(request.idempotency_key):
             return known
         plan = await anyio.to_thread.run_sync(_valid_plan, request)
         run = await anyio.to_thread.run_sync(self._draft, plan, request, self.settings())
@@ -57,14 +57,8 @@ class BatchService:
             scopes={task.id: redact(task.scope_summary) for task in plan.tasks}
         )
         async with self.engine.admission:
-            return self._known(request) or await self.engine.accept(
-                run, accepted.model_dump_json(), request.idempotency_key
-            )
-
-    def _known(self, request: BatchRequest) -> Run | None:
-        key = request.idempotency_key
-        stored = self.engine.journal.store.by_key(key) if key else None
-        return self.engine.get(stored.run_id) if stored else None
+            known = await self.engine.by_key(request.idempotency_key)
+            return known or await self.engine.accept(run, accepted, request.idempotency_key)
 
     def _draft(self, plan: Plan, request: BatchRequest, settings: Settings) -> Run:
         if unknown := sorted(set(request.approve) - {task.id for task in plan.tasks}):

@@ -16,11 +16,13 @@ from pidexd.core.redact import redact
 
 
 def _pipeline_under_way(places: Places, project: str, since: str) -> str | None:
+    import anyio
+
     from pidexd.engine.store.database import Database
     from pidexd.engine.store.pipelines import Pipelines
 
     with contextlib.closing(Database(places.database)) as database:
-        return Pipelines(database).under_way(project, float(since))
+        return anyio.run(Pipelines(database).under_way, project, float(since))
 
 
 def _hold_open(about: list[str]) -> None:

@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+import threading
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, create_model, field_validator
@@ -187,15 +188,26 @@ class SettingsFile:
         self._stamp = self._read_stamp()
         self._settings = load_settings(places)
         self.error: str | None = None
+        self._reloading = threading.Lock()
 
     def current(self) -> Settings:
-        stamp = self._read_stamp()
-        if stamp != self._stamp:
-            self._stamp = stamp
-            try:
-                self._settings, self.error = load_settings(self._places), None
-            except ConfigError as error:
-                self.error = error.message
+        """The settings as they were last read. This touches no file."""
+        return self._settings
+
+    async def refresh(self) -> Settings:
+        from anyio.to_thread import run_sync
+
+        return await run_sync(self.reload)
+
+    def reload(self) -> Settings:
+        with self._reloading:
+            stamp = self._read_stamp()
+            if stamp != self._stamp:
+                self._stamp = stamp
+                try:
+                    self._settings, self.error = load_settings(self._places), None
+                except ConfigError as error:
+                    self.error = error.message
         return self._settings
 
     def _read_stamp(self) -> tuple[int, int, int] | None:

@@ -49,7 +49,7 @@ def locked(path: str, *, patience: float = LOCK_PATIENCE_SECONDS) -> Iterator[No
     """Keep pidexd's other processes and threads out. PIDEX itself takes no lock."""
     import filelock
 
-    lock = filelock.FileLock(path)
+    lock = filelock.FileLock(path, thread_local=False)
     try:
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
         lock.acquire(timeout=patience, poll_interval=0.005)

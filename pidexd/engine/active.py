@@ -1,13 +1,15 @@
 """A run that this process is carrying out, and how it may end."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Generic, Protocol
 
 import anyio
+from pydantic import BaseModel
 
 from pidexd.core.clock import timestamp
 from pidexd.core.redact import safe_message
 from pidexd.engine.journal import Signal
+from pidexd.records.request import Model
 from pidexd.records.run import Gate, Run, SkipReason
 
 
@@ -20,7 +22,7 @@ class RunOutcome:
     skipped: SkipReason | None = None
 
     def applied_to(self, run: Run) -> Run:
-        """A finished copy, so that nobody sees a gate that has not been stored."""
+        """Return a finished copy, so that nobody sees a gate before it has been stored."""
         ended = run.model_copy()
         ended.lanes = [lane.model_copy() for lane in run.lanes]
         ended.adjudicator = run.adjudicator and run.adjudicator.model_copy()
@@ -34,26 +36,32 @@ class RunOutcome:
         return ended
 
 
+CANCELLED = RunOutcome("cancelled", "the run was cancelled")
+
+
 @dataclass
-class ActiveRun:
+class ActiveRun(Generic[Model]):
     run: Run
-    # The JSON that its conductor needs to start or resume it.
-    request: str
+    # What its conductor needs to start or resume it. A request that joins the run may add to it.
+    request: Model
     resumed: bool = False
     cancelled: bool = False
+    # Its conductor has returned, and the outcome is being stored.
+    closing: bool = False
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     # Fired when something from outside, such as the primary's artifact, has arrived.
     updated: Signal = field(default_factory=Signal)
     done: anyio.Event = field(default_factory=anyio.Event)
 
+    def cancel(self) -> None:
+        self.cancelled = True
+        self.scope.cancel()
+
 
 class Conductor(Protocol):
     """Takes one kind of run from wherever it stands to its outcome."""
 
-    async def conduct(self, active: ActiveRun) -> RunOutcome: ...
+    @property
+    def request_type(self) -> type[BaseModel]: ...
 
-
-class Recorder(Protocol):
-    """Hears of a run's outcome before the run shows as finished."""
-
-    async def run_finished(self, run: Run) -> None: ...
+    async def conduct(self, active: ActiveRun[Any]) -> RunOutcome: ...

@@ -1,25 +1,28 @@
 """Accept runs, carry each out as a task, and take them up again after a restart."""
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import anyio
 import structlog
 from anyio.abc import TaskGroup
+from pydantic import BaseModel, ValidationError
 
 from pidexd.config.lanes import split_lane_id
 from pidexd.config.settings import Settings
 from pidexd.core.errors import TRY_AGAIN, NotFoundError, PidexdError, StorageError
 from pidexd.core.processes import is_alive
-from pidexd.engine.active import ActiveRun, Conductor, Recorder, RunOutcome
+from pidexd.engine.active import CANCELLED, ActiveRun, Conductor, RunOutcome
 from pidexd.engine.journal import Journal
-from pidexd.engine.recorders import health_id
+from pidexd.engine.recorders import HealthRecorder, health_id
 from pidexd.engine.store.runs import Unfinished
 from pidexd.records.run import Run
 
 _POLL_SECONDS = 0.1
 _SETTLE_SECONDS = 2
 _STORAGE_RETRY_SECONDS = 1
-_CANCELLED = RunOutcome("cancelled", "the run was cancelled")
+_ORPHANED = RunOutcome("blocked", "the command that ran it was killed", "interrupted")
 
 log = structlog.get_logger()
 
@@ -38,26 +41,26 @@ class Engine:
         journal: Journal,
         tasks: TaskGroup,
         settings: Callable[[], Settings],
-        recorders: Sequence[Recorder],
+        health: HealthRecorder,
     ) -> None:
         self.journal = journal
         self.conductors: Mapping[str, Conductor] = {}
-        self.active: dict[str, ActiveRun] = {}
+        self.active: dict[str, ActiveRun[Any]] = {}
         # Held from looking for an existing run to storing a new one.
         self.admission = anyio.Lock(fast_acquire=True)
         self.stopping = False
         self._store = journal.store
         self._tasks = tasks
         self._settings = settings
-        self._recorders = recorders
+        self._health = health
         self._started = anyio.Event()
 
-    async def accept(self, run: Run, request: str, key: str | None = None) -> Run:
-        """Once this returns, the run survives a crash. It may be finished already."""
+    async def accept(self, run: Run, request: BaseModel, key: str | None = None) -> Run:
+        """Store and start the run, which may be finished already. Hold `admission` for this."""
         if self.stopping:
             raise StoppingError
         for lane in run.lanes:
-            # Refused now, and not once it has been paid for and its health is to be recorded.
+            # An id under which no health can be recorded is refused before a model is paid.
             split_lane_id(health_id(lane))
         limit = self._settings().limits.queue
         if run.state != "finished" and len(self.active) >= limit:
@@ -69,14 +72,18 @@ class Engine:
         with anyio.CancelScope(shield=True):
             await self.journal.open(run, request, key)
             if run.state != "finished":
-                self._take_on(ActiveRun(run, request))
+                self._start_task(ActiveRun(run, request))
             elif run.gate == "blocked":
-                await self._record(run)
+                await self._health.run_finished(run)
         return run
 
-    def get(self, run_id: str) -> Run:
+    async def by_key(self, key: str | None) -> Run | None:
+        stored = await self._store.by_key(key) if key else None
+        return await self.get(stored.run_id) if stored else None
+
+    async def get(self, run_id: str) -> Run:
         active = self.active.get(run_id)
-        run = active.run if active else self._store.get(run_id)
+        run = active.run if active else await self._store.get(run_id)
         if run is None:
             raise NotFoundError(f"there is no run {run_id}", code="run-not-found")
         return run
@@ -87,7 +94,7 @@ class Engine:
             if active.run.state == "finished":
                 return active.run
         # Another process has it.
-        while (run := self.get(run_id)).state != "finished":
+        while (run := await self.get(run_id)).state != "finished":
             if self.stopping:
                 raise StoppingError
             await self._end_if_orphaned(run_id)
@@ -95,20 +102,19 @@ class Engine:
         return run
 
     async def cancel(self, run_id: str) -> None:
-        if self.get(run_id).state == "finished":
+        if (await self.get(run_id)).state == "finished":
             return
         if active := self.active.get(run_id):
-            active.cancelled = True
-            active.scope.cancel()
+            active.cancel()
         await self._store.request_cancel(run_id)
         if not active:
             await self._end_if_orphaned(run_id)
 
     async def load_unfinished(self) -> None:
-        """For the daemon. The runs wait for `start`, so that a pipeline's end can cancel them."""
-        for item in self._store.unfinished():
+        """Load a daemon's runs. They wait for `start`, so that a pipeline's end can cancel them."""
+        for item in await self._store.unfinished():
             if item.owner is None:
-                self._resume(item)
+                await self._resume(item)
             else:
                 await self._end_if_orphaned(item.run.run_id)
 
@@ -116,12 +122,12 @@ class Engine:
         self._started.set()
 
     async def follow_cancel_requests(self) -> None:
-        """For a one-off process, whose runs another command can reach only through the store."""
+        """Poll the store, the only way for another command to reach a one-off process's runs."""
         while True:
             await anyio.sleep(2 * _POLL_SECONDS)
-            for run_id in self.active.keys() & self._store.cancel_requests():
-                self.active[run_id].cancelled = True
-                self.active[run_id].scope.cancel()
+            for run_id in await self._store.cancel_requests():
+                if active := self.active.get(run_id):
+                    active.cancel()
 
     async def settle(self) -> None:
         """Give runs whose lanes have all ended a moment to reach their gate."""
@@ -135,20 +141,28 @@ class Engine:
     async def abandon(self) -> None:
         """Stop all work. A daemon's runs stay unfinished; nobody would resume any other's."""
         self.stopping = True
-        for active in list(self.active.values()):
-            active.cancelled |= self.journal.owner is not None
-            active.scope.cancel()
+        # The lock waits for a run that is being stored just now.
+        async with self.admission:
+            for active in self.active.values():
+                active.cancelled |= self.journal.owner is not None
+                active.scope.cancel()
         self.start()
         for active in list(self.active.values()):
             await active.done.wait()
 
-    def _resume(self, item: Unfinished) -> None:
-        item.run.resumes += 1
-        active = ActiveRun(item.run, item.request, resumed=True, cancelled=item.cancel_requested)
-        self._take_on(active)
+    async def _resume(self, item: Unfinished) -> None:
+        run = item.run
+        run.resumes += 1
+        try:
+            request = await self._store.request(run.run_id, self.conductors[run.kind].request_type)
+        except ValidationError as error:
+            unreadable = RunOutcome("blocked", f"its request is damaged: {error}", "internal-error")
+            await self._store_finished(unreadable.applied_to(run))
+        else:
+            self._start_task(ActiveRun(run, request, resumed=True, cancelled=item.cancel_requested))
 
     async def _end_if_orphaned(self, run_id: str) -> None:
-        item = next((i for i in self._store.unfinished() if i.run.run_id == run_id), None)
+        item = next(iter(await self._store.unfinished(run_id)), None)
         if item is None or (item.owner and is_alive(item.owner)):
             return
         if item.owner is None and not item.cancel_requested:
@@ -159,15 +173,14 @@ class Engine:
                 status=409,
             )
         if await self._store.claim(run_id, item.owner, self.journal.owner):
-            interrupted = RunOutcome("blocked", "the command that ran it was killed", "interrupted")
-            outcome = _CANCELLED if item.cancel_requested else interrupted
+            outcome = CANCELLED if item.cancel_requested else _ORPHANED
             await self.journal.commit("run.finished", outcome.applied_to(item.run))
 
-    def _take_on(self, active: ActiveRun) -> None:
+    def _start_task(self, active: ActiveRun[Any]) -> None:
         self.active[active.run.run_id] = active
-        self._tasks.start_soon(self._carry_out, active, name=f"run {active.run.run_id}")
+        self._tasks.start_soon(self._run_to_end, active, name=f"run {active.run.run_id}")
 
-    async def _carry_out(self, active: ActiveRun) -> None:
+    async def _run_to_end(self, active: ActiveRun[Any]) -> None:
         run = active.run
         structlog.contextvars.clear_contextvars()
         structlog.contextvars.bind_contextvars(
@@ -176,14 +189,20 @@ class Engine:
         try:
             if not self._started.is_set():
                 await self._started.wait()
-            outcome = None if active.cancelled else await self._conduct(active)
-            if outcome := (_CANCELLED if active.cancelled else outcome):
+            outcome = await self._conduct(active)
+            active.closing = True
+            if active.cancelled:
+                outcome = CANCELLED
+            if outcome:
                 await self._finish(active, outcome)
         finally:
             del self.active[run.run_id]
             active.done.set()
 
-    async def _conduct(self, active: ActiveRun) -> RunOutcome | None:
+    async def _conduct(self, active: ActiveRun[Any]) -> RunOutcome | None:
+        """The outcome, or None if the run was stopped."""
+        if active.cancelled:
+            return None
         try:
             with active.scope:
                 return await self.conductors[active.run.kind].conduct(active)
@@ -195,13 +214,12 @@ class Engine:
             return RunOutcome("blocked", f"{type(error).__name__}: {error}", "internal-error")
         return None
 
-    async def _finish(self, active: ActiveRun, outcome: RunOutcome) -> None:
+    async def _finish(self, active: ActiveRun[Any], outcome: RunOutcome) -> None:
         ended = outcome.applied_to(active.run)
         try:
-            await self._record(ended)
-            await self.journal.commit("run.finished", ended)
+            await self._store_finished(ended)
         except StorageError as error:
-            # Never a gate that was not stored. Waiters hear of it now; the store, when it can.
+            # A gate that is not stored must not pass. Waiters are told so at once.
             log.error("run.not-stored", message=error.message)
             active.run = RunOutcome("blocked", error.message, error.code).applied_to(active.run)
             active.done.set()
@@ -212,16 +230,13 @@ class Engine:
     async def _store_when_possible(self, run: Run) -> None:
         while not self.stopping:
             await anyio.sleep(_STORAGE_RETRY_SECONDS)
-            try:
-                await self._record(run)
-                await self.journal.commit("run.finished", run)
-            except StorageError:
-                continue
-            return
+            with contextlib.suppress(StorageError):
+                await self._store_finished(run)
+                return
 
-    async def _record(self, run: Run) -> None:
-        for recorder in self._recorders:
-            await recorder.run_finished(run)
+    async def _store_finished(self, run: Run) -> None:
+        await self._health.run_finished(run)
+        await self.journal.commit("run.finished", run)
 
 
 def first_cause(error: BaseException) -> BaseException:

@@ -4,13 +4,11 @@ from collections.abc import Callable
 
 import anyio
 import structlog
+from pydantic import BaseModel
 
 from pidexd.engine.store.runs import RunStore
 from pidexd.records.events import EventType, RunEvent
 from pidexd.records.run import Lane, Run
-
-# A run in progress holds paid work, so it waits out a lock longer than a new request does.
-_PATIENCE_SECONDS = 20
 
 log = structlog.get_logger()
 
@@ -18,17 +16,14 @@ Observer = Callable[[RunEvent, Run, Lane | None], None]
 
 
 class Signal:
-    """An event that can fire again."""
+    """An event that can fire again. Take `next` before looking for changes, to miss none."""
 
     def __init__(self) -> None:
-        self._event = anyio.Event()
+        self.next = anyio.Event()
 
     def fire(self) -> None:
-        self._event, fired = anyio.Event(), self._event
-        fired.set()
-
-    async def wait(self) -> None:
-        await self._event.wait()
+        self.next.set()
+        self.next = anyio.Event()
 
 
 class Journal:
@@ -38,21 +33,26 @@ class Journal:
         self.published = Signal()
         self.observers: list[Observer] = [_log]
 
-    async def open(self, run: Run, request: str, key: str | None) -> None:
+    async def open(self, run: Run, request: BaseModel, key: str | None) -> None:
         events = [RunEvent.of("run.accepted", run)]
         if run.state == "finished":
             events.append(RunEvent.of("run.finished", run))
         await self.store.insert(run, request, events, key, self.owner)
-        self._announce(events[-1], run, None)
+        self._publish(events[-1], run, None)
 
     async def commit(
-        self, type: EventType, run: Run, lane: Lane | None = None, *, request: str | None = None
+        self,
+        type: EventType,
+        run: Run,
+        lane: Lane | None = None,
+        *,
+        request: BaseModel | None = None,
     ) -> None:
         event = RunEvent.of(type, run, lane)
-        await self.store.update(run, event, request=request, patience=_PATIENCE_SECONDS)
-        self._announce(event, run, lane)
+        await self.store.update(run, event, request)
+        self._publish(event, run, lane)
 
-    def _announce(self, event: RunEvent, run: Run, lane: Lane | None) -> None:
+    def _publish(self, event: RunEvent, run: Run, lane: Lane | None) -> None:
         for observe in self.observers:
             observe(event, run, lane)
         self.published.fire()
@@ -70,5 +70,8 @@ def _log(event: RunEvent, run: Run, lane: Lane | None) -> None:
     elif event.type == "run.finished":
         facts |= {"gate": run.gate, "skipped": run.skipped, "reviewed": run.reviewed}
         facts |= {"error": run.error, "message": run.message}
-    troubled = lane.status == "failed" if lane else run.gate == "blocked" or run.config_errors
-    (log.warning if troubled else log.info)(event.type, **facts)
+    if lane:
+        is_warning = lane.status == "failed"
+    else:
+        is_warning = run.gate == "blocked" or bool(run.config_errors)
+    (log.warning if is_warning else log.info)(event.type, **facts)

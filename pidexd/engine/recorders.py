@@ -1,16 +1,17 @@
 """Pass outcomes on to lane health and alerts."""
 
-import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import anyio
 import structlog
+from anyio.to_thread import run_sync
 
 from pidexd.config.lanes import lane_id
 from pidexd.config.settings import Settings
 from pidexd.core.errors import StorageError
-from pidexd.core.files import LOCK_PATIENCE_SECONDS, LockedError
+from pidexd.core.files import LOCK_PATIENCE_SECONDS
+from pidexd.core.tasks import retry_while_locked, shielded
 from pidexd.health.alerts.outbox import Alerts
 from pidexd.health.status import LaneHealth
 from pidexd.records.run import Lane, Run
@@ -18,26 +19,13 @@ from pidexd.runners.registry import choose_runner
 
 T = TypeVar("T")
 
-_LOCK_RETRY_SECONDS = 0.01
-_GATHERING_SECONDS = 0.05
-
 log = structlog.get_logger()
 
 
-async def change_health(health: LaneHealth, change: Callable[[LaneHealth], T]) -> T:
-    """Write status.json from the event loop. It yields only to wait for another process's lock."""
-    hasty, deadline = health.without_waiting(), time.monotonic() + LOCK_PATIENCE_SECONDS
-    while True:
-        try:
-            return change(hasty)
-        except LockedError:
-            if time.monotonic() > deadline:
-                raise
-        await anyio.sleep(_LOCK_RETRY_SECONDS)
+class MetricRows(Protocol):
+    async def append(self, run: Run, lane: Lane) -> None: ...
 
-
-def log_broken_state(notice: str) -> None:
-    log.warning("state.broken", message=notice)
+    async def has_row(self, run: Run, lane: Lane) -> bool: ...
 
 
 def health_id(lane: Lane) -> str:
@@ -59,18 +47,28 @@ class HealthRecorder:
         self._alerts = alerts
         self._settings = settings
         self._unwritten_successes: list[tuple[Run, Lane]] = []
-        self._writing_successes = anyio.Lock(fast_acquire=True)
+        self._writing_successes = anyio.Lock()
+        self._one_thread = anyio.CapacityLimiter(1)
+
+    async def change(self, change: Callable[[LaneHealth], T]) -> T:
+        """Change status.json in a thread. Changes run one at a time, in the order of asking."""
+        health = self._health.without_waiting()
+        return await retry_while_locked(
+            lambda: shielded(run_sync(change, health, limiter=self._one_thread)),
+            LOCK_PATIENCE_SECONDS,
+        )
 
     def cooldown(self, lane: Lane) -> str | None:
-        """Why the lane could not run now, or None. It writes nothing."""
+        """Why the lane could not run now, or None. It reads files, and writes nothing."""
         return self._health.admit(health_id(lane), self._login(lane), trial_seconds=0, claim=False)
 
     async def claim(self, run: Run, lane: Lane, *, heed_cooldown: bool) -> str | None:
-        """Called as the lane is about to start. Why it may not, or None."""
+        """Return why a lane that is about to start may not, or None."""
         name = health_id(lane)
         if heed_cooldown:
-            login, seconds = self._login(lane), lane.timeout_seconds
-            return await self._change(run, lambda h: h.admit(name, login, trial_seconds=seconds))
+            return await self._change(
+                run, lambda h: h.admit(name, self._login(lane), trial_seconds=lane.timeout_seconds)
+            )
         # The user named this lane. A test ends a cooldown only by passing.
         if run.kind == "review" and lane.role == "secondary":
             await self._change(run, lambda health: health.end_cooldown(name))
@@ -80,25 +78,21 @@ class HealthRecorder:
         """The lane was stopped, so another run may have the trial that it claimed."""
         await self._change(run, lambda health: health.release_trial(health_id(lane)))
 
-    async def lane_finished(self, run: Run, lane: Lane, *, in_a_crowd: bool) -> None:
-        """In a crowd, successes wait a moment to share one rewrite of status.json."""
+    async def lane_finished(self, run: Run, lane: Lane) -> None:
         if lane.role == "merge":
             return
         name, message = health_id(lane), lane.message or ""
         if lane.status == "success":
             self._unwritten_successes.append((run, lane))
-            if in_a_crowd:
-                await anyio.sleep(_GATHERING_SECONDS)
-            if any(waiting is lane for _, waiting in self._unwritten_successes):
-                await self._write_successes()
-        elif kind := lane.warning_type:
-            # Written later, an earlier success would end this failure's cooldown.
             await self._write_successes()
-            login = self._login(lane)
+        elif kind := lane.warning_type:
+            # An earlier success that was written later would end this failure's cooldown.
+            await self._write_successes()
+            login = await run_sync(self._login, lane)
             await self._change(
                 run, lambda h: h.record_failure(name, message, kind, cool=True, login=login)
             )
-            # Whoever tests a lane is watching it.
+            # Whoever tests a lane sees the failure, and needs no alert.
             if run.kind != "test":
                 await self._alerts.lane_failed(
                     lane_id=name, warning_type=kind, message=message, project=run.project_key
@@ -120,22 +114,20 @@ class HealthRecorder:
             log.error("alert.not-stored", message=error.message)
 
     async def _write_successes(self) -> None:
+        """Successes that arrive during one rewrite of status.json share the next one."""
         async with self._writing_successes:
-            gathered = self._unwritten_successes[:]
-            names = [health_id(lane) for _, lane in gathered]
+            batch, self._unwritten_successes = self._unwritten_successes, []
+            names = [health_id(lane) for _, lane in batch]
             try:
                 if names:
-                    await change_health(self._health, lambda h: h.record_successes(names))
+                    await self.change(lambda health: health.record_successes(names))
             except StorageError as error:
-                for run, _ in gathered:
+                for run, _ in batch:
                     _warn_of_lost_health(run, error)
-            finally:
-                # Only now, since a lane goes on as soon as it is no longer listed.
-                del self._unwritten_successes[: len(gathered)]
 
     async def _change(self, run: Run, change: Callable[[LaneHealth], T]) -> T | None:
         try:
-            return await change_health(self._health, change)
+            return await self.change(change)
         except StorageError as error:
             _warn_of_lost_health(run, error)
             return None

@@ -9,14 +9,14 @@ import anyio.lowlevel
 
 
 class Scheduler:
-    """A plain semaphore serves in order of arrival, so one wide run would hold up all others."""
+    """Not a semaphore, which serves in order of arrival and lets one wide run delay all others."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._running: Counter[str] = Counter()
-        # In order of who has gone longest without a turn.
+        # The run that has waited longest for a slot comes first.
         self._waiting: dict[str, deque[anyio.Event]] = {}
-        self._doorway = anyio.Lock(fast_acquire=True)
+        self._starting = anyio.Lock(fast_acquire=True)
         self._paused = False
         self._idle: anyio.Event | None = None
 
@@ -39,11 +39,6 @@ class Scheduler:
         if self.running:
             await self._idle.wait()
 
-    async def single_file(self) -> None:
-        """Lets one lane pass at a time, so that the socket is served between a hundred of them."""
-        async with self._doorway:
-            await anyio.lowlevel.checkpoint()
-
     @contextlib.asynccontextmanager
     async def slot(self, run_id: str) -> AsyncIterator[None]:
         ticket = anyio.Event()
@@ -51,7 +46,9 @@ class Scheduler:
         self._grant()
         try:
             await ticket.wait()
-            await self.single_file()
+            # Lanes start one at a time, so that the socket is served between a hundred starts.
+            async with self._starting:
+                await anyio.lowlevel.checkpoint()
             yield
         finally:
             if ticket.is_set():

@@ -12,6 +12,7 @@ from anyio.abc import Process
 
 from pidexd.core.capture import Tail
 from pidexd.core.processes import signal_descendants
+from pidexd.core.tasks import shielded
 from pidexd.core.text import decode
 from pidexd.execution.transcript import Transcript
 from pidexd.records.job import LaneJob
@@ -150,7 +151,9 @@ class _Supervision:
                         if self._launch.on_ready:
                             await anyio.to_thread.run_sync(self._launch.on_ready, self._process.pid)
                         writer.start_soon(self._release_lane)
-                    await self._log("stdout", self._reader.feed(chunk))
+                    await self._log(
+                        "stdout", await shielded(anyio.to_thread.run_sync(self._reader.feed, chunk))
+                    )
                     if self._reader.fatal:
                         self._abort(self._reader.fatal)
 

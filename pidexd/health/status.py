@@ -57,10 +57,10 @@ class LaneHealth:
         self._waits = True
 
     def without_waiting(self) -> "LaneHealth":
-        """For an event loop: while another process is writing, a change raises LockedError."""
-        hasty = copy.copy(self)
-        hasty._waits = False
-        return hasty
+        """A copy whose changes raise LockedError while another process is writing."""
+        impatient = copy.copy(self)
+        impatient._waits = False
+        return impatient
 
     def read(self) -> tuple[dict[str, Any], str | None]:
         """The file's content, and its fault if it is broken."""

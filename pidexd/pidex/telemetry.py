@@ -6,6 +6,8 @@ import os
 import re
 from pathlib import Path
 
+from anyio.to_thread import run_sync
+
 from pidexd.config.places import Places
 from pidexd.core.clock import timestamp
 from pidexd.core.errors import StorageError
@@ -59,9 +61,14 @@ class Telemetry:
     def __init__(self, places: Places) -> None:
         self._folder = Path(places.state, "metrics")
 
-    def append(self, run: Run, lane: Lane) -> None:
-        if run.kind == "test":
-            return
+    async def append(self, run: Run, lane: Lane) -> None:
+        if run.kind != "test":
+            await run_sync(self._append, run, lane)
+
+    async def has_row(self, run: Run, lane: Lane) -> bool:
+        return await run_sync(self._has_row, run, lane)
+
+    def _append(self, run: Run, lane: Lane) -> None:
         path = self._file(run, lane)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -76,7 +83,7 @@ class Telemetry:
         except OSError as error:
             raise StorageError(f"cannot write {path}: {error.strerror}") from None
 
-    def has_row(self, run: Run, lane: Lane) -> bool:
+    def _has_row(self, run: Run, lane: Lane) -> bool:
         ending = _encode(_identity(run, lane))[1:] + b"\n"
         try:
             with open(self._file(run, lane), "rb") as file:

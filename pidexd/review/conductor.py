@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 import anyio
+from anyio.to_thread import run_sync
 
 from pidexd.config.lanes import AGENT_FOR_TRIGGER
 from pidexd.config.places import Places
@@ -22,7 +23,6 @@ from pidexd.execution.place import Place
 from pidexd.findings.export.table import apply_rulings
 from pidexd.findings.judge.policy import decide
 from pidexd.records.job import LaneJob
-from pidexd.records.request import ReviewRequest
 from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run
 from pidexd.review import gate
 from pidexd.review.accepted import AcceptedReview
@@ -38,6 +38,8 @@ _PRIMARY_POLL_SECONDS = 1
 
 @dataclass(frozen=True)
 class ReviewConductor:
+    request_type = AcceptedReview
+
     places: Places
     settings: Callable[[], Settings]
     journal: Journal
@@ -47,28 +49,22 @@ class ReviewConductor:
     # A burst of requests must not become a burst of git processes.
     planning: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(4, fast_acquire=True))
 
-    async def conduct(self, active: ActiveRun) -> RunOutcome:
+    async def conduct(self, active: ActiveRun[AcceptedReview]) -> RunOutcome:
         return await _Review(self, active, await self.open_place(active.run)).conduct()
 
 
 class _Review:
     _material: Material
 
-    def __init__(self, parts: ReviewConductor, active: ActiveRun, place: Place) -> None:
+    def __init__(
+        self, parts: ReviewConductor, active: ActiveRun[AcceptedReview], place: Place
+    ) -> None:
         self._parts = parts
         self._active = active
         self._run = active.run
         self._place = place
         self._settings = parts.settings()
-
-    @property
-    def _accepted(self) -> AcceptedReview:
-        """Read anew each time, since a request that joins the run may add to it."""
-        return AcceptedReview.model_validate_json(self._active.request)
-
-    @property
-    def _request(self) -> ReviewRequest:
-        return self._accepted.request
+        self._request = active.request.request
 
     async def conduct(self) -> RunOutcome:
         run = self._run
@@ -77,13 +73,13 @@ class _Review:
             return gate.unreviewed(run, self._request, "primary-failed", gate.PRIMARY_REJECTED)
         async with self._parts.planning:
             self._material = await gather(
-                run, self._accepted, self._place.workspace, self._parts.places, self._settings
+                run, self._active.request, self._place.workspace, self._parts.places, self._settings
             )
         run.subject = run.subject or self._material.subject
         if untouched and self._material.skip:
             return gate.unreviewed(run, self._request, *self._material.skip)
-        # Read before any lane runs: their price is wasted if nobody can merge them.
-        route = self._adjudicator_route()
+        # The route is read before any lane is paid for, in case nobody can merge the reviews.
+        route = await run_sync(self._adjudicator_route)
         await self._place.prepare(run)
 
         if self._place.waits_for_primary:
@@ -142,7 +138,7 @@ class _Review:
             with anyio.move_on_after(patience):
                 while not await self._primary_is_ready():
                     with anyio.move_on_after(_PRIMARY_POLL_SECONDS):
-                        await self._active.updated.wait()
+                        await self._active.updated.next.wait()
             if run.primary.state == "awaited":
                 message = f"the primary review did not arrive within {patience:g} s"
                 return RunOutcome("blocked", f"{message} (primary_wait_seconds)", "primary-missing")
@@ -151,7 +147,7 @@ class _Review:
         return None
 
     async def _primary_is_ready(self) -> bool:
-        """Handed in, or named in advance and now ending in a verdict."""
+        """Whether it was handed in, or was named in advance and now ends in a verdict."""
         awaited = self._run.primary
         if awaited and awaited.state == "awaited" and awaited.artifact:
             try:
@@ -173,18 +169,20 @@ class _Review:
         )
 
     async def _run_lanes(self) -> None:
-        dispatcher, request, prompts = self._parts.dispatcher, self._request, self._prompts()
+        dispatcher, request = self._parts.dispatcher, self._request
+        prompts = await run_sync(self._prompts)
+        texts = await run_sync(lambda: [prompts.for_lane(lane) for lane in self._run.lanes])
 
-        async def run_lane(lane: Lane) -> None:
-            job = self._job(lane, prompts.for_lane(lane), request.inputs)
+        async def run_lane(lane: Lane, prompt: str) -> None:
+            job = self._job(lane, prompt, request.inputs)
             await dispatcher.run(
                 self._active, self._place, lane, job, heed_cooldown=not request.lanes
             )
             await dispatcher.record(self._active, self._place, lane)
 
         async with anyio.create_task_group() as lanes:
-            for lane in self._run.lanes:
-                lanes.start_soon(run_lane, lane, name=lane.lane_id)
+            for lane, prompt in zip(self._run.lanes, texts, strict=True):
+                lanes.start_soon(run_lane, lane, prompt, name=lane.lane_id)
 
     async def _adjudicate(self, route: Route | None, reviews: Reviews) -> RunOutcome:
         run, dispatcher = self._run, self._parts.dispatcher
@@ -192,7 +190,8 @@ class _Review:
         if (adjudicator.provider, adjudicator.model) == (BUILT_IN.provider, BUILT_IN.model):
             await self._merge_by_default_policy(adjudicator, reviews)
         else:
-            prompt = self._prompts().for_adjudicator(adjudicator, reviews.artifacts)
+            prompts = await run_sync(self._prompts)
+            prompt = await run_sync(prompts.for_adjudicator, adjudicator, reviews.artifacts)
             job = self._job(adjudicator, prompt, list(reviews.artifacts))
             await dispatcher.run(self._active, self._place, adjudicator, job, heed_cooldown=False)
             if adjudicator.status == "success":
@@ -205,8 +204,8 @@ class _Review:
     async def _merge_by_default_policy(self, adjudicator: Lane, reviews: Reviews) -> None:
         run, request = self._run, self._request
         adjudicator.started_at = timestamp()
-        decision = decide(reviews.opinions, run.findings)
-        run.findings = redacted(decision.findings)
+        decision = await run_sync(decide, reviews.opinions, run.findings)
+        run.findings = await run_sync(redacted, decision.findings)
         if not decision.approved:
             verdict, route = "REJECTED", gate.route_on_rejection(request, run.primary)
         else:
@@ -226,14 +225,16 @@ class _Review:
                 fence=FenceReport(backend=run.fence),
             )
         )
-        await self._publish_merge(adjudicator, built_in_merge(run, merged))
+        await self._publish_merge(adjudicator, await run_sync(built_in_merge, run, merged))
         adjudicator.take(merged)
 
     async def _complete_merge(self, adjudicator: Lane, limit: int) -> None:
         path = adjudicator.assigned_artifact
-        text = decode((await self._place.workspace.read([path], 2 * limit)).get(path, b""))
-        self._run.findings = apply_rulings(self._run.findings, text)
-        completed = completed_merge(text, self._run, adjudicator)
+        text = await run_sync(
+            decode, (await self._place.workspace.read([path], 2 * limit)).get(path, b"")
+        )
+        self._run.findings = await run_sync(apply_rulings, self._run.findings, text)
+        completed = await run_sync(completed_merge, text, self._run, adjudicator)
         if completed != text:
             await self._publish_merge(adjudicator, completed)
 

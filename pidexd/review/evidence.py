@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass
 
-import anyio.to_thread
+from anyio.to_thread import run_sync
 
 from pidexd.core.redact import redact_all
 from pidexd.core.text import decode
@@ -50,7 +50,7 @@ async def load_reviews(run: Run, workspace: Workspace, limit: int) -> Reviews:
         ]
         return Reviews(opinions, texts)
 
-    return await anyio.to_thread.run_sync(read)
+    return await run_sync(read)
 
 
 async def check_findings(
@@ -69,7 +69,7 @@ async def check_findings(
         is_silent = not opinion.reading.findings and not opinion.reading.declared_none
         if is_silent and opinion.verdict == "COMPLETE":
             run.warn(f"{opinion.source}: its review has neither NO_FINDINGS nor a readable finding")
-    previous = store.previous_round(run)
+    previous = await store.previous_round(run)
     # With no pipeline to tie them, a review follows on from the last only if that one sent it back.
     if previous and not run.pipeline_id and previous.gate != "needs-correction":
         previous = None
@@ -77,19 +77,18 @@ async def check_findings(
     earlier = previous.findings if previous else []
     if not earlier and not any(reading.findings for reading in readings):
         return
-    cited = await workspace.read(
-        sorted(cited_paths(readings, workspace.root, material.diff)), _LONGEST_SOURCE
-    )
-    files = {path: decode(data) for path, data in cited.items()}
+    paths = await run_sync(cited_paths, readings, workspace.root, material.diff)
+    cited = await workspace.read(sorted(paths), _LONGEST_SOURCE)
+    files = await run_sync(lambda: {path: decode(data) for path, data in cited.items()})
     dismissed = {
         item.fingerprint: item.finding.model_copy(update={"dismissed": item.reason})
-        for item in dismissals.listed(run.project_key)
+        for item in await dismissals.listed(run.project_key)
     }
     sources = Sources(workspace.root, files, material.diff, material.documents)
-    assessment = await anyio.to_thread.run_sync(
+    assessment = await run_sync(
         functools.partial(assess, readings, sources, dismissed=dismissed, previous=earlier)
     )
-    run.findings = redacted(assessment.findings)
+    run.findings = await run_sync(redacted, assessment.findings)
     # A finding has not gone merely because whoever found it did not review this time.
     heard = {opinion.source for opinion in reviews.opinions}
     run.gone_findings = [item for item in assessment.gone if heard.intersection(item.sources)]

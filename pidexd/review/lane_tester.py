@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+from anyio.to_thread import run_sync
+
 from pidexd.config.lanes import AGENT_FOR_TRIGGER, lane_id, load_lane_config, split_lane_id
 from pidexd.config.places import Places
 from pidexd.config.routes import known_agents, load_route
@@ -28,6 +30,8 @@ _TRIGGERS = {agent: trigger for trigger, agent in AGENT_FOR_TRIGGER.items()}
 
 @dataclass(frozen=True)
 class LaneTester:
+    request_type = LaneTestRequest
+
     places: Places
     settings: Callable[[], Settings]
     engine: Engine
@@ -35,15 +39,20 @@ class LaneTester:
     open_place: Callable[[Run], Awaitable[Place]]
 
     async def submit(self, request: LaneTestRequest) -> Run:
+        run = await run_sync(self._draft, request)
+        async with self.engine.admission:
+            return await self.engine.accept(run, request)
+
+    def _draft(self, request: LaneTestRequest) -> Run:
         agent, provider, model = split_lane_id(_as_lane_id(request.lane))
         project = existing_project(request.project) if request.project else self._empty_project()
         run = Run(kind="test", project=project, trigger=_TRIGGERS.get(agent, "batch"))
         entry = self._entry(agent, provider, model)
         entry["timeout_seconds"] = min(entry["timeout_seconds"], _LONGEST_TEST_SECONDS)
         run.lanes = name_lanes(run, [(agent, entry)])
-        return await self.engine.accept(run, request.model_dump_json())
+        return run
 
-    async def conduct(self, active: ActiveRun) -> RunOutcome:
+    async def conduct(self, active: ActiveRun[LaneTestRequest]) -> RunOutcome:
         run, lane = active.run, active.run.lanes[0]
         place = await self.open_place(run)
         await place.prepare(run)

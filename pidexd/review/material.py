@@ -3,6 +3,8 @@
 import os
 from dataclasses import dataclass, field
 
+from anyio.to_thread import run_sync
+
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.errors import UsageError
@@ -39,11 +41,7 @@ async def gather(
             raise
         # Resumed: finished lanes are kept, and the others report the missing input themselves.
         read = {}
-    texts = {
-        display_path(path): text
-        for path, data in read.items()
-        if (text := as_text(data)) is not None
-    }
+    texts = await run_sync(_texts, read)
     inputs = list(map(display_path, read))
     if request.trigger == "after-plan":
         if not inputs:
@@ -54,9 +52,9 @@ async def gather(
     if any(patch.strip() for patch in patches):
         truncated = any(len(data) >= MAX_DIFF_BYTES for data in read.values())
         material = Material(Subject(kind="patch", inputs=inputs), "\n".join(patches), texts)
-        return _with_files(material, truncated)
+        return await run_sync(_with_files, material, truncated)
 
-    reader = _diff_reader(workspace, places, settings)
+    reader = await run_sync(_diff_reader, workspace, places, settings)
     try:
         if run.subject and run.subject.base:
             known = run.subject
@@ -73,7 +71,12 @@ async def gather(
     subject = Subject(
         kind="diff", base=diff.base, base_source=diff.base_source, head=diff.head, inputs=inputs
     )
-    return _with_files(Material(subject, diff.text, texts), diff.truncated)
+    return await run_sync(_with_files, Material(subject, diff.text, texts), diff.truncated)
+
+
+def _texts(files: dict[str, bytes]) -> dict[str, str]:
+    texts = {display_path(path): as_text(data) for path, data in files.items()}
+    return {path: text for path, text in texts.items() if text is not None}
 
 
 def _diff_reader(workspace: Workspace, places: Places, settings: Settings) -> DiffReader:

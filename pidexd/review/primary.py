@@ -1,5 +1,7 @@
 """Read the primary reviewer's verdict."""
 
+from anyio.to_thread import run_sync
+
 from pidexd.core.errors import UsageError
 from pidexd.core.text import decode
 from pidexd.records.routing import REJECTING, read_routing
@@ -19,7 +21,7 @@ async def read_primary(workspace: Workspace, primary: Primary) -> Primary:
             f"primary_artifact: {primary.artifact} is not a file in {workspace.root}",
             code="expected-input-missing",
         )
-    routing = read_routing(decode(data))
+    routing = await run_sync(lambda: read_routing(decode(data)))
     if routing and routing.verdict and (routing.verdict in REJECTING or not primary.rejected):
         update = {"verdict": routing.verdict, "route_to": routing.route_to or primary.route_to}
         return primary.model_copy(update=update)

@@ -2,6 +2,9 @@
 
 import os
 from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+
+from anyio.to_thread import run_sync
 
 from pidexd.config.lanes import AGENT_FOR_TRIGGER, load_lane_config
 from pidexd.config.places import Places
@@ -31,22 +34,14 @@ class TooLateError(PidexdError):
     status = 409
 
 
+@dataclass(frozen=True)
 class ReviewService:
-    def __init__(
-        self,
-        engine: Engine,
-        places: Places,
-        settings: SettingsFile,
-        health: HealthRecorder,
-        pipelines: Pipelines,
-        open_workspace: Callable[[Run], Awaitable[Workspace]],
-    ) -> None:
-        self._engine = engine
-        self._places = places
-        self._settings = settings
-        self._health = health
-        self._pipelines = pipelines
-        self._open_workspace = open_workspace
+    engine: Engine
+    places: Places
+    settings: SettingsFile
+    health: HealthRecorder
+    pipelines: Pipelines
+    open_workspace: Callable[[Run], Awaitable[Workspace]]
 
     async def submit(
         self,
@@ -57,46 +52,45 @@ class ReviewService:
         apart_from: Collection[str] = (),
     ) -> Run:
         """The options are for event rows, which can tell more than a request can."""
-        engine, key = self._engine, request.idempotency_key
-        if key and (known := engine.journal.store.by_key(key)):
-            return engine.get(known.run_id)
+        engine, key = self.engine, request.idempotency_key
+        if known := await engine.by_key(key):
+            return known
         run, accepted = await self._draft(request, primary)
         if warning:
             run.warn(warning)
+        run = await run_sync(self._triaged, run, accepted)
         async with engine.admission:
-            if key and (known := engine.journal.store.by_key(key)):
-                return engine.get(known.run_id)
+            if known := await engine.by_key(key):
+                return known
             for active in reversed(self.unfinished(run.project_key, run.pipeline_id, run.trigger)):
                 if active.run.run_id not in apart_from:
                     return await self._join(active, run, accepted.request)
-            return await engine.accept(
-                self._triaged(run, accepted), accepted.model_dump_json(), key
-            )
+            return await engine.accept(run, accepted, key)
 
     async def preview(self, request: ReviewRequest) -> Run:
         """The run as it would start. Nothing is stored and no lane runs."""
         run, accepted = await self._draft(request, None)
-        run = self._triaged(run, accepted)
+        run = await run_sync(self._triaged, run, accepted)
         if run.state == "finished":
             return run
-        workspace = await self._open_workspace(run)
+        workspace = await self.open_workspace(run)
         if run.primary and run.primary.state == "ready":
             run.primary = await read_primary(workspace, run.primary)
-            run = self._triaged(run, accepted)
+            run = await run_sync(self._triaged, run, accepted)
             if run.state == "finished":
                 return run
-        material = await gather(run, accepted, workspace, self._places, self._settings.current())
+        material = await gather(run, accepted, workspace, self.places, self.settings.current())
         run.subject = material.subject
         if material.skip:
             return gate.unreviewed(run, accepted.request, *material.skip).applied_to(run)
-        route = load_route(self._places, AGENT_FOR_TRIGGER[run.trigger])
+        route = await run_sync(load_route, self.places, AGENT_FOR_TRIGGER[run.trigger])
         run.adjudicator = plan_adjudicator(run, route)
         return run
 
     async def hand_in(self, run_id: str, primary: Primary, warning: str | None = None) -> Run:
-        run = self._engine.get(run_id)
+        run = await self.engine.get(run_id)
         if primary.artifact:
-            primary.artifact = _primary_path(run, primary.artifact)
+            primary.artifact = await run_sync(_primary_path, run, primary.artifact)
         if (
             run.primary
             and run.primary.state == "ready"
@@ -105,70 +99,72 @@ class ReviewService:
             return run
         if self._takes_a_primary(run):
             try:
-                primary = await read_primary(await self._open_workspace(run), primary)
+                primary = await read_primary(await self.open_workspace(run), primary)
             except PidexdError as error:
                 # The run meets the same fault and is blocked, rather than left waiting.
                 if error.code != "sandbox-unavailable":
                     raise
-        # Asked again, since reading the artifact gave the run time to move on.
-        run = self._engine.get(run_id)
+        # The run is looked up again, since reading the artifact gave it time to move on.
+        run = await self.engine.get(run_id)
         if not self._takes_a_primary(run):
             raise TooLateError(f"run {run_id} is {run.state} and can no longer take a primary")
         run.primary = primary
         if warning:
             run.warn(warning)
-        self._engine.active[run_id].updated.fire()
-        await self._engine.journal.commit("run.changed", run)
+        self.engine.active[run_id].updated.fire()
+        await self.engine.journal.commit("run.changed", run)
         return run
 
-    def has_lanes(self) -> bool:
-        config = load_lane_config(self._places)
+    async def has_lanes(self) -> bool:
+        config = await run_sync(load_lane_config, self.places)
         return bool(config.ok and config.config["enabled"])
 
     async def cancel_pipeline(self, project: str, pipeline_id: str) -> None:
-        for active in list(self._engine.active.values()):
+        for active in list(self.engine.active.values()):
             run = active.run
             if run.pipeline_id == pipeline_id and project in (run.project, run.project_key):
-                await self._engine.cancel(run.run_id)
+                await self.engine.cancel(run.run_id)
 
-    def unfinished(self, project: str, pipeline_id: str | None, trigger: str) -> list[ActiveRun]:
+    def unfinished(
+        self, project: str, pipeline_id: str | None, trigger: str
+    ) -> list[ActiveRun[AcceptedReview]]:
         return [
             active
-            for active in (self._engine.active.values() if pipeline_id else ())
+            for active in (self.engine.active.values() if pipeline_id else ())
             if (active.run.project_key, active.run.pipeline_id) == (project, pipeline_id)
             and active.run.trigger == trigger
-            and active.run.state != "finished"
+            and not active.closing
             and not active.cancelled
         ]
 
     def _takes_a_primary(self, run: Run) -> bool:
         in_time = run.state in ("queued", "running", "waiting-for-primary")
-        return run.kind == "review" and in_time and run.run_id in self._engine.active
+        active = self.engine.active.get(run.run_id)
+        return run.kind == "review" and in_time and active is not None and not active.closing
 
-    async def _join(self, active: ActiveRun, draft: Run, request: ReviewRequest) -> Run:
+    async def _join(
+        self, active: ActiveRun[AcceptedReview], draft: Run, request: ReviewRequest
+    ) -> Run:
         run = active.run
         if self._takes_a_primary(run):
             has_one = run.primary and run.primary.state == "ready"
             if draft.primary and not has_one:
                 run.primary = draft.primary
-            accepted = AcceptedReview.model_validate_json(active.request)
-            accepted.request.next_phase = accepted.request.next_phase or request.next_phase
-            demands = [asked for asked in (accepted.request, request) if asked.require_lanes]
-            accepted.request.allow_docs_only = all(asked.allow_docs_only for asked in demands)
-            accepted.request.require_lanes = max(
-                accepted.request.require_lanes, request.require_lanes
-            )
-            active.request = accepted.model_dump_json()
+            first = active.request.request
+            first.next_phase = first.next_phase or request.next_phase
+            demands = [asked for asked in (first, request) if asked.require_lanes]
+            first.allow_docs_only = all(asked.allow_docs_only for asked in demands)
+            first.require_lanes = max(first.require_lanes, request.require_lanes)
             active.updated.fire()
-            await self._engine.journal.commit("run.changed", run, request=active.request)
+            await self.engine.journal.commit("run.changed", run, request=active.request)
         if request.idempotency_key:
-            await self._engine.journal.store.add_key(request.idempotency_key, run.run_id)
+            await self.engine.journal.store.add_key(request.idempotency_key, run.run_id)
         return active.run
 
     async def _draft(
         self, request: ReviewRequest, primary: Primary | None
     ) -> tuple[Run, AcceptedReview]:
-        accepted = self._with_pipeline(request)
+        accepted = await self._with_pipeline(request)
         request = accepted.request
         run = Run(
             project=request.project or CONTAINER_ROOT,
@@ -187,21 +183,21 @@ class ReviewService:
                 artifact=request.primary_artifact,
             )
         if run.primary and run.primary.artifact:
-            run.primary.artifact = _primary_path(run, run.primary.artifact)
+            run.primary.artifact = await run_sync(_primary_path, run, run.primary.artifact)
         # What lies in a container is checked once the run has reached it.
         if run.project_mode != "project-pipeline":
             await self._check_on_host(run, request)
         return run, accepted
 
-    def _with_pipeline(self, request: ReviewRequest) -> AcceptedReview:
+    async def _with_pipeline(self, request: ReviewRequest) -> AcceptedReview:
         """Fill in what the request leaves out and its pipeline's rows have told."""
         request = request.model_copy()
         accepted = AcceptedReview(request=request)
         if request.project_mode != "project-pipeline":
-            request.project = existing_project(request.project or "")
+            request.project = await run_sync(existing_project, request.project or "")
         known = None
         if request.project and request.pipeline_id:
-            known = self._pipelines.get(request.project, request.pipeline_id)
+            known = await self.pipelines.get(request.project, request.pipeline_id)
         if known:
             request.task = request.task or known.task
             request.plan_key = request.plan_key or known.plan_key
@@ -211,18 +207,17 @@ class ReviewService:
             if (
                 remembered
                 and not request.inputs
-                and os.path.exists(f"{request.project}/{remembered}")
+                and await run_sync(os.path.exists, f"{request.project}/{remembered}")
             ):
                 request.inputs = [remembered]
             accepted.pipeline_head, accepted.pipeline_started_at = known.head, known.started_at
-        request.task = redact(request.task) if request.task else None
-        accepted.request = request
+        request.task = await run_sync(redact, request.task) if request.task else None
         return accepted
 
     async def _check_on_host(self, run: Run, request: ReviewRequest) -> None:
         workspace = HostWorkspace(run.project)
         for path in request.inputs:
-            if not os.access(os.path.join(run.project, path), os.R_OK):
+            if not await run_sync(os.access, os.path.join(run.project, path), os.R_OK):
                 raise UsageError(
                     f"inputs: {path} does not exist or cannot be read",
                     code="expected-input-missing",
@@ -230,18 +225,18 @@ class ReviewService:
         if run.primary and run.primary.state == "ready":
             run.primary = await read_primary(workspace, run.primary)
         # With nothing eligible no process may start, not even git.
-        if request.base and plan_lanes(run, request, load_lane_config(self._places)):
+        if request.base and plan_lanes(run, request, await run_sync(load_lane_config, self.places)):
             try:
                 await require_commit(Git(workspace), request.base)
             except NotARepositoryError:
                 raise UsageError(f"base: {run.project} is not a git repository") from None
 
     def _triaged(self, run: Run, accepted: AcceptedReview) -> Run:
-        """With its lanes, or finished at once if it gets none."""
-        self._settings.current()
-        run.config_errors = [self._settings.error] if self._settings.error else []
-        config = load_lane_config(self._places)
-        skip = triage(run, accepted.request, config, self._health.cooldown)
+        """Give the run its lanes, or return it finished if it gets none."""
+        self.settings.reload()
+        run.config_errors = [self.settings.error] if self.settings.error else []
+        config = load_lane_config(self.places)
+        skip = triage(run, accepted.request, config, self.health.cooldown)
         if not skip and run.primary and run.primary.rejected:
             run.lanes, skip = [], ("primary-failed", gate.PRIMARY_REJECTED)
         return gate.unreviewed(run, accepted.request, *skip).applied_to(run) if skip else run

@@ -10,12 +10,15 @@ from typing import Any
 
 import anyio
 from aiohttp import web
+from anyio.to_thread import run_sync
 
 from pidexd.config.places import Places
 from pidexd.config.settings import SettingsFile
 from pidexd.core.redact import remember_environment
+from pidexd.core.tasks import shielded
 from pidexd.engine.store.database import Database
 from pidexd.execution.fence import kernel
+from pidexd.health.alerts.credentials import load_credentials
 from pidexd.server.logs import configure_logging
 from pidexd.server.services import Services
 from pidexd.server.wiring import wire
@@ -25,20 +28,21 @@ from pidexd.server.wiring import wire
 async def running_services(
     places: Places, settings: SettingsFile, owner: str | None
 ) -> AsyncIterator[Services]:
+    # Both make secrets known to the redactor before the first log line is written.
     remember_environment(os.environ)
+    await run_sync(load_credentials)
     # Keeps the user's other processes, lanes above all, out of this one's environment and memory.
     kernel.prctl(kernel.DUMPABLE, 0)
     _watch_children_without_threads()
     asyncio.get_running_loop().set_exception_handler(_report_unless_unread_input)
-    with contextlib.closing(Database(places.database)) as database:
+    with contextlib.closing(await run_sync(Database, places.database)) as database:
         configure_logging(places.log_file, settings.current().log_level, to_stderr=owner is None)
         async with anyio.create_task_group() as runs:
             services = wire(places, settings, database, runs, owner)
             try:
                 yield services
             finally:
-                with anyio.CancelScope(shield=True):
-                    await services.engine.abandon()
+                await shielded(services.engine.abandon())
 
 
 @contextlib.asynccontextmanager
@@ -49,8 +53,7 @@ async def serving(app: web.Application, listener: socket.socket) -> AsyncIterato
         await web.SockSite(runner, listener, backlog=socket.SOMAXCONN).start()
         yield
     finally:
-        with anyio.CancelScope(shield=True):
-            await runner.cleanup()
+        await shielded(runner.cleanup())
 
 
 def _watch_children_without_threads() -> None:

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 import anyio
-import anyio.to_thread
 import structlog
+from anyio.to_thread import run_sync
 
 from pidexd.core.clock import parse_timestamp
 from pidexd.core.errors import StorageError
@@ -38,22 +38,25 @@ async def prune_forever(services: Services) -> None:
 
 
 async def prune(services: Services) -> None:
-    before = time.time() - services.settings.current().retention_days * 86400
+    before = time.time() - (await services.settings.refresh()).retention_days * 86400
     places, database = services.places, services.database
     while pruned := await services.engine.journal.store.prune(before):
         await _remove([Path(places.transcripts, run_id) for run_id in pruned])
         log.info("retention.pruned", runs=len(pruned))
-    _prune_log(places.log_file, before)
+    await run_sync(_prune_log, places.log_file, before)
     long_ago = min(before, time.time() - _SHORTEST_MEMORY_SECONDS)
     await services.alerts.prune(long_ago)
     await Pipelines(database).prune(long_ago)
     await EventFiles(database).prune(long_ago)
     await prune_lane_records(database)
-    await _remove(_abandoned_scratch(services))
+    # Folders are listed before runs are, so that a run accepted in between is not taken for gone.
+    folders = await run_sync(_scratch_entries, services)
+    unfinished = tuple(item.run.run_id for item in await services.engine.journal.store.unfinished())
+    await _remove([path for path in folders if not path.name.startswith(unfinished)])
 
 
 def _prune_log(path: str, before: float) -> None:
-    """A log that is still written to is rotated once it starts with an old line, to age apart."""
+    """Rotate a log that starts with an old line, so that the old lines can expire on their own."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError), open(path, "rb") as file:
         if (parse_timestamp(json.loads(file.readline())["timestamp"]) or before) < before:
             os.replace(path, f"{path}.1")
@@ -63,12 +66,9 @@ def _prune_log(path: str, before: float) -> None:
                 os.unlink(name)
 
 
-def _abandoned_scratch(services: Services) -> list[Path]:
-    # Listed before the runs are, so that a run accepted in between is not taken for gone.
-    folders = scratch_folders(services.places, services.settings.current())
-    found = [path for folder in folders if _is_ours(folder) for path in folder.iterdir()]
-    unfinished = tuple(item.run.run_id for item in services.engine.journal.store.unfinished())
-    return [path for path in found if not path.name.startswith(unfinished) and not _probing(path)]
+def _scratch_entries(services: Services) -> list[Path]:
+    folders = filter(_is_ours, scratch_folders(services.places, services.settings.current()))
+    return [path for folder in folders for path in folder.iterdir() if not _probing(path)]
 
 
 def _is_ours(folder: Path) -> bool:
@@ -84,4 +84,4 @@ def _probing(path: Path) -> bool:
 
 async def _remove(folders: list[Path]) -> None:
     for folder in folders:
-        await anyio.to_thread.run_sync(remove_tree, folder)
+        await run_sync(remove_tree, folder)

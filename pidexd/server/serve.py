@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 
 import anyio
 import structlog
+from anyio.to_thread import run_sync
 
 from pidexd import __version__
 from pidexd.config.lanes import load_lane_config
@@ -76,7 +77,7 @@ async def _until_told_to_stop(signals: AsyncIterator[signal.Signals], services: 
         if number != signal.SIGHUP:
             return
         systemd.notify_reloading()
-        settings = services.settings.current()
+        settings = await services.settings.refresh()
         services.scheduler.resize(settings.max_concurrency)
         configure_logging(services.places.log_file, settings.log_level, to_stderr=True)
         services.fences.forget()
@@ -87,7 +88,7 @@ async def _until_told_to_stop(signals: AsyncIterator[signal.Signals], services: 
 
 async def _drain(signals: AsyncIterator[signal.Signals], services: Services) -> None:
     """Running lanes get a bounded time to finish. A second stop ends the wait."""
-    settings = services.settings.current()
+    settings = await services.settings.refresh()
     seconds = settings.drain_seconds
     systemd.notify_stopping(seconds + settings.kill_grace_seconds + _CLOSING_SECONDS)
     log.info("daemon.stopping", running_lanes=services.scheduler.running, drain_seconds=seconds)
@@ -110,12 +111,13 @@ async def _drain(signals: AsyncIterator[signal.Signals], services: Services) -> 
 
 
 async def _report_set_up(services: Services) -> None:
-    settings = services.settings.current()
-    for error in filter(None, [services.settings.error, *load_lane_config(services.places).errors]):
+    settings = await services.settings.refresh()
+    lane_config = await run_sync(load_lane_config, services.places)
+    for error in filter(None, [services.settings.error, *lane_config.errors]):
         log.error("config.invalid", message=error)
     if settings.fence != "auto":
         try:
-            scratch = scratch_for(None, services.places, settings)
+            scratch = await run_sync(scratch_for, None, services.places, settings)
             await services.fences.choose(settings.fence, scratch)
         except PidexdError as error:
             log.error("fence.unavailable", message=f"{error.message}; every run will be blocked")

@@ -6,12 +6,12 @@ from pidexd.batch.service import BatchService
 from pidexd.config.places import Places
 from pidexd.config.settings import SettingsFile
 from pidexd.engine.engine import Engine
+from pidexd.engine.recorders import HealthRecorder
 from pidexd.engine.scheduler import Scheduler
 from pidexd.engine.store.database import Database
 from pidexd.engine.store.dismissals import Dismissals
 from pidexd.execution.fence.choice import FenceChooser
 from pidexd.health.alerts.outbox import Alerts
-from pidexd.health.status import LaneHealth
 from pidexd.review.lane_tester import LaneTester
 from pidexd.review.service import ReviewService
 from pidexd.server.metrics import Metrics
@@ -28,7 +28,7 @@ class Services:
     reviews: ReviewService
     batches: BatchService
     lane_tester: LaneTester
-    health: LaneHealth
+    health: HealthRecorder
     alerts: Alerts
     dismissals: Dismissals
     metrics: Metrics

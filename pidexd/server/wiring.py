@@ -9,7 +9,7 @@ from pidexd.config.settings import SettingsFile
 from pidexd.engine.dispatcher import Dispatcher
 from pidexd.engine.engine import Engine
 from pidexd.engine.journal import Journal
-from pidexd.engine.recorders import HealthRecorder, log_broken_state
+from pidexd.engine.recorders import HealthRecorder
 from pidexd.engine.scheduler import Scheduler
 from pidexd.engine.store.database import Database
 from pidexd.engine.store.dismissals import Dismissals
@@ -20,7 +20,7 @@ from pidexd.execution.fence.choice import FenceChooser
 from pidexd.execution.host import HostPlace
 from pidexd.execution.locks import WorkspaceLocks
 from pidexd.execution.place import Place
-from pidexd.health.alerts.outbox import Alerts
+from pidexd.health.alerts.outbox import Alerts, log_broken_state
 from pidexd.health.status import LaneHealth
 from pidexd.pidex.events.follower import Follower
 from pidexd.pidex.events.interpreter import Interpreter
@@ -49,11 +49,11 @@ def wire(
     recorder = HealthRecorder(health, alerts, current)
     scheduler = Scheduler(current().max_concurrency)
     dispatcher = Dispatcher(journal, scheduler, recorder, Telemetry(places), current)
-    engine = Engine(journal, tasks, current, [recorder])
+    engine = Engine(journal, tasks, current, recorder)
     fences, locks, dismissals = FenceChooser(), WorkspaceLocks(), Dismissals(database)
 
     async def open_place(run: Run) -> Place:
-        scheduler.resize(current().max_concurrency)
+        scheduler.resize((await settings.refresh()).max_concurrency)
         if run.project_mode == "project-pipeline":
             return await open_sandbox(run, places, current(), locks)
         return HostPlace(run.project, places, current(), fences, locks)
@@ -82,7 +82,7 @@ def wire(
         ),
         batches=BatchService(engine, places, current),
         lane_tester=lane_tester,
-        health=health,
+        health=recorder,
         alerts=alerts,
         dismissals=dismissals,
         metrics=metrics,
@@ -90,11 +90,11 @@ def wire(
 
 
 def wire_watcher(services: Services) -> Watcher:
-    places, current = services.places, services.settings.current
+    places, settings = services.places, services.settings
     interpreter = Interpreter(
         services.reviews,
         Pipelines(services.database),
-        lambda: current().follows_stage_events(places),
+        lambda: settings.reload().follows_stage_events(places),
     )
-    follower = Follower(EventFiles(services.database), interpreter, current)
-    return Watcher(follower, lambda: current().watched_folders(places))
+    follower = Follower(EventFiles(services.database), interpreter, settings.current)
+    return Watcher(follower, lambda: settings.reload().watched_folders(places))

@@ -52,7 +52,9 @@ class HostWorkspace:
         return await anyio.to_thread.run_sync(self._read_inputs, paths, limit) if paths else {}
 
     async def publish(self, path: str, data: bytes, *, replace: bool = False) -> None:
-        files.publish(self.root, path, data, replace=replace)
+        await anyio.to_thread.run_sync(
+            lambda: files.publish(self.root, path, data, replace=replace)
+        )
 
     def _read(self, paths: Collection[str], limit: int) -> dict[str, bytes]:
         found, room = {}, MAX_BYTES_IN_ONE_READ

@@ -219,9 +219,9 @@ def test_stage_events_are_off_by_default_in_a_pidex_checkout(load, places):
 def test_an_edit_is_picked_up_and_a_broken_one_leaves_the_last_good_settings(places):
     path, file = Path(places.settings_file), SettingsFile(places)
     path.write_text("max_concurrency = 9")
-    assert (file.current().max_concurrency, file.error) == (9, None)
+    assert (file.reload().max_concurrency, file.error) == (9, None)
     path.write_text("max_concurrency =")
-    assert file.current().max_concurrency == 9
+    assert file.reload().max_concurrency == 9
     assert "invalid TOML" in file.error
     path.unlink()
-    assert (file.current().max_concurrency, file.error) == (3, None)
+    assert (file.reload().max_concurrency, file.error) == (3, None)

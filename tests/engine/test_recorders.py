@@ -24,7 +24,7 @@ class Rig:
         alerts = Alerts(self.database, self.places, Settings, self.health)
         self._recorder = HealthRecorder(self.health, alerts, Settings)
 
-    def finish(self, model, status="success", *, in_a_crowd=True, **outcome):
+    def finish(self, model, status="success", **outcome):
         """A task that gives the run, and the lane's entry as it was when the recorder returned."""
         names = {"lane_id": model, "key": model, "agent": REVIEWER, "provider": "p", "model": model}
         lane = Lane(**names, assigned_artifact="a.md", status=status, **outcome)
@@ -32,7 +32,7 @@ class Rig:
         run = Run(kind="test", project="/shop", trigger="after-plan", lanes=[lane])
 
         async def record():
-            await self._recorder.lane_finished(run, lane, in_a_crowd=in_a_crowd)
+            await self._recorder.lane_finished(run, lane)
             return run, self.entry(model)
 
         return asyncio.create_task(record())
@@ -67,7 +67,7 @@ async def test_a_waiting_success_does_not_end_a_later_failure_s_cooldown(rig):
 
 async def test_successes_that_come_while_the_file_is_locked_are_all_kept(rig):
     with locked(f"{rig.places.private}/status.json.lock"):
-        tasks = [rig.finish(model, in_a_crowd=False) for model in "abc"]
+        tasks = [rig.finish(model) for model in "abc"]
         await asyncio.sleep(0)
         assert not any(task.done() for task in tasks)
 

@@ -17,6 +17,7 @@ from tests.support.project import GIT_ENVIRONMENT, routing
 from tests.support.waiting import until, whole_lines
 
 PIDEXD = [sys.executable, "-m", "pidexd"]
+STRICT_PIDEXD = [sys.executable, str(Path(__file__).with_name("strict_loop.py"))]
 CRITIC, REVIEWER = "pidex-critic", "pidex-code-reviewer"
 
 
@@ -55,6 +56,8 @@ class Installation:
         # Put before every command, to run it in a network namespace.
         self.prefix = []
         self.command = PIDEXD
+        # Whether the daemon reports blocking calls on its event loop. Benchmarks go without.
+        self.strict_loop = "PYTEST_CURRENT_TEST" in os.environ
         self._mark = uuid.uuid4().hex
         self.environment = {
             "PATH": os.environ["PATH"],
@@ -112,7 +115,9 @@ class Installation:
 
     def spawn(self, *words, **options):
         options.setdefault("env", self.environment)
-        return subprocess.Popen([*self.prefix, *self.command, *map(str, words)], **options)
+        is_strict = self.strict_loop and words[:1] == ("serve",) and self.command == PIDEXD
+        command = STRICT_PIDEXD if is_strict else self.command
+        return subprocess.Popen([*self.prefix, *command, *map(str, words)], **options)
 
     def cli(self, *words, cwd=None, environment=None, stdin=""):
         return subprocess.run(
@@ -148,7 +153,7 @@ class Installation:
             assert self.stop() == 0, self.output.read_text()
         until(lambda: not self.processes(), "every process to end", 10)
         crashes = [event for event in self.log() if event.get("exception")]
-        assert not crashes, crashes[0]["exception"]
+        assert not crashes, "\n".join(event["exception"] for event in crashes)
 
     def processes(self):
         """Every living process that descends from this installation, less the daemon."""

@@ -1,83 +1,84 @@
 """One SQLite connection: its schema version, its transactions and its errors."""
 
+import asyncio
 import os
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-import anyio
-
 from pidexd.core.errors import StorageError
+from pidexd.core.files import LockedError
+from pidexd.core.tasks import retry_while_locked, shielded
 
 T = TypeVar("T")
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-LOCK_PATIENCE_SECONDS = 5.0
+LOCK_TIMEOUT_SECONDS = 5.0
 _LOCK_RETRY_SECONDS = 0.01
 
 
-class DatabaseLockedError(StorageError):
-    pass
-
-
 class Database:
-    """Statements run on the event loop. They take microseconds, and never wait for a lock there."""
+    """Statements run in the database's own thread, in the order in which they were asked for.
+
+    Opening and closing block, so an event loop has to do both in a worker thread.
+    """
 
     def __init__(self, path: str, *, migrations: Path = MIGRATIONS) -> None:
         self.path = path
         try:
             os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-            self._connection = sqlite3.connect(path, isolation_level=None, timeout=0)
+            self._connection = sqlite3.connect(
+                path, isolation_level=None, timeout=0, check_same_thread=False
+            )
         except (OSError, sqlite3.Error) as error:
             raise StorageError(f"cannot open the database {path}: {error}") from None
         self._connection.row_factory = sqlite3.Row
-        deadline = time.monotonic() + LOCK_PATIENCE_SECONDS
+        self._thread = ThreadPoolExecutor(1, "database")
+        deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
         while True:
             try:
                 self._prepare(sorted(migrations.glob("*.sql")))
                 return
             except sqlite3.Error as error:
                 failure = self._explain(error)
-                if not isinstance(failure, DatabaseLockedError) or time.monotonic() > deadline:
+                if not isinstance(failure, LockedError) or time.monotonic() > deadline:
                     self.close()
                     raise failure from None
                 time.sleep(_LOCK_RETRY_SECONDS)
 
     def close(self) -> None:
+        self._thread.shutdown()
         self._connection.close()
 
-    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[sqlite3.Row]:
-        try:
-            return self._connection.execute(sql, parameters).fetchall()
-        except sqlite3.Error as error:
-            raise self._explain(error) from None
+    async def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[sqlite3.Row]:
+        return await self._call(lambda: self._connection.execute(sql, parameters).fetchall())
 
     async def write(
-        self, change: Callable[[sqlite3.Connection], T], *, patience: float = LOCK_PATIENCE_SECONDS
+        self, change: Callable[[sqlite3.Connection], T], *, timeout: float = LOCK_TIMEOUT_SECONDS
     ) -> T:
-        """Run `change` in one transaction. It yields to other tasks only to wait for a lock."""
-        deadline = time.monotonic() + patience
-        while True:
-            try:
-                return self._transact(change)
-            except sqlite3.Error as error:
-                failure = self._explain(error)
-                if not isinstance(failure, DatabaseLockedError) or time.monotonic() > deadline:
-                    raise failure from None
-            await anyio.sleep(_LOCK_RETRY_SECONDS)
+        """Run `change` in one transaction. It runs in a thread, so it must read no live record."""
+        return await retry_while_locked(lambda: self._call(lambda: self._transact(change)), timeout)
 
     async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
         """Write with one statement, and return how many rows it changed."""
         return await self.write(lambda connection: connection.execute(sql, parameters).rowcount)
 
-    def fact(self, key: str) -> str | None:
-        rows = self.query("SELECT value FROM facts WHERE key = ?", (key,))
+    async def fact(self, key: str) -> str | None:
+        rows = await self.query("SELECT value FROM facts WHERE key = ?", (key,))
         return str(rows[0]["value"]) if rows else None
 
     async def set_fact(self, key: str, value: str) -> None:
         await self.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (key, value))
+
+    async def _call(self, statements: Callable[[], T]) -> T:
+        # A cancelled caller still waits, since it has to know whether its write took place.
+        try:
+            return await shielded(asyncio.wrap_future(self._thread.submit(statements)))
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
 
     def _transact(self, change: Callable[[sqlite3.Connection], T]) -> T:
         self._connection.execute("BEGIN IMMEDIATE")
@@ -107,7 +108,7 @@ class Database:
         return version
 
     def _migrate(self, migrations: list[Path]) -> None:
-        # Asked again under the lock: another process may have migrated meanwhile.
+        # The version is read again under the lock, since another process may have migrated.
         for migration in migrations[self._checked_version(len(migrations)) :]:
             # executescript would commit, and a crash could then leave half a migration.
             statement = ""
@@ -120,5 +121,6 @@ class Database:
 
     def _explain(self, error: sqlite3.Error) -> StorageError:
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
-            return DatabaseLockedError(f"the database {self.path} is locked by another process")
+            message = f"the database {self.path} is locked by another process"
+            return LockedError(message, code=StorageError.code)
         return StorageError(f"the database {self.path} failed: {error}")

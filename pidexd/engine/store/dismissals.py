@@ -25,8 +25,8 @@ class Dismissals:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def listed(self, project: str | None) -> list[Dismissal]:
-        rows = self._database.query(
+    async def listed(self, project: str | None) -> list[Dismissal]:
+        rows = await self._database.query(
             "SELECT * FROM dismissals WHERE project = coalesce(?, project) ORDER BY dismissed_at",
             (project,),
         )
@@ -35,9 +35,9 @@ class Dismissals:
             for row in rows
         ]
 
-    def find(self, project: str | None, fingerprint: str) -> tuple[str, Finding]:
+    async def find(self, project: str | None, fingerprint: str) -> tuple[str, Finding]:
         """Its project, and the finding as the latest run had it."""
-        rows = self._database.query(
+        rows = await self._database.query(
             "SELECT project, json_extract(value, '$.fingerprint') AS found, value FROM"
             " (SELECT project, run FROM runs WHERE project = coalesce(?, project)"
             "  ORDER BY seq DESC LIMIT ?), json_each(run, '$.findings')"
@@ -48,15 +48,15 @@ class Dismissals:
         return rows[0]["project"], Finding.model_validate_json(rows[0]["value"])
 
     async def add(self, project: str, finding: Finding, reason: str) -> Dismissal:
-        whole = finding.fingerprint
+        fingerprint, reason, now = finding.fingerprint, safe_message(reason), timestamp()
         await self._database.execute(
             "INSERT OR REPLACE INTO dismissals VALUES (?, ?, ?, ?, ?)",
-            (project, whole, safe_message(reason), timestamp(), finding.model_dump_json()),
+            (project, fingerprint, reason, now, finding.model_dump_json()),
         )
-        return next(item for item in self.listed(project) if item.fingerprint == whole)
+        return next(item for item in await self.listed(project) if item.fingerprint == fingerprint)
 
     async def remove(self, project: str | None, fingerprint: str) -> Dismissal:
-        found = [item for item in self.listed(project) if item.fingerprint.startswith(fingerprint)]
+        found = [i for i in await self.listed(project) if i.fingerprint.startswith(fingerprint)]
         _require_one({(i.project, i.fingerprint) for i in found}, "dismissal", fingerprint, project)
         await self._database.execute(
             "DELETE FROM dismissals WHERE project = ? AND fingerprint = ?",

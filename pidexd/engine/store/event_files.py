@@ -17,12 +17,14 @@ class EventFiles:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def cursors(self) -> dict[str, str]:
-        rows = self._database.query("SELECT path, cursor FROM event_files")
+    async def cursors(self) -> dict[str, str]:
+        rows = await self._database.query("SELECT path, cursor FROM event_files")
         return {os.fsdecode(path): cursor for path, cursor in rows}
 
-    def watched_since(self) -> dict[str, float]:
-        rows = self._database.query("SELECT key, value FROM facts WHERE key GLOB 'watching:*'")
+    async def watched_since(self) -> dict[str, float]:
+        rows = await self._database.query(
+            "SELECT key, value FROM facts WHERE key GLOB 'watching:*'"
+        )
         return {key.partition(":")[2]: float(since) for key, since in rows}
 
     async def begin_watching(self, folder: str, now: float, cursors: Mapping[str, str]) -> None:
@@ -35,15 +37,15 @@ class EventFiles:
 
         await self._database.write(change)
 
-    def times_acted(self, digest: str) -> int:
-        rows = self._database.query(
+    async def times_acted(self, digest: str) -> int:
+        rows = await self._database.query(
             "SELECT coalesce(max(acted), 0) FROM event_rows WHERE digest = ?", (digest,)
         )
         return int(rows[0][0])
 
-    def times_met(self, path: str, digest: str) -> int:
-        """Up to the file's stored cursor."""
-        rows = self._database.query(
+    async def times_met(self, path: str, digest: str) -> int:
+        """How often the row occurs before the file's stored cursor."""
+        rows = await self._database.query(
             "SELECT met FROM event_rows WHERE path = ? AND digest = ?", (os.fsencode(path), digest)
         )
         return int(rows[0][0]) if rows else 0
@@ -84,7 +86,7 @@ class EventFiles:
 
     async def prune(self, before: float) -> None:
         """A row is remembered while its file exists, since a rewrite would bring it back."""
-        paths = [row[0] for row in self._database.query("SELECT path FROM event_files")]
+        paths = [row[0] for row in await self._database.query("SELECT path FROM event_files")]
         gone = await anyio.to_thread.run_sync(_gone, paths)
 
         def change(connection: sqlite3.Connection) -> None:

@@ -54,8 +54,8 @@ def record_outcomes(connection: sqlite3.Connection, run: Run) -> None:
         )
 
 
-def lane_records(database: Database, *, days: float, project: str | None) -> list[LaneRecord]:
-    rows = database.query(
+async def lane_records(database: Database, *, days: float, project: str | None) -> list[LaneRecord]:
+    rows = await database.query(
         "SELECT * FROM lane_outcomes WHERE finished_at > ? AND project = coalesce(?, project)"
         " ORDER BY lane_id, finished_at",
         (time.time() - days * 86400, project),

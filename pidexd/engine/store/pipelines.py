@@ -40,16 +40,16 @@ class Pipelines:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def get(self, project: str, pipeline_id: str) -> Pipeline | None:
-        rows = self._database.query(
+    async def get(self, project: str, pipeline_id: str) -> Pipeline | None:
+        rows = await self._database.query(
             "SELECT pipeline FROM pipelines WHERE project = ? AND pipeline_id = ?",
             (project, pipeline_id),
         )
         return Pipeline.model_validate_json(rows[0][0]) if rows else None
 
-    def under_way(self, project: str, since: float) -> str | None:
+    async def under_way(self, project: str, since: float) -> str | None:
         """The id of the project's pipeline that wrote a row last, since then, and has not ended."""
-        rows = self._database.query(
+        rows = await self._database.query(
             "SELECT pipeline FROM pipelines WHERE project = ? AND updated_at >= ?"
             " ORDER BY updated_at DESC",
             (project, since),

@@ -6,16 +6,17 @@ from collections.abc import Callable, Sequence
 
 import anyio
 import structlog
+from anyio.to_thread import run_sync
 
 from pidexd.config.lanes import AGENT_FOR_TRIGGER, load_lane_config
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.clock import parse_timestamp, timestamp
 from pidexd.core.errors import PidexdError, StorageError
-from pidexd.engine.store.database import Database
+from pidexd.core.tasks import shielded
 from pidexd.health.alerts.credentials import Credentials, load_credentials, switched_off
 from pidexd.health.alerts.messages import LANE_ADVICE, blocked_text, lane_text
-from pidexd.health.alerts.sender import AlertSender
+from pidexd.health.alerts.sender import AlertDatabase, AlertSender
 from pidexd.health.shared_file import SharedFile
 from pidexd.health.status import LaneHealth
 
@@ -25,10 +26,14 @@ _CLOCK_SLACK_SECONDS = 60
 log = structlog.get_logger()
 
 
+def log_broken_state(notice: str) -> None:
+    log.warning("state.broken", message=notice)
+
+
 class Alerts:
     def __init__(
         self,
-        database: Database,
+        database: AlertDatabase,
         places: Places,
         settings: Callable[[], Settings],
         health: LaneHealth,
@@ -41,25 +46,23 @@ class Alerts:
             places,
             f"{places.state}/telegram/parallel-agent-warnings.json",
             {},
-            lambda notice: log.warning("state.broken", message=notice),
+            log_broken_state,
         )
         self._queued: anyio.Event | None = None
-        # Hides the token from the first log line on, whether or not an alert ever follows.
-        load_credentials()
 
-    @property
-    def configured(self) -> bool:
-        return _usable_credentials() is not None
+    async def is_configured(self) -> bool:
+        return await _usable_credentials() is not None
 
     async def lane_failed(
         self, *, lane_id: str, warning_type: str, message: str, project: str | None
     ) -> None:
-        if warning_type not in LANE_ADVICE or not self._wanted(lane_id.partition(":")[0]):
+        if warning_type not in LANE_ADVICE or not await self._wanted(lane_id.partition(":")[0]):
             return
         key, now = f"{lane_id}:{warning_type}", time.time()
-        since = now - load_lane_config(self._places).config["dedupe_hours"] * 3600
-        noted = parse_timestamp(self._last_sent.read()[0].get(key))
-        noted_at = self._last_sent.modified_at()
+        config = (await run_sync(load_lane_config, self._places)).config
+        since = now - config["dedupe_hours"] * 3600
+        noted = parse_timestamp((await run_sync(self._last_sent.read))[0].get(key))
+        noted_at = await run_sync(self._last_sent.modified_at)
 
         def is_repeat(earlier: list[sqlite3.Row]) -> bool:
             times = [row["settled_at"] for row in earlier if row["state"] == "sent"]
@@ -86,7 +89,7 @@ class Alerts:
         lane_ids: Sequence[str],
     ) -> None:
         agent = lane_ids[0].partition(":")[0] if lane_ids else AGENT_FOR_TRIGGER.get(trigger, "")
-        if not self._wanted(agent):
+        if not await self._wanted(agent):
             return
         text = blocked_text(
             run_id=run_id,
@@ -116,9 +119,11 @@ class Alerts:
         """Send what is due. It waits out the pace and a short `retry_after`, but no outage."""
         with anyio.move_on_after(seconds) as bound:
             try:
-                while (alert := self._sender.next_alert()) and alert["due_at"] <= time.time():
-                    wait = self._sender.paused_until() - time.time()
-                    credentials = _usable_credentials()
+                while alert := await self._sender.next_alert():
+                    if alert["due_at"] > time.time():
+                        return
+                    wait = await self._sender.paused_until() - time.time()
+                    credentials = await _usable_credentials()
                     if credentials is None or anyio.current_time() + wait >= bound.deadline:
                         return
                     await anyio.sleep(max(wait, 0))
@@ -132,10 +137,10 @@ class Alerts:
         """Forget the alerts that were sent or dropped before then."""
         await self._database.execute("DELETE FROM alerts WHERE settled_at < ?", (before,))
 
-    def _wanted(self, agent: str) -> bool:
-        if not self.configured:
+    async def _wanted(self, agent: str) -> bool:
+        if not await self.is_configured():
             return False
-        agents = load_lane_config(self._places).config["agents"]
+        agents = (await run_sync(load_lane_config, self._places)).config["agents"]
         return agent not in agents or bool(agents[agent]["notify_on_unavailable"])
 
     async def _queue(
@@ -168,10 +173,10 @@ class Alerts:
 
     async def _deliver_or_wait(self) -> float:
         """Try one alert if it is time to, and return how long nothing more is due."""
-        alert = self._sender.next_alert()
-        if alert is None or (credentials := _usable_credentials()) is None:
+        alert = await self._sender.next_alert()
+        if alert is None or (credentials := await _usable_credentials()) is None:
             return POLL_SECONDS
-        wait = max(float(alert["due_at"]), self._sender.paused_until()) - time.time()
+        wait = max(float(alert["due_at"]), await self._sender.paused_until()) - time.time()
         if wait <= 0:
             await self._sender.deliver_next(credentials)
         return max(wait, 0)
@@ -186,11 +191,10 @@ class Alerts:
 
         if alert["lane_id"]:
             try:
-                with anyio.CancelScope(shield=True):
-                    await anyio.to_thread.run_sync(write)
+                await shielded(run_sync(write))
             except PidexdError as error:
                 log.warning("health.not-stored", message=error.message)
 
 
-def _usable_credentials() -> Credentials | None:
-    return None if switched_off() else load_credentials()
+async def _usable_credentials() -> Credentials | None:
+    return None if switched_off() else await run_sync(load_credentials)

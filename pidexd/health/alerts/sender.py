@@ -1,17 +1,21 @@
-"""Carry the outbox's alerts to Telegram, one at a time and at a pace that it accepts."""
+"""Send the outbox's alerts to Telegram, one at a time and at a pace that it accepts."""
 
+import contextlib
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
 
 import anyio
 import structlog
+from anyio.to_thread import run_sync
 
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.errors import StorageError
 from pidexd.core.files import LockedError, locked
-from pidexd.engine.store.database import Database
+from pidexd.core.tasks import shielded
 from pidexd.health.alerts.credentials import Credentials
 from pidexd.health.alerts.telegram import Reply, send_message
 
@@ -24,53 +28,67 @@ _BUSY_SECONDS = 0.1
 _MOST_MIGRATIONS = 3
 _PAUSE_FACT = "telegram-paused-until"
 
+T = TypeVar("T")
+
 log = structlog.get_logger()
+
+
+class AlertDatabase(Protocol):
+    """The database that holds the `alerts` table."""
+
+    async def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[sqlite3.Row]: ...
+    async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int: ...
+    async def write(self, change: Callable[[sqlite3.Connection], T]) -> T: ...
+    async def fact(self, key: str) -> str | None: ...
+    async def set_fact(self, key: str, value: str) -> None: ...
 
 
 def retry_delay(attempts: int) -> float:
     return min(FIRST_RETRY_SECONDS * 2.0 ** min(attempts - 1, 20), LONGEST_RETRY_SECONDS)
 
 
+@dataclass(frozen=True)
 class AlertSender:
-    def __init__(
-        self,
-        database: Database,
-        places: Places,
-        settings: Callable[[], Settings],
-        on_outcome: Callable[[str], None],
-        on_sent: Callable[[sqlite3.Row, float], Awaitable[None]],
-    ) -> None:
-        self._database, self._places, self._settings = database, places, settings
-        self._on_outcome, self._on_sent = on_outcome, on_sent
-        self._sending = anyio.Lock()
+    database: AlertDatabase
+    places: Places
+    settings: Callable[[], Settings]
+    on_outcome: Callable[[str], None]
+    on_sent: Callable[[sqlite3.Row, float], Awaitable[None]]
+    _sending: anyio.Lock = field(default_factory=anyio.Lock)
 
-    def next_alert(self) -> sqlite3.Row | None:
-        rows = self._database.query(
+    async def next_alert(self) -> sqlite3.Row | None:
+        rows = await self.database.query(
             "SELECT * FROM alerts WHERE state = 'pending' ORDER BY due_at, id LIMIT 1"
         )
         return rows[0] if rows else None
 
-    def paused_until(self) -> float:
+    async def paused_until(self) -> float:
         """The pace and `retry_after` bind the chat, so they hold for every alert and process."""
-        return float(self._database.fact(_PAUSE_FACT) or 0)
+        return float(await self.database.fact(_PAUSE_FACT) or 0)
 
     async def deliver_next(self, credentials: Credentials) -> Reply | None:
-        """Try the alert that is due. None if there is none, or another process is at it."""
-        try:
-            # A file lock rather than a lease: it ends the moment that its holder dies.
-            async with self._sending:
-                with locked(f"{self._places.private}/alerts.lock", patience=0):
-                    alert = self.next_alert()
-                    if alert is None or max(alert["due_at"], self.paused_until()) > time.time():
-                        return None
-                    return await self._deliver(alert, credentials)
-        except LockedError:
-            await anyio.sleep(_BUSY_SECONDS)
-            return None
+        """Try the alert that is due. None if there is none, or another process is sending."""
+        # A file lock is used and not a lease, because it ends the moment that its holder dies.
+        lock, held = (
+            locked(f"{self.places.private}/alerts.lock", patience=0),
+            contextlib.ExitStack(),
+        )
+        async with self._sending:
+            try:
+                await run_sync(held.enter_context, lock)
+                alert = await self.next_alert()
+                if alert is None or max(alert["due_at"], await self.paused_until()) > time.time():
+                    return None
+                return await self._deliver(alert, credentials)
+            except LockedError:
+                await anyio.sleep(_BUSY_SECONDS)
+                return None
+            finally:
+                await shielded(run_sync(held.close))
 
     async def _deliver(self, alert: sqlite3.Row, credentials: Credentials) -> Reply:
-        # Written first: while nothing can be recorded, nothing is sent over and over.
-        await self._database.execute(
+        # This is written first, so that a database that takes no writes causes no repeats.
+        await self.database.execute(
             "UPDATE alerts SET attempts = attempts + 1 WHERE id = ?", (alert["id"],)
         )
         reply, chat_id = await self._send(alert["text"], credentials)
@@ -80,7 +98,7 @@ class AlertSender:
             state = "dropped"
         while True:
             try:
-                await self._database.write(
+                await self.database.write(
                     lambda connection: _settle(connection, alert, state, reply, chat_id, now)
                 )
                 break
@@ -90,24 +108,24 @@ class AlertSender:
                 await anyio.sleep(FIRST_RETRY_SECONDS)
         about = log.bind(alert=alert["dedupe_key"], attempts=alert["attempts"] + 1)
         if state == "sent":
-            await self._on_sent(alert, now)
+            await self.on_sent(alert, now)
             about.info("alert.sent")
         elif state == "dropped":
             about.error("alert.dropped", message=reply.reason)
         else:
             about.warning("alert.retrying", message=reply.reason)
-        self._on_outcome("retried" if state == "pending" else state)
+        self.on_outcome("retried" if state == "pending" else state)
         return reply
 
     async def _send(self, text: str, credentials: Credentials) -> tuple[Reply, str]:
         fact = f"telegram-chat:{credentials.chat_id}"
-        chat_id = self._database.fact(fact) or credentials.chat_id
+        chat_id = await self.database.fact(fact) or credentials.chat_id
         for _ in range(_MOST_MIGRATIONS):
-            reply = await send_message(self._settings().telegram, credentials.token, chat_id, text)
+            reply = await send_message(self.settings().telegram, credentials.token, chat_id, text)
             if reply.kind != "migrated":
                 return reply, chat_id
             chat_id = reply.new_chat_id
-            await self._database.set_fact(fact, chat_id)
+            await self.database.set_fact(fact, chat_id)
             log.info("alert.chat-migrated", chat_id=chat_id)
         return Reply("refused", reply.reason), chat_id
 

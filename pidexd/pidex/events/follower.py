@@ -57,9 +57,14 @@ class Follower:
         self._store = store
         self._interpreter = interpreter
         self._settings = settings
-        self._cursors = {path: Cursor(*json.loads(text)) for path, text in store.cursors().items()}
+        self._cursors: dict[str, Cursor] = {}
         self._postponed: dict[str, _Postponed] = {}
-        self._first_seen = store.watched_since()
+        self._first_seen: dict[str, float] = {}
+
+    async def load(self) -> None:
+        for path, text in (await self._store.cursors()).items():
+            self._cursors[path] = Cursor(*json.loads(text))
+        self._first_seen = await self._store.watched_since()
 
     def knows(self, folder: str) -> bool:
         return folder in self._first_seen
@@ -154,10 +159,10 @@ class Follower:
             and (not reading.late or (row.time or stale_before) >= stale_before)
         }
         for line, row in found:
-            before = 0 if batch.rewound else self._store.times_met(path, row.digest)
+            before = 0 if batch.rewound else await self._store.times_met(path, row.digest)
             occurrence = reading.met.get(row.digest, before) + 1
             has_ended = line.start < ends.get(row.pipeline, 0)
-            if not has_ended and occurrence > self._store.times_acted(row.digest):
+            if not has_ended and occurrence > await self._store.times_acted(row.digest):
                 try:
                     await self._act_once(reading, line, row, occurrence, row.pipeline in alive)
                 except PidexdError as error:

@@ -57,10 +57,10 @@ class Interpreter:
         if row.type in rows.ENDINGS:
             await self._reviews.cancel_pipeline(*row.pipeline)
             return blank
-        pipeline = self._pipelines.get(*row.pipeline) or blank
+        pipeline = await self._pipelines.get(*row.pipeline) or blank
         pipeline.mode = row.mode or pipeline.mode
         pipeline.plan_key = row.plan_key or pipeline.plan_key
-        may_start = alive and self._stage_events()
+        may_start = alive and await anyio.to_thread.run_sync(self._stage_events)
         moment = min(row.time or time.time() - 1, time.time())
         if row.type == rows.STARTED:
             await anyio.to_thread.run_sync(_remember_start, pipeline, row, moment, late)
@@ -133,7 +133,7 @@ class Interpreter:
         if named := await anyio.to_thread.run_sync(search):
             return named
         # With nothing eligible, nothing in the workspace is scanned.
-        if span is None or not self._reviews.has_lanes():
+        if span is None or not await self._reviews.has_lanes():
             return None
         search = functools.partial(newest_artifact, row.project, *span, apart_from=others)
         return await anyio.to_thread.run_sync(search)

@@ -42,6 +42,7 @@ class Watcher:
 
     async def run(self, *, task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED) -> None:
         """Has started once the rows written while the daemon was down have been acted on."""
+        await self._follower.load()
         while True:
             await self._watch(await anyio.to_thread.run_sync(self._layout), task_status)
 
@@ -134,7 +135,7 @@ class Watcher:
             spent += time.thread_time() - began
             return news
 
-        for folder in self._folders():
+        for folder in await anyio.to_thread.run_sync(self._folders):
             news = await anyio.to_thread.run_sync(timed_news, folder)
             if not self._follower.knows(folder):
                 async with self._reading:

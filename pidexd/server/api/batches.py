@@ -14,16 +14,16 @@ from pidexd.server.api.table import Call, Reply, RouteTable
 routes = RouteTable()
 
 
-class Whereabouts(BaseModel):
+class BaseFolder(BaseModel):
     project: AbsolutePath | None = Field(
         None, description="The folder that a relative `workspaceRoot` starts from."
     )
 
 
-@routes.add("POST", "/v1/batches/validate", query=Whereabouts, body=Plan)
+@routes.add("POST", "/v1/batches/validate", query=BaseFolder, body=Plan)
 async def validate_batch(call: Call) -> Reply:
     """What `pidexd batch validate` prints. A plan with issues is answered with 200 too."""
-    base = call.query(Whereabouts).project
+    base = call.query(BaseFolder).project
     return await anyio.to_thread.run_sync(validate, await call.json(), base)
 
 

@@ -38,14 +38,15 @@ class LaneRecords(BaseModel):
 async def read_lane_records(call: Call) -> Reply:
     """Each lane's record over time."""
     period = call.query(Period)
-    database = call.services.database
-    return LaneRecords(lanes=lane_records(database, days=period.days, project=period.project))
+    lanes = await lane_records(call.services.database, days=period.days, project=period.project)
+    return LaneRecords(lanes=lanes)
 
 
 @routes.add("GET", "/v1/dismissals", query=InProject, answer=DismissalList)
 async def list_dismissals(call: Call) -> Reply:
     """List dismissed findings."""
-    return DismissalList(dismissals=call.services.dismissals.listed(call.query(InProject).project))
+    project = call.query(InProject).project
+    return DismissalList(dismissals=await call.services.dismissals.listed(project))
 
 
 @routes.add("POST", "/v1/dismissals", body=DismissalRequest, answer=Dismissal)
@@ -53,7 +54,7 @@ async def dismiss_finding(call: Call) -> Reply:
     """Silence a finding for its project."""
     body = await call.body(DismissalRequest)
     dismissals = call.services.dismissals
-    project, finding = dismissals.find(body.project, body.fingerprint)
+    project, finding = await dismissals.find(body.project, body.fingerprint)
     if is_notice(finding):
         raise UsageError(
             f"{finding.fingerprint} stands for a review that could not be read, not for a finding; "

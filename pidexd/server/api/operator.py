@@ -23,7 +23,9 @@ async def read_models(call: Call) -> Reply:
     """What `pidexd models` prints."""
     services, refresh = call.services, call.query(ModelsQuery).refresh
     async with _asking:
-        return await models_answer(services.places, services.settings.current(), refresh=refresh)
+        return await models_answer(
+            services.places, await services.settings.refresh(), refresh=refresh
+        )
 
 
 @routes.add("GET", "/v1/doctor", answer=Report)
@@ -32,7 +34,9 @@ async def read_doctor(call: Call) -> Reply:
     services = call.services
     # So that the next run takes the fence that is reported here, and not one found long ago.
     services.fences.forget()
-    report = await examine(services.places, services.settings.current(), services.settings.error)
+    report = await examine(
+        services.places, await services.settings.refresh(), services.settings.error
+    )
     if services.dashboard_error:
         message, _, fix = services.dashboard_error.partition("; ")
         report.checks.append(problem("dashboard", message, fix or "Restart it.", fatal=False))

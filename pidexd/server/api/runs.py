@@ -61,7 +61,7 @@ async def list_runs(call: Call) -> Reply:
     """List runs, newest first."""
     paging = call.query(Paging)
     limit = min(paging.limit, _LONGEST_PAGE)
-    rows = call.services.engine.journal.store.page(limit + 1, paging.cursor, paging.project)
+    rows = await call.services.engine.journal.store.page(limit + 1, paging.cursor, paging.project)
     cursor = str(rows[limit - 1][0]) if len(rows) > limit else None
     # The stored JSON is passed on as it is.
     listed = ",".join(run for _, run in rows[:limit])
@@ -72,13 +72,13 @@ async def list_runs(call: Call) -> Reply:
 async def get_run(call: Call) -> Reply:
     """Read one run."""
     engine, run_id = call.services.engine, call.path("id")
-    return await engine.wait(run_id) if call.query(Waiting).wait else engine.get(run_id)
+    return await (engine.wait(run_id) if call.query(Waiting).wait else engine.get(run_id))
 
 
 @routes.add("POST", "/v1/runs/{id}/primary", body=PrimaryRequest, answer=Run)
 async def hand_in_primary(call: Call) -> Reply:
     """Say that the primary review is ready."""
-    call.services.engine.get(call.path("id"))
+    await call.services.engine.get(call.path("id"))
     artifact = (await call.body(PrimaryRequest)).primary_artifact
     primary = Primary(state="ready", artifact=artifact)
     return await call.services.reviews.hand_in(call.path("id"), primary)

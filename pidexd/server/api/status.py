@@ -3,12 +3,11 @@
 import os
 from typing import Any
 
-import anyio.to_thread
+from anyio.to_thread import run_sync
 from pydantic import BaseModel, Field
 
 from pidexd import __version__
 from pidexd.config.lanes import load_lane_config, save_lane_config
-from pidexd.engine.recorders import change_health
 from pidexd.health.answers import config_answer, eligible_answer, show_answer
 from pidexd.health.classify import classify
 from pidexd.records.request import Name, Request
@@ -70,30 +69,31 @@ async def read_health(call: Call) -> Reply:
 async def read_eligible(call: Call) -> Reply:
     """What `pidexd eligible` prints."""
     services, wanted = call.services, call.query(LaneFilter)
-    runners = services.settings.current().runners
-    return eligible_answer(services.places, runners, wanted.agent, wanted.trigger)
+    runners = (await services.settings.refresh()).runners
+    return await run_sync(eligible_answer, services.places, runners, wanted.agent, wanted.trigger)
 
 
 @routes.add("GET", "/v1/status")
 async def read_status(call: Call) -> Reply:
     """What `pidexd show` prints."""
-    return show_answer(call.services.places, call.services.settings.current().runners)
+    return await run_sync(
+        show_answer, call.services.places, (await call.services.settings.refresh()).runners
+    )
 
 
 @routes.add("GET", "/v1/config")
 async def read_config(call: Call) -> Reply:
     """What `pidexd config` prints, and the `revision` to save against."""
-    # Read first: were the file edited in between, the save would be refused rather than allowed.
-    revision = load_lane_config(call.services.places).revision
-    return {**config_answer(call.services.places), "revision": revision}
+    # The revision is read first, so that an edit in between makes a save fail and not pass.
+    revision = (await run_sync(load_lane_config, call.services.places)).revision
+    return {**await run_sync(config_answer, call.services.places), "revision": revision}
 
 
 @routes.add("PUT", "/v1/config", body=ConfigChange)
 async def save_config(call: Call) -> Reply:
     """Save the lane config to the local file, as `pidexd save-config` does."""
     change = await call.body(ConfigChange)
-    # In a thread, since it waits for a lock and for the disk.
-    path = await anyio.to_thread.run_sync(
+    path = await run_sync(
         lambda: save_lane_config(call.services.places, change.config, revision=change.revision)
     )
     return {"ok": True, "config_path": path}
@@ -103,9 +103,9 @@ async def save_config(call: Call) -> Reply:
 async def warn_lane(call: Call) -> Reply:
     """Set a warning on a lane, as `pidexd warn` does."""
     services, body = call.services, await call.body(LaneWarning)
-    kind = body.type or classify(body.message)
-    await change_health(
-        services.health, lambda h: h.record_failure(body.lane, body.message, kind, cool=False)
+    kind = body.type or await run_sync(classify, body.message)
+    await services.health.change(
+        lambda h: h.record_failure(body.lane, body.message, kind, cool=False)
     )
     if body.telegram:
         await services.alerts.lane_failed(
@@ -114,7 +114,7 @@ async def warn_lane(call: Call) -> Reply:
     return {
         "ok": True,
         "state_path": services.places.status_file,
-        "telegram_configured": services.alerts.configured,
+        "telegram_configured": await services.alerts.is_configured(),
     }
 
 
@@ -122,7 +122,7 @@ async def warn_lane(call: Call) -> Reply:
 async def mark_lane_successful(call: Call) -> Reply:
     """Record a success, as `pidexd success` does."""
     body = await call.body(LaneSuccess)
-    await change_health(call.services.health, lambda h: h.record_success(body.lane, body.message))
+    await call.services.health.change(lambda h: h.record_success(body.lane, body.message))
     return {"ok": True}
 
 
@@ -130,5 +130,5 @@ async def mark_lane_successful(call: Call) -> Reply:
 async def clear_lane(call: Call) -> Reply:
     """Drop a lane's warnings and end its cooldown, as `pidexd clear` does."""
     body = await call.body(LaneNamed)
-    await change_health(call.services.health, lambda health: health.clear(body.lane))
+    await call.services.health.change(lambda health: health.clear(body.lane))
     return {"ok": True}

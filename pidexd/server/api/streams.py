@@ -1,7 +1,10 @@
 """Routes for what grows over time: events, lane logs and metrics."""
 
+import contextlib
+
 import anyio
 from aiohttp import web
+from anyio.to_thread import run_sync
 from pydantic import BaseModel, Field
 
 from pidexd.core.errors import NotFoundError
@@ -13,13 +16,13 @@ _HEARTBEAT_SECONDS = 15
 _LOG_PAGE_BYTES = 1024 * 1024
 
 
-class Resuming(BaseModel):
+class EventCursor(BaseModel):
     after: int | None = Field(
         None, ge=0, lt=2**63, description="An event id; the Last-Event-ID header does the same."
     )
 
 
-class LogPlace(BaseModel):
+class LogCursor(BaseModel):
     offset: int = Field(0, ge=0, lt=2**62)
 
 
@@ -28,14 +31,16 @@ class LogPage(BaseModel):
     offset: int = Field(description="Where the next page starts.")
 
 
-@routes.add("GET", "/v1/events", query=Resuming, answer="text/event-stream")
+@routes.add("GET", "/v1/events", query=EventCursor, answer="text/event-stream")
 async def stream_events(call: Call) -> Reply:
     """Server-sent events for each step of each run, from now or from an event id."""
     engine = call.services.engine
     journal = engine.journal
     header = call.request.headers.get("Last-Event-ID")
-    after = (parse_request(Resuming, {"after": header}) if header else call.query(Resuming)).after
-    newest = journal.store.last_event_id()
+    after = (
+        parse_request(EventCursor, {"after": header}) if header else call.query(EventCursor)
+    ).after
+    newest = await journal.store.last_event_id()
     last = newest if after is None else min(after, newest)
     response = web.StreamResponse(
         headers={"Content-Type": "text/event-stream", "Cache-Control": "no-store"}
@@ -43,30 +48,33 @@ async def stream_events(call: Call) -> Reply:
     await response.prepare(call.request)
     await response.write(b": connected\n\n")
     while not engine.stopping:
-        if events := journal.store.events_after(last):
+        published = journal.published.next
+        if events := await journal.store.events_after(last):
             last = events[-1][0]
             await response.write("".join(f"id: {n}\ndata: {e}\n\n" for n, e in events).encode())
             continue
         with anyio.move_on_after(_HEARTBEAT_SECONDS) as quiet:
-            await journal.published.wait()
+            await published.wait()
         if quiet.cancelled_caught:
             await response.write(b": alive\n\n")
     return response
 
 
-@routes.add("GET", "/v1/runs/{id}/logs/{key}", query=LogPlace, answer=LogPage)
+@routes.add("GET", "/v1/runs/{id}/logs/{key}", query=LogCursor, answer=LogPage)
 async def read_lane_log(call: Call) -> Reply:
     """Read a lane's redacted transcript, by the lane's `key`."""
-    run, key = call.services.engine.get(call.path("id")), call.path("key")
+    run, key = await call.services.engine.get(call.path("id")), call.path("key")
     if key not in (lane.key for lane in run.all_lanes):
         raise NotFoundError(f"run {run.run_id} has no lane with the key {key}")
-    offset = call.query(LogPlace).offset
-    try:
-        with open(call.services.places.transcript(run.run_id, key), "rb") as file:
-            file.seek(offset)
-            data = file.read(_LOG_PAGE_BYTES)
-    except OSError:
-        data = b""
+    path = call.services.places.transcript(run.run_id, key)
+    return await run_sync(_log_page, path, call.query(LogCursor).offset)
+
+
+def _log_page(path: str, offset: int) -> LogPage:
+    data = b""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        file.seek(offset)
+        data = file.read(_LOG_PAGE_BYTES)
     return LogPage(text=data.decode("utf-8", "replace"), offset=offset + len(data))
 
 

@@ -39,7 +39,7 @@ class Call:
         return parse_request(model, await self.json())
 
     async def json(self) -> Any:
-        limit = self.services.settings.current().limits.request_kb
+        limit = (await self.services.settings.refresh()).limits.request_kb
         too_large = PidexdError(
             f"the request is larger than {limit:,} KiB (limits.request_kb)",
             code="request-too-large",

@@ -1,7 +1,5 @@
 """What the port serves: the page, its files, and those of the socket's routes that it needs."""
 
-from pathlib import Path
-
 import anyio
 from aiohttp import web
 from pydantic import BaseModel
@@ -27,7 +25,7 @@ _SHARED_WITH_THE_SOCKET = {
     ("GET", "/v1/runs/{id}/logs/{key}"),
     ("GET", "/v1/status"),
 }
-_STATIC = Path(__file__).with_name("static")
+_STATIC = anyio.Path(__file__).with_name("static")
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _MOST_UNFINISHED = 100
 
@@ -47,7 +45,9 @@ def port_routes() -> list[Route]:
 async def read_page(call: Call) -> Reply:
     """The page, with the token in the addresses of its files."""
     token = (call.services.dashboard_url or "").partition("?token=")[2]
-    page = (_STATIC / "index.html").read_text("utf-8").replace("{static}", f"/static/{token}")
+    page = (await (_STATIC / "index.html").read_text("utf-8")).replace(
+        "{static}", f"/static/{token}"
+    )
     return web.Response(text=page, content_type="text/html")
 
 
@@ -56,7 +56,7 @@ async def read_static_file(call: Call) -> Reply:
     """A script, a style sheet or the icon."""
     path = _STATIC / call.path("name")
     try:
-        body = path.read_bytes()
+        body = await path.read_bytes()
     except OSError:
         raise web.HTTPNotFound from None
     return web.Response(body=body, content_type=_MEDIA_TYPES[path.suffix], charset="utf-8")
@@ -65,7 +65,7 @@ async def read_static_file(call: Call) -> Reply:
 @_own.add("GET", "/page/overview")
 async def read_overview(call: Call) -> Reply:
     """The queue, and what the page needs of the daemon's settings."""
-    services, settings = call.services, call.services.settings.current()
+    services, settings = call.services, await call.services.settings.refresh()
     return {
         "version": __version__,
         "now": timestamp(),
@@ -80,5 +80,5 @@ async def read_overview(call: Call) -> Reply:
 @_own.add("GET", "/page/runs/{id}/artifact", query=ArtifactName)
 async def show_artifact(call: Call) -> Reply:
     """One of the run's artifacts or patches."""
-    run, path = call.services.engine.get(call.path("id")), call.query(ArtifactName).path
+    run, path = await call.services.engine.get(call.path("id")), call.query(ArtifactName).path
     return await anyio.to_thread.run_sync(read_artifact, run, path, call.services.places)

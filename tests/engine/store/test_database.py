@@ -27,10 +27,10 @@ async def path(tmp_path):
     return str(tmp_path / "pidexd.db")
 
 
-def test_a_later_release_migrates_and_an_earlier_one_refuses_by_name(path, later_release):
+async def test_a_later_release_migrates_and_an_earlier_one_refuses_by_name(path, later_release):
     later = later_release("ALTER TABLE facts ADD COLUMN note TEXT;\n")
     with contextlib.closing(Database(path, migrations=later)) as database:
-        assert [tuple(row) for row in database.query("SELECT * FROM facts")] == [
+        assert [tuple(row) for row in await database.query("SELECT * FROM facts")] == [
             ("kept", "yes", None)
         ]
     version = len(list(later.glob("*.sql")))
@@ -38,11 +38,11 @@ def test_a_later_release_migrates_and_an_earlier_one_refuses_by_name(path, later
         Database(path)
 
 
-def test_a_migration_that_fails_leaves_nothing_half_done(path, later_release):
+async def test_a_migration_that_fails_leaves_nothing_half_done(path, later_release):
     with pytest.raises(StorageError, match="no such table: absent"):
         Database(path, migrations=later_release("DELETE FROM facts;\nDELETE FROM absent;\n"))
     with contextlib.closing(Database(path)) as database:
-        assert database.fact("kept") == "yes"
+        assert await database.fact("kept") == "yes"
 
 
 def test_a_damaged_file_is_named_and_left_as_it_is(tmp_path):
@@ -59,5 +59,5 @@ async def test_a_write_waits_for_a_lock_only_so_long(path):
     ):
         other.execute("BEGIN IMMEDIATE")
         with pytest.raises(StorageError, match="is locked by another process"):
-            await database.write(lambda connection: None, patience=0.05)
-        assert database.fact("kept") == "yes"
+            await database.write(lambda connection: None, timeout=0.05)
+        assert await database.fact("kept") == "yes"

@@ -13,7 +13,7 @@ from structlog.testing import capture_logs
 
 from pidexd.config.lanes import save_lane_config
 from pidexd.config.places import Places
-from pidexd.config.settings import Settings
+from pidexd.config.settings import load_settings
 from pidexd.core.clock import timestamp
 from pidexd.engine.store.database import Database
 from pidexd.health.alerts import outbox, sender, telegram
@@ -33,10 +33,14 @@ from tests.support.telegram_server import (
 LANE = "pidex-critic:ollama:qwen3:8b"
 ONE_OFF = """
 import sys, anyio
+from pidexd.config.settings import load_settings
+from pidexd.engine.store.database import Database
 from pidexd.health.alerts.outbox import *
 places = Places(sys.argv[1])
 async def main():
-    alerts = Alerts(Database(places.database), places, Settings, LaneHealth(places))
+    settings = load_settings(places)
+    assert settings.telegram.api_base.startswith("http://127.0.0.1:")
+    alerts = Alerts(Database(places.database), places, lambda: settings, LaneHealth(places))
     await alerts.lane_failed(lane_id=sys.argv[2], warning_type="auth-failed", message="401",
                              project=None)
     await alerts.flush(float(sys.argv[3]))
@@ -51,9 +55,16 @@ class Rig:
         self.dedupe_file = Path(self.places.state, "telegram/parallel-agent-warnings.json")
         self.restart()
 
+    def settings(self):
+        settings = load_settings(self.places)
+        assert settings.telegram.api_base.startswith("http://127.0.0.1:")
+        return settings
+
     def restart(self):
         health = LaneHealth(self.places)
-        self.alerts = Alerts(self.database, self.places, Settings, health, self.outcomes.append)
+        self.alerts = Alerts(
+            self.database, self.places, self.settings, health, self.outcomes.append
+        )
 
     async def fail(self, lane=LANE, kind="auth-failed", message="401 bad key"):
         await self.alerts.lane_failed(
@@ -67,7 +78,8 @@ class Rig:
         )
 
     def states(self):
-        return [row["state"] for row in self.database.query("SELECT state FROM alerts ORDER BY id")]
+        with contextlib.closing(sqlite3.connect(self.places.database)) as reader:
+            return [row[0] for row in reader.execute("SELECT state FROM alerts ORDER BY id")]
 
     def note_sent(self, hours_ago):
         self.dedupe_file.parent.mkdir(exist_ok=True)
@@ -147,7 +159,7 @@ async def test_off_switches(rig, monkeypatch, switch):
     await rig.block("r2", lane_ids=[])
     assert rig.states() == []
     await rig.fail(lane="pidex-code-reviewer:a:b")
-    assert rig.alerts.configured == (switch == "agent") == bool(rig.states())
+    assert await rig.alerts.is_configured() == (switch == "agent") == bool(rig.states())
 
 
 async def test_dedupe_is_per_lane_and_type_and_outlasts_a_restart_and_a_lost_file(rig):

@@ -244,6 +244,6 @@ async def test_rows_are_forgotten_only_when_they_are_old_and_their_file_is_gone(
             await store.advance(str(tmp_path / name), "[]", {name: 1}, rewound=False)
 
         await store.prune(before=0)
-        assert (store.times_acted("kept"), store.times_acted("gone")) == (1, 1)
+        assert (await store.times_acted("kept"), await store.times_acted("gone")) == (1, 1)
         await store.prune(before=math.inf)
-        assert (store.times_acted("kept"), store.times_acted("gone")) == (1, 0)
+        assert (await store.times_acted("kept"), await store.times_acted("gone")) == (1, 0)
