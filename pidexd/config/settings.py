@@ -1,29 +1,21 @@
 """The daemon's own settings: pidexd.toml, overridden by PIDEXD_* variables."""
 
-import difflib
 import os
 import re
 import threading
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, create_model, field_validator
-from pydantic_core import ErrorDetails
 
 from pidexd.config.places import Places
 from pidexd.config.reader import fields_of, read_settings, variables_set
 from pidexd.core.errors import ConfigError
 from pidexd.core.setting_types import Command, IgnoreCase, Name, Number, Section, Whole
+from pidexd.core.validation import MOST_FAULTS_SHOWN, describe_setting_fault
 from pidexd.runners.registry import agent_programs
 
 FenceChoice = Literal["auto", "overlay", "landlock", "manifest"]
 
-_MOST_FAULTS_SHOWN = 10
-_WORDING = {
-    "missing": "is required",
-    "list_type": 'must be a list, such as ["one", "two"]',
-    "model_type": "must be a table",
-    "dict_type": "must be a table",
-}
 
 DEFAULT_CACHE_PATHS = (
     "__pycache__",
@@ -159,25 +151,12 @@ def _describe(error: ValidationError, path: str) -> str:
     """Each fault under the file or the variable that it came from. No value is echoed."""
     variables = variables_set(fields_of(Settings))
     by_origin: dict[str, list[str]] = {}
-    for fault in error.errors()[:_MOST_FAULTS_SHOWN]:
+    for fault in error.errors()[:MOST_FAULTS_SHOWN]:
         place = fault["loc"]
         origins = [n for n, key in variables.items() if key[: len(place)] == place[: len(key)]]
-        said = f"{'.'.join(map(str, place))}: {_cause(fault)}"
+        said = describe_setting_fault(fault, fields_of(Settings))
         by_origin.setdefault(origins[-1] if origins else path, []).append(said)
     return "; ".join(f"{origin}: {'; '.join(faults)}" for origin, faults in by_origin.items())
-
-
-def _cause(fault: ErrorDetails) -> str:
-    if fault["type"] != "extra_forbidden":
-        return _WORDING.get(fault["type"], fault["msg"].removeprefix("Value error, "))
-    known = {key[-1]: key for key in fields_of(Settings)}
-    close = difflib.get_close_matches(str(fault["loc"][-1]).lower(), known, 1, cutoff=0.75)
-    if not close:
-        return "unknown field"
-    meant = known[close[0]]
-    # In TOML, a key that follows a table's heading belongs to that table.
-    where = ", above the first [table]" if len(meant) == 1 < len(fault["loc"]) else ""
-    return f"unknown field (did you mean {'.'.join(meant)}{where}?)"
 
 
 class SettingsFile:

@@ -12,6 +12,7 @@ from pidexd.core.text import display_path
 from pidexd.execution.fence.policy import is_cache
 from pidexd.records.run import Run, SkipReason, Subject
 from pidexd.review.accepted import AcceptedReview
+from pidexd.review.project_rules import ProjectRules
 from pidexd.review.skips import is_docs_only
 from pidexd.source.base import Workspace, is_within
 from pidexd.source.diff import DEEPEN, MAX_DIFF_BYTES, DiffReader, Start
@@ -28,6 +29,7 @@ class Material:
     # The inputs that are text and no patch, by path.
     documents: dict[str, str] = field(default_factory=dict)
     skip: tuple[SkipReason, str] | None = None
+    rules: ProjectRules = field(default_factory=ProjectRules)
 
 
 async def gather(

@@ -76,7 +76,7 @@ class Prompts:
 
     def _describe_material(self, allowance: Allowance) -> str:
         material, subject = self._material, self._material.subject
-        parts = []
+        parts = material.rules.for_prompt()
         if self._request.task:
             parts.append(quoted("What the user asked for", self._request.task))
         if subject.kind == "diff":
