@@ -46,6 +46,12 @@ def first_child(parent: int) -> int | None:
     return next((pid for pid in pids if _parent(pid) == parent), None)
 
 
+def descendant(pid: int, generation: int) -> int | None:
+    """Its first child, or that one's, and so on."""
+    child = first_child(pid)
+    return descendant(child, generation - 1) if child and generation > 1 else child
+
+
 def kill_by_environment(name: str, prefix: str) -> None:
     """For processes that have lost their wrapper, and so can be known by nothing else."""
     entry = os.fsencode(f"\0{name}={prefix}")

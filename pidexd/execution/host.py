@@ -24,7 +24,7 @@ from pidexd.records.run import ARTIFACT_FOLDER, FenceReport, Lane, LaneOutcome, 
 from pidexd.runners.base import Answer
 from pidexd.runners.registry import RUNNERS
 from pidexd.source import files
-from pidexd.source.base import WorkspaceError
+from pidexd.source.base import WorkspaceError, is_within
 from pidexd.source.git_folder import git_folders
 from pidexd.source.host import HostWorkspace
 
@@ -61,6 +61,7 @@ class HostPlace:
         choice = self._settings.fence
         self._fence = await self._fences.choose(choice, self._scratch, self.workspace.root)
         run.fence = self._fence.name
+        self._overlaid_home = await self._home_to_overlay()
         if not self._fence.prevents:
             why = (
                 "`pidexd doctor` says why"
@@ -71,6 +72,16 @@ class HostPlace:
                 f"the {self._fence.name} fence is in use, which can only detect stray writes, "
                 f"not prevent them; {why}"
             )
+
+    async def _home_to_overlay(self) -> str | None:
+        home = await run_sync(os.path.realpath, os.path.expanduser("~"))
+        if not self._fence.private_view or home == "/" or is_within(home, self.workspace.root):
+            return None
+        try:
+            await self._fence.check(home)
+        except (WorkspaceError, OSError):
+            return None
+        return home
 
     def _find_folders(self) -> None:
         root = self.workspace.root
@@ -96,8 +107,10 @@ class HostPlace:
     async def existing(self, job: LaneJob, paths: Sequence[str]) -> set[str]:
         def exists(path: str) -> bool:
             # A broken link is no input, but it does take the artifact's path.
-            test = os.path.lexists if path == job.artifact else os.path.exists
-            return test(os.path.join(job.workspace, path))
+            if path == job.artifact:
+                return os.path.lexists(os.path.join(job.workspace, path))
+            # A frozen view holds the inputs as they were pinned.
+            return bool(job.view) or os.path.exists(os.path.join(job.workspace, path))
 
         return await run_sync(lambda: set(filter(exists, paths)))
 
@@ -140,6 +153,8 @@ class HostPlace:
             hidden=self._hidden,
             unwatched=() if private_view else self._own_folders,
             max_manifest_files=job.max_manifest_files,
+            real_home=self._overlaid_home,
+            scratch_copy=job.scratch_copy and private_view,
         )
 
 

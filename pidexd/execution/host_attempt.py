@@ -7,12 +7,14 @@ import os
 from anyio.to_thread import run_sync
 
 from pidexd.core.environment import child_environment
-from pidexd.core.processes import kill_by_environment
+from pidexd.core.processes import descendant, kill_by_environment
+from pidexd.execution import limits
 from pidexd.execution.fence.base import Fence, FenceSpec, remove_scratch
 from pidexd.execution.fence.hidden import visible_search_path
 from pidexd.execution.fence.overlay.mounts import HeldMounts
+from pidexd.execution.fence.overlay.view import usable_mounts
+from pidexd.execution.home import home_variables, imitate_home
 from pidexd.execution.outcome import ArtifactContent, ArtifactExistsError
-from pidexd.execution.scratch import watch_size
 from pidexd.execution.supervisor import Launch, local_signaller
 from pidexd.records.job import LaneJob
 from pidexd.records.run import FenceReport, LaneOutcome, Violation
@@ -20,6 +22,8 @@ from pidexd.runners.base import Answer
 from pidexd.runners.registry import RUNNERS
 from pidexd.source import files
 from pidexd.source.base import WorkspaceError, is_within
+
+_CHECK_SECONDS = 0.5
 
 
 class HostAttempt:
@@ -29,6 +33,8 @@ class HostAttempt:
         self._spec = spec
         self._mounts = mounts
         self._is_set_up = False
+        # Process 1 of the lane's own namespace, if it has one.
+        self._first_process: int | None = None
 
     async def set_up(self) -> Launch:
         self._is_set_up = True
@@ -50,25 +56,59 @@ class HostAttempt:
             watched += _inputs_elsewhere(job, spec)
         unwatched = (*spec.unwatched, home.login.file) if home.login else spec.unwatched
         self._spec = dataclasses.replace(
-            spec, login=home.login, program_files=watched, unwatched=unwatched
+            spec,
+            login=home.login,
+            program_files=watched,
+            unwatched=unwatched,
+            mounts=usable_mounts(job.workspace, job.view) if self._fence.private_view else (),
+            home=self._place_home(),
         )
+
+    def _place_home(self) -> str:
+        """The path of the lane's throw-away HOME."""
+        spec, login = self._spec, self._home.login
+        # A login's lock needs Landlock, and a right to write in the real home would cover the
+        # login's folder too.
+        if spec.real_home and not (login and login.locked):
+            return spec.real_home
+        folder = spec.tmp / ".home"
+        if not spec.real_home:
+            imitate_home(os.path.realpath(os.path.expanduser("~")), folder, spec.hidden)
+        return str(folder)
 
     def _launch(self) -> Launch:
         job, fence, spec = self._job, self._fence, self._spec
         environment = {**child_environment(), **job.environment}
+        if spec.home and spec.home != spec.real_home:
+            environment |= home_variables(environment, spec.home)
         environment |= {"TMPDIR": str(spec.tmp), "PWD": job.workspace, **self._home.environment}
         environment["PATH"] = visible_search_path(environment.get("PATH", os.defpath), spec.hidden)
-        in_place = os.path.join(job.workspace, job.artifact)
-        writable = [str(spec.tmp), spec.written_root if fence.private_view else in_place]
+        if spec.scratch_copy:
+            environment["PIDEX_LANE_SCRATCH"] = str(spec.copy)
         return Launch(
             argv=fence.wrap(spec, RUNNERS[job.runner].argv(job, fence.name)),
             cwd=job.workspace,
             environment=environment,
             signaller=local_signaller(fence.wrapper_generations),
-            watchdog=functools.partial(watch_size, writable, job.max_scratch_bytes),
-            on_ready=self._mounts.hold if fence.private_view else None,
+            watchdog=functools.partial(limits.watch, self._check_space, _CHECK_SECONDS),
+            on_ready=self._on_ready if fence.private_view else None,
             kill_leftovers=functools.partial(kill_leftovers, spec),
         )
+
+    def _on_ready(self, wrapper: int) -> None:
+        self._mounts.hold(wrapper)
+        self._first_process = descendant(wrapper, self._fence.wrapper_generations)
+
+    def _check_space(self) -> str | None:
+        job, spec = self._job, self._spec
+        paths = [str(spec.tmp), os.path.join(job.workspace, job.artifact)]
+        if self._fence.private_view:
+            paths = [str(spec.scratch)]
+        in_memory = spec.home if spec.real_home else spec.scratch_copy and spec.copy
+        seen_from_here = None
+        if in_memory and self._first_process:
+            seen_from_here = f"/proc/{self._first_process}/root{in_memory}"
+        return limits.check_space(paths, seen_from_here, job.max_scratch_bytes)
 
     async def reset(self) -> bool:
         if self._home.renewal and not await self._home.renewal.after_refusal(self._job):

@@ -8,14 +8,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import anyio
-import anyio.to_thread
-
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.source.base import WorkspaceError, is_within
-
-_CHECK_SECONDS = 0.5
 
 
 def scratch_folders(places: Places, settings: Settings) -> list[Path]:
@@ -42,16 +37,8 @@ def scratch_for(workspace: str | None, places: Places, settings: Settings) -> Pa
     return folder
 
 
-async def watch_size(paths: list[str], limit: int) -> str:
-    """Returns once the paths together hold more than `limit` bytes."""
-    while True:
-        await anyio.sleep(_CHECK_SECONDS)
-        began = anyio.current_time()
-        total = await anyio.to_thread.run_sync(sum, _sizes(paths), abandon_on_cancel=True)
-        if total > limit:
-            return f"the lane filled its {limit >> 20:,} MiB of scratch space (limits.scratch_mb)"
-        # A lane with a large build folder must not cost the daemon a core.
-        await anyio.sleep(min(10, 10 * (anyio.current_time() - began)))
+def size_on_disk(paths: list[str]) -> int:
+    return sum(_sizes(paths))
 
 
 def _sizes(paths: list[str]) -> Iterator[int]:

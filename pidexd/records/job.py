@@ -5,6 +5,17 @@ from pydantic import BaseModel, ConfigDict
 from pidexd.records.run import LaneRole
 
 
+class Mount(BaseModel):
+    """One path of a frozen view. A folder in the workspace is writable, and all else read-only."""
+
+    model_config = ConfigDict(frozen=True)
+
+    # Absolute, as the lane sees it.
+    path: str
+    # Folders that are laid over each other, the bottom one first, or else exactly one file.
+    layers: list[str]
+
+
 class LaneJob(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -20,6 +31,10 @@ class LaneJob(BaseModel):
     prompt: str
     inputs: list[str] = []
     environment: dict[str, str]
+    # What the overlay fence shows in place of the live workspace. The other fences ignore it.
+    view: list[Mount] = []
+    # Asks the overlay fence for an unjudged copy of the workspace, at $PIDEX_LANE_SCRATCH.
+    scratch_copy: bool = False
 
     runner: str
     # The command runner's whole command; for an agent program, the program and extra arguments.

@@ -20,6 +20,7 @@ from pidexd.execution.fence.policy import (
     is_cache,
     judge,
 )
+from pidexd.records.job import Mount
 from pidexd.records.run import FenceReport
 from pidexd.runners.base import Login
 from pidexd.source.base import Workspace
@@ -43,10 +44,26 @@ class FenceSpec:
     # Outside the workspace, for a fence that can only watch: what decides what the user's next
     # session of the agent program runs, and the lane's inputs.
     program_files: tuple[str, ...] = ()
+    # The rest is for a fence with a private view. First, what the workspace is mounted from.
+    mounts: tuple[Mount, ...] = ()
+    # The home folder, and where its throw-away overlay goes. None if it cannot have one.
+    real_home: str | None = None
+    home: str | None = None
+    # Whether a second, unjudged view of the workspace is mounted at `copy`.
+    scratch_copy: bool = False
 
     @property
     def tmp(self) -> Path:
         return self.scratch / "tmp"
+
+    @property
+    def copy(self) -> Path:
+        return self.tmp / "project"
+
+    @property
+    def layers(self) -> Path:
+        """For an overlay's other folders. Making them in `scratch` would change its time."""
+        return self.scratch / "layers"
 
     @property
     def written_root(self) -> str:
@@ -113,9 +130,10 @@ def _questions(changes: Sequence[Change], rules: Rules) -> tuple[list[Change], l
 
 
 def remove_scratch(folder: Path, mounts: HeldMounts | None = None) -> None:
-    # An overlay leaves this with mode 000, which would send every lane down the slow path.
+    # An overlay leaves these with mode 000, which would send every lane down the slow path.
     with contextlib.suppress(OSError):
-        os.chmod(folder / "work/work", 0o700)
+        for work in folder.glob("layers/*-work"):
+            os.chmod(work / "work", 0o700)
     remove_tree(folder)
     if mounts:
         mounts.unmount_in_background()

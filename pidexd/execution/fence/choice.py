@@ -1,5 +1,6 @@
 """Find out which fences work here by running them, and choose one."""
 
+import dataclasses
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +16,7 @@ from pidexd.execution.fence.manifest import ManifestFence
 from pidexd.execution.fence.overlay.backend import OverlayFence
 from pidexd.execution.fence.overlay.mounts import HeldMounts
 from pidexd.execution.fence.policy import Rules
+from pidexd.records.job import Mount
 from pidexd.source.base import WorkspaceError
 from pidexd.source.command import send_input
 
@@ -27,7 +29,11 @@ BACKENDS: dict[str, Callable[[], Fence]] = {
 _TRIAL = "(echo stray > source) 2>/dev/null; echo done > out/artifact"
 _TRIAL_SECONDS = 30
 _EXPLANATIONS = (
-    ("Unknown option", "this bubblewrap is older than 0.11, which brought overlays"),
+    ("Unknown option", "this bubblewrap is older than 0.6"),
+    (
+        "mount: ",
+        "overlays in a user namespace need Linux 5.11, and a scratch_dir that can hold one",
+    ),
     ("namespace", "user namespaces are switched off or blocked, perhaps by AppArmor"),
     ("uid map", "user namespaces are blocked, perhaps by AppArmor"),
     ("overlay mount", "the scratch folder's file system cannot hold an overlay; set scratch_dir"),
@@ -45,6 +51,7 @@ async def probe(name: str, scratch: Path) -> Fence:
     spec = FenceSpec(
         str(workspace), rules, folder, hidden=(), unwatched=(), max_manifest_files=1000
     )
+    spec = dataclasses.replace(spec, mounts=(Mount(path=spec.workspace, layers=[spec.workspace]),))
     mounts = HeldMounts()
     try:
         await run_sync(os.makedirs, spec.tmp)

@@ -60,13 +60,14 @@ def unwatched_files(listing: bytes) -> list[str]:
     return [os.fsdecode(path) for path in _UNWATCHED.findall(b"\0" + listing)]
 
 
-async def lists_otherwise(workspace: str, index_file: str) -> bool:
-    """Whether that file stages something else than the workspace's own index does."""
+async def list_differently(workspace: str, old_index: str, new_index: str) -> bool:
+    """Whether the two index files stage different things."""
+    old, new = [
+        await Git(_WithIndex(workspace, file)).run(*_LIST, accept=(0, 128))
+        for file in (old_index, new_index)
+    ]
     # Git cannot read one half of a split index apart from the other.
-    other = await Git(_WithIndex(workspace, index_file)).run(*_LIST, accept=(0, 128))
-    if other.exit_code:
-        return False
-    return other.stdout != (await Git(HostWorkspace(workspace)).run(*_LIST)).stdout
+    return not (old.exit_code or new.exit_code) and old.stdout != new.stdout
 
 
 class _WithIndex(HostWorkspace):

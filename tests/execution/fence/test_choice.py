@@ -14,7 +14,7 @@ from tests.support.needs import need_fence
 
 # What real ones print, and a stand-in that runs the command and fences nothing.
 BROKEN = {
-    "old": ("echo 'bwrap: Unknown option --overlay-src' >&2; exit 1", "older than 0.11"),
+    "old": ("echo 'bwrap: Unknown option --as-pid-1' >&2; exit 1", "older than 0.6"),
     "blocked": ("echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1", "AppArmor"),
     "silent": ("exit 0", "a trial command did not run"),
     "leaky": (
@@ -120,7 +120,7 @@ def test_a_named_backend_that_does_not_work_runs_no_lane(pidexd, project):
     code, run = review(pidexd, project)
 
     assert (code, run["gate"], run["error"]) == (4, "blocked", "write-fence-manifest-failed")
-    assert "older than 0.11" in run["message"]
+    assert "older than 0.6" in run["message"]
     assert not (project.path / "ran").exists()
 
 

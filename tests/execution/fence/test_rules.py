@@ -312,7 +312,7 @@ async def test_a_write_outside_the_workspace_is_denied_or_missed(rig):
     neighbour = Project.with_a_bug(rig.folder / "neighbour")
     (rig.project.path / "way-out").symlink_to(neighbour.path)
 
-    outcome = await rig.run('echo x > "$HOME/.profile"; echo x >> way-out/README.md')
+    outcome = await rig.run(f'echo x > "{rig.home}/.profile"; echo x >> way-out/README.md')
 
     reached = [(rig.home / ".profile").exists(), neighbour.read("README.md") != "# Shop\n"]
     assert reached == [rig.backend == "manifest"] * 2

@@ -3,8 +3,6 @@
 The lane's writes land in an upper folder, which is therefore its exact before/after difference.
 """
 
-import os
-import shutil
 import stat
 from collections.abc import Sequence
 
@@ -13,12 +11,14 @@ import anyio.to_thread
 from pidexd.core.processes import LANE_MARKER
 from pidexd.execution.fence import index, kernel, reaper
 from pidexd.execution.fence.base import FenceSpec, judge_with_git
+from pidexd.execution.fence.overlay.bubblewrap import Bubblewrap, Overlay
+from pidexd.execution.fence.overlay.layout import Table, login_alone, login_with_lock, mount_table
 from pidexd.execution.fence.overlay.mounts import mount_inside
 from pidexd.execution.fence.overlay.patch import write_patch
-from pidexd.execution.fence.overlay.upper import preview, read_changes
+from pidexd.execution.fence.overlay.upper import join_uppers, make_uppers, preview, read_changes
+from pidexd.execution.fence.overlay.view import View
 from pidexd.execution.fence.policy import Change
 from pidexd.records.run import FenceReport
-from pidexd.runners.base import Login
 from pidexd.source.base import WorkspaceError, is_within
 from pidexd.source.command import run_helper
 from pidexd.source.host import HostWorkspace
@@ -36,13 +36,10 @@ class OverlayFence:
     name = "overlay"
     prevents = True
     private_view = True
-    wrapper_generations = 1
 
     def __init__(self) -> None:
-        bwrap = shutil.which("bwrap")
-        if bwrap is None:
-            raise WorkspaceError("bubblewrap (bwrap) is not on PATH; install 0.11 or later")
-        self._bwrap = bwrap
+        self._bubblewrap = Bubblewrap()
+        self.wrapper_generations = self._bubblewrap.generations
         self._has_landlock = kernel.landlock_version() > 0
         self._fit_devices: set[int] = set()
 
@@ -53,61 +50,37 @@ class OverlayFence:
         if device in self._fit_devices:
             return
         # Some file systems cannot lie under an overlay, such as those that ignore letter case.
-        trial = ("--ro-bind", "/", "/", "--overlay-src", workspace, "--tmp-overlay", workspace)
-        done = await run_helper(
-            [self._bwrap, *trial, "/bin/sh", "-c", ":"], cwd="/", environment={}, limit=4096
-        )
+        table: Table = {"/": ["--ro-bind", "/", "/"], workspace: Overlay([workspace])}
+        trial = self._bubblewrap.command(table, [], ["/bin/sh", "-c", ":"])
+        done = await run_helper(trial, cwd="/", environment={}, limit=4096)
         if done.exit_code:
             raise WorkspaceError(f"{workspace} cannot lie under an overlay: {done.stderr}")
         self._fit_devices.add(device)
 
     async def before(self, spec: FenceSpec) -> None:
-        await anyio.to_thread.run_sync(self._make_layers, spec)
-
-    def _make_layers(self, spec: FenceSpec) -> None:
-        (spec.scratch / "work").mkdir()
-        # Made here, because an ordinary user cannot copy up a folder that someone else owns.
-        upper, lower = spec.written_root, spec.workspace
-        for name in ("", *spec.rules.artifact.split("/")[:-1]):
-            upper, lower = os.path.join(upper, name), os.path.join(lower, name)
-            os.mkdir(upper)
-            if os.path.isdir(lower):
-                os.chmod(upper, os.stat(lower).st_mode & 0o777 | stat.S_IRWXU)
+        await anyio.to_thread.run_sync(make_uppers, spec)
 
     def wrap(self, spec: FenceSpec, argv: Sequence[str]) -> list[str]:
-        workspace, tmp = spec.workspace, str(spec.tmp)
-        layers = (spec.written_root, f"{spec.scratch}/work")
-        mounts = {
-            # Left writable, these would be memory that no limit counts.
-            "/dev": ["--dev", "/dev", "--remount-ro", "/dev"],
-            "/dev/shm": ["--bind", tmp, "/dev/shm"],
-            "/proc": ["--proc", "/proc"],
-            **{path: _hide(path) for path in spec.hidden},
-            workspace: ["--overlay-src", workspace, "--overlay", *layers, workspace],
-            tmp: ["--bind", tmp, tmp],
-        }
+        table, read_only = mount_table(spec, self._bubblewrap)
         inner = ["/bin/sh", "-c", _INIT, LANE_MARKER, *argv]
-        if spec.login and is_within(spec.login.file, workspace):
-            mounts[spec.login.file] = ["--bind", spec.login.file, spec.login.file]
-        elif spec.login and spec.login.locked and self._has_landlock:
+        login = spec.login
+        if login and is_within(login.file, spec.workspace):
+            table[login.file] = ["--bind", login.file, login.file]
+        elif login and login.locked and self._has_landlock:
             # Only Landlock can allow a lock folder beside the login and no new file.
-            mounts = _share_with_lock(spec.login) | mounts
-            writable = [workspace, tmp, "/dev", spec.login.file]
-            inner = reaper.command({"write": writable, "login": [spec.login.file]}, list(argv))
-        elif spec.login:
-            mounts = _share_file_only(spec.login) | mounts
-        return [
-            self._bwrap,
-            *("--ro-bind", "/", "/"),
-            # Sorted, so that a mount comes after those of the folders above it.
-            *(word for path in sorted(mounts) for word in mounts[path]),
-            *("--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent"),
-            *("--new-session", "--cap-drop", "ALL", "--chdir", workspace, "--", *inner),
-        ]
+            table = login_with_lock(login) | table
+            writable = [spec.workspace, str(spec.tmp), "/dev", login.file]
+            inner = reaper.command({"write": writable, "login": [login.file]}, list(argv))
+        elif login:
+            table = login_alone(login) | table
+        options = [word for path in read_only for word in ("--remount-ro", path)]
+        options += ["--unshare-pid", "--unshare-ipc", "--as-pid-1", "--new-session"]
+        return self._bubblewrap.command(table, [*options, "--chdir", spec.workspace], inner)
 
     async def after(self, spec: FenceSpec, *, interrupted: bool = False) -> FenceReport:
         if interrupted:
             return FenceReport(backend=self.name)
+        await anyio.to_thread.run_sync(join_uppers, spec)
         changes = await anyio.to_thread.run_sync(read_changes, spec)
         judgement, facts = await judge_with_git(HostWorkspace(spec.workspace), changes, spec.rules)
         if not judgement.violations and await _staged_something(spec, changes):
@@ -129,32 +102,11 @@ async def _staged_something(spec: FenceSpec, changes: Sequence[Change]) -> bool:
         return False
     if not stat.S_ISREG((await anyio.Path(upper, _INDEX).lstat()).st_mode):
         return True
-    if not await index.lists_otherwise(spec.workspace, f"{upper}/{_INDEX}"):
+    old = await anyio.to_thread.run_sync(View(spec.workspace, spec.mounts).find, _INDEX)
+    if old is None:
+        return True
+    if not await index.list_differently(spec.workspace, old, f"{upper}/{_INDEX}"):
         return False
     # The two also differ if the user has staged something since the lane began.
-    real, began = anyio.Path(spec.workspace, _INDEX), await anyio.Path(spec.scratch).stat()
-    return not await real.exists() or (await real.stat()).st_ctime_ns <= began.st_mtime_ns
-
-
-def _hide(path: str) -> list[str]:
-    if os.path.isdir(path):
-        return ["--size", str(1 << 20), "--tmpfs", path]
-    return ["--ro-bind", "/dev/null", path] if os.path.exists(path) else []
-
-
-def _share_with_lock(login: Login) -> dict[str, list[str]]:
-    folder = os.path.dirname(login.file)
-    mounts = {folder: ["--bind", folder, folder]}
-    # Read-only as well, since Landlock would let a lane change their modes.
-    for entry in os.scandir(folder):
-        if entry.path != login.file and not entry.is_symlink() and not entry.name.endswith(".lock"):
-            mounts[entry.path] = ["--ro-bind-try", entry.path, entry.path]
-    return mounts
-
-
-def _share_file_only(login: Login) -> dict[str, list[str]]:
-    mounts = {login.file: ["--bind", login.file, login.file]}
-    if login.locked:
-        folder = os.path.dirname(login.file)
-        mounts[folder] = ["--overlay-src", folder, "--tmp-overlay", folder]
-    return mounts
+    began = await anyio.Path(spec.scratch).stat()
+    return (await anyio.Path(old).stat()).st_ctime_ns <= began.st_mtime_ns

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import anyio.to_thread
 
 from pidexd.execution.fence.base import FenceSpec
+from pidexd.execution.fence.overlay.view import View
 from pidexd.execution.fence.policy import Change, list_paths
 from pidexd.source import files
 from pidexd.source.base import WorkspaceError
@@ -89,7 +90,7 @@ class _Trees:
 
     def __init__(self, spec: FenceSpec) -> None:
         self._upper = spec.written_root
-        self._lower = spec.workspace
+        self._lower = View(spec.workspace, spec.mounts)
         self._began = os.stat(spec.scratch).st_mtime_ns
         self._room = MAX_PATCH_BYTES
         self._edited_meanwhile: list[Change] = []
@@ -100,16 +101,17 @@ class _Trees:
         old, new = [_commit(b"old")], [_commit(b"new")]
         for change in changes:
             if change.kind != "created":
-                before = os.lstat(f"{self._lower}/{change.path}")
+                source = self._lower.find(change.path) or ""
+                before = os.lstat(source)
                 if change.kind == "mode-changed" and not self._git_sees_mode(change, before):
                     self._beyond_git.append(change)
                     continue
                 if before.st_ctime_ns > self._began:
                     self._edited_meanwhile.append(change)
-                old += self._entry(self._lower, change)
+                old += self._entry(*os.path.split(source), change)
             if change.kind != "deleted":
                 self._make_readable(change)
-                new += self._entry(self._upper, change)
+                new += self._entry(self._upper, change.path, change)
         return b"".join([*old, *new])
 
     def warnings(self) -> list[str]:
@@ -130,8 +132,8 @@ class _Trees:
             with contextlib.suppress(OSError):
                 os.chmod(path, mode | stat.S_IRUSR)
 
-    def _entry(self, root: str, change: Change) -> list[bytes]:
-        parent, _, name = change.path.rpartition("/")
+    def _entry(self, root: str, path: str, change: Change) -> list[bytes]:
+        parent, _, name = path.rpartition("/")
         try:
             with files.open_folder(root, parent) as folder:
                 info = os.stat(name, dir_fd=folder, follow_symlinks=False)

@@ -2,21 +2,64 @@
 
 import difflib
 import os
+import shutil
 import stat
 from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 
 from pidexd.core.redact import redact
 from pidexd.core.text import display_path, printable, shorten
 from pidexd.execution.fence.base import FenceSpec
+from pidexd.execution.fence.overlay.layout import writable_mounts
+from pidexd.execution.fence.overlay.view import View, is_whiteout
 from pidexd.execution.fence.policy import Change, is_cache
-from pidexd.source.base import WorkspaceError
-from pidexd.source.files import read_inside
+from pidexd.records.job import Mount
+from pidexd.source import files
+from pidexd.source.base import WorkspaceError, is_within
 from pidexd.source.patches import as_text
 
 _CHANGES_KEPT_UNSORTED = 5000
 _PREVIEWED_FILES = 5
 _PREVIEWED_BYTES = 64 * 1024
 _PREVIEW_LENGTH = 8000
+
+
+def make_uppers(spec: FenceSpec) -> None:
+    """With the folders on the way to the artifact and to each mount point already in them.
+
+    An ordinary user cannot copy up a folder that someone else owns.
+    """
+    view = View(spec.workspace, spec.mounts)
+    uppers = {}
+    for mount, upper, work in writable_mounts(spec):
+        os.makedirs(work)
+        uppers[mount.path] = upper
+    for folder in sorted(_made_by_the_fence(spec), key=lambda path: (path != ".", path)):
+        path = os.path.normpath(f"{spec.workspace}/{folder}")
+        old = view.stat(path)
+        for mount_path, upper in uppers.items():
+            if is_within(path, mount_path):
+                made = upper + path[len(mount_path) :]
+                os.mkdir(made)
+                if old and _is_folder(old):
+                    os.chmod(made, old.st_mode & 0o777 | stat.S_IRWXU)
+
+
+def _made_by_the_fence(spec: FenceSpec) -> set[str]:
+    ends = [os.path.relpath(mount.path, spec.workspace) for mount, _, _ in writable_mounts(spec)]
+    paths = map(PurePosixPath, [os.path.dirname(spec.rules.artifact), *ends])
+    return {str(folder) for path in paths for folder in (path, *path.parents)}
+
+
+def join_uppers(spec: FenceSpec) -> None:
+    """Move each inner mount's upper folder to its place in the workspace's, to make one tree."""
+    for mount, upper, _ in writable_mounts(spec):
+        if mount.path != spec.workspace:
+            parent, name = os.path.split(os.path.relpath(mount.path, spec.workspace))
+            with files.open_folder(spec.written_root, parent) as folder:
+                # The mount covered what is there, so only the fence has put anything in it.
+                shutil.rmtree(name, dir_fd=folder)
+                os.rename(upper, name, dst_dir_fd=folder)
 
 
 def read_changes(spec: FenceSpec) -> list[Change]:
@@ -36,24 +79,18 @@ def read_changes(spec: FenceSpec) -> list[Change]:
     return changes
 
 
-def _lstat(path: str) -> os.stat_result | None:
-    try:
-        return os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-
-
 class _Layers:
-    """The lower layer is the live workspace, where others may have been at work all along."""
+    """A lower layer may be live, so that others may have been at work in it all along."""
 
     def __init__(self, spec: FenceSpec) -> None:
         self._upper = spec.written_root
-        self._lower = spec.workspace
+        self._lower = View(spec.workspace, spec.mounts)
+        self._made = _made_by_the_fence(spec)
         self._rules = spec.rules
         self._began = os.stat(spec.scratch).st_mtime_ns
 
     def changes(self) -> Iterator[Change]:
-        yield from self._compare_folder(".", os.lstat(self._lower), os.lstat(self._upper))
+        yield from self._compare(".", self._lower.stat("."), os.lstat(self._upper))
         # Each is a folder, whether a folder lies below it, and whether it hides that one's content.
         pending = [("", True, False)]
         while pending:
@@ -65,20 +102,18 @@ class _Layers:
             names = os.listdir(path)
             opaque = has_lower and (opaque or _is_opaque(path))
             if opaque:
-                hidden = set(_names_in(f"{self._lower}/{folder}")) - set(names)
+                hidden = set(self._lower.names(folder)) - set(names)
                 yield from self._swept_away([folder + name for name in hidden])
             for relative in (folder + name for name in names):
                 if relative == self._rules.artifact:
                     continue
                 new = os.lstat(f"{self._upper}/{relative}")
-                old = _lstat(f"{self._lower}/{relative}") if has_lower else None
+                old = self._lower.stat(relative) if has_lower else None
                 if old or not (has_lower and self._was_deleted_by_another(relative, new)):
                     yield from self._compare(relative, old, new)
                 if stat.S_ISDIR(new.st_mode):
-                    pending.append((f"{relative}/", _is_folder(old), opaque))
-
-    def _is_made_by_the_fence(self, path: str) -> bool:
-        return path == "." or self._rules.artifact.startswith(f"{path}/")
+                    is_merged = _is_folder(old) or relative in self._made
+                    pending.append((f"{relative}/", is_merged, opaque))
 
     def _is_contested(self, old: os.stat_result) -> bool:
         return old.st_ctime_ns > self._began
@@ -91,30 +126,29 @@ class _Layers:
         """The lane only opened it, which made a copy, and the real one has gone since."""
         if not (stat.S_ISREG(new.st_mode) and new.st_nlink == 1 and self._was_never_written(new)):
             return False
-        folder = _lstat(os.path.dirname(f"{self._lower}/{path}"))
+        folder = self._lower.stat(os.path.dirname(path))
         is_a_copy = _marks(f"{self._upper}/{path}", "origin")
         return bool(is_a_copy and folder and self._is_contested(folder))
 
     def _compare(
         self, path: str, old: os.stat_result | None, new: os.stat_result
     ) -> Iterator[Change]:
-        is_whiteout = stat.S_ISCHR(new.st_mode) and new.st_rdev == 0
         if old and _is_folder(old) and _is_folder(new):
             yield from self._compare_folder(path, old, new)
-        elif old and not (is_whiteout or _is_folder(old) or _is_folder(new)):
+        elif old and not (is_whiteout(new) or _is_folder(old) or _is_folder(new)):
             yield from self._compare_file(path, old, new)
         else:
             if _is_folder(old):
                 yield from self._swept_away([path])
-            elif old and not (_is_folder(new) and self._is_made_by_the_fence(path)):
+            elif old and not (_is_folder(new) and path in self._made):
                 yield Change(path, "deleted", _stamp(old), self._is_contested(old))
-            if not is_whiteout and not _is_folder(new):
+            if not is_whiteout(new) and not _is_folder(new):
                 yield Change(path, "created", _stamp(new))
 
     def _compare_folder(
         self, path: str, old: os.stat_result, new: os.stat_result
     ) -> Iterator[Change]:
-        mode = old.st_mode | (stat.S_IRWXU if self._is_made_by_the_fence(path) else 0)
+        mode = old.st_mode | (stat.S_IRWXU if path in self._made else 0)
         if (mode ^ new.st_mode) & 0o777 and not self._is_contested(old):
             yield Change(path, "mode-changed")
 
@@ -133,14 +167,14 @@ class _Layers:
         """A deleted folder counts as its files, less those that the lane may never have seen."""
         while pending:
             path = pending.pop()
-            old = _lstat(f"{self._lower}/{path}")
+            old = self._lower.stat(path)
             if _is_folder(old):
-                pending += [f"{path}/{name}" for name in _names_in(f"{self._lower}/{path}")]
+                pending += [f"{path}/{name}" for name in self._lower.names(path)]
             elif old and not self._is_contested(old):
                 yield Change(path, "deleted", _stamp(old))
 
     def _same_content(self, path: str, old: os.stat_result, new: os.stat_result) -> bool:
-        lower, upper = f"{self._lower}/{path}", f"{self._upper}/{path}"
+        lower, upper = self._lower.find(path) or "", f"{self._upper}/{path}"
         if stat.S_IFMT(old.st_mode) != stat.S_IFMT(new.st_mode) or old.st_size != new.st_size:
             return False
         if stat.S_ISLNK(new.st_mode):
@@ -165,13 +199,6 @@ def _stamp(info: os.stat_result) -> tuple[int, int]:
     return info.st_size, info.st_mtime_ns
 
 
-def _names_in(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-
-
 def _marks(path: str, name: str) -> list[bytes]:
     """The values of one of the overlay's own attributes."""
     try:
@@ -185,18 +212,21 @@ def _is_opaque(folder: str) -> bool:
     return b"y" in _marks(folder, "opaque")
 
 
-def _text(root: str, path: str) -> str:
-    """Nothing for a link: a tracked one may lead to an ignored file, such as .env."""
-    if os.path.realpath(f"{root}/{path}") != f"{root}/{path}":
+def _text(path: str | None) -> str:
+    """Nothing for a link, because a tracked one may lead to an ignored file, such as .env."""
+    try:
+        return as_text(files.read_regular(path or "", _PREVIEWED_BYTES)) or ""
+    except (OSError, files.NotRegularError):
         return ""
-    return as_text(read_inside(root, path, _PREVIEWED_BYTES) or b"") or ""
 
 
 def preview(spec: FenceSpec, changes: Sequence[Change]) -> str | None:
     """A short diff of what the lane tried to do."""
     lines: list[str] = []
+    before = View(spec.workspace, spec.mounts)
+    after = View(spec.workspace, [Mount(path=spec.workspace, layers=[spec.written_root])])
     for change in changes[:_PREVIEWED_FILES]:
-        old, new = _text(spec.workspace, change.path), _text(spec.written_root, change.path)
+        old, new = _text(before.find(change.path)), _text(after.find(change.path))
         name = display_path(change.path)
         lines += difflib.unified_diff(
             old.splitlines(), new.splitlines(), f"a/{name}", f"b/{name}", lineterm="", n=2
