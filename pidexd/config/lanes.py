@@ -1,11 +1,13 @@
-"""Which lanes the user chose: PIDEX's parallel-agents.json, read, checked and saved."""
+"""Which lanes the user chose: the `lanes` setting, or else PIDEX's parallel-agents.json."""
 
 import hashlib
 import os
 import re
 from typing import Any, NamedTuple
 
+from pidexd.config.lane_names import LaneName, parse_lane_names
 from pidexd.config.places import Places
+from pidexd.config.reader import read_settings
 from pidexd.core.documents import parse_json, read_bounded
 from pidexd.core.errors import ConfigError, PidexdError, UsageError
 from pidexd.core.redact import redact
@@ -13,6 +15,8 @@ from pidexd.core.text import one_line
 
 AGENT_FOR_TRIGGER = {"after-plan": "pidex-critic", "after-implementation": "pidex-code-reviewer"}
 CONFIG_VARIABLE = "PIDEX_PARALLEL_AGENTS_CONFIG"
+# What a lane id says in place of a model that was left out.
+DEFAULT_MODEL = "default"
 PACKAGED_DEFAULT = os.path.join(os.path.dirname(__file__), "parallel-agents.json")
 
 _LOCAL_NAME = "parallel-agents.local.json"
@@ -35,7 +39,7 @@ class LaneConfig(NamedTuple):
 
 
 def lane_id(agent: str, provider: str, model: str) -> str:
-    return f"{agent}:{provider}:{model}"
+    return f"{agent}:{provider}:{model or DEFAULT_MODEL}"
 
 
 def split_lane_id(lane_id: str, *, model_optional: bool = False) -> tuple[str, str, str]:
@@ -198,7 +202,53 @@ def _locate(places: Places) -> tuple[str, str]:
     return public if os.path.lexists(public) else PACKAGED_DEFAULT, "public-default"
 
 
-def load_lane_config(places: Places) -> LaneConfig:
+def load_lane_config(places: Places, listed: list[LaneName] | None = None) -> LaneConfig:
+    """The lanes in force. `listed` is the `lanes` setting, from a caller that has it at hand."""
+    from_file = load_lane_file(places)
+    try:
+        listed = _listed_lanes(places) if listed is None else listed
+    except ValueError as error:
+        errors = [f"{places.settings_file}: lanes: {error}"]
+        return from_file._replace(errors=errors, path=places.settings_file, source="settings")
+    if not listed:
+        return from_file
+    # The file still gives the time limit, and the effort of a model that it lists too.
+    agents = {
+        name: _with_lanes(from_file.config["agents"][name], trigger, listed)
+        for trigger, name in AGENT_FOR_TRIGGER.items()
+    }
+    config = from_file.config | {"enabled": True, "agents": dict(sorted(agents.items()))}
+    return LaneConfig(config, [], places.settings_file, "settings", False, from_file.revision)
+
+
+def _listed_lanes(places: Places) -> list[LaneName]:
+    try:
+        values = read_settings(places, {("lanes",): list, ("runners",): dict})
+    except ConfigError:
+        # Whoever loads the settings as a whole reports this.
+        return []
+    lanes, runners = values.get("lanes", []), values.get("runners")
+    lanes = [lanes] if isinstance(lanes, str) else lanes
+    if not isinstance(lanes, list) or not all(isinstance(lane, str) for lane in lanes):
+        raise ValueError('must be a list, such as ["one", "two"]')
+    return parse_lane_names(lanes, runners if isinstance(runners, dict) else ())
+
+
+def _with_lanes(agent: dict[str, Any], trigger: str, listed: list[LaneName]) -> dict[str, Any]:
+    models = [
+        {**name._asdict(), "effort": effort_of(agent, name), "enabled": True} for name in listed
+    ]
+    return agent | {"enabled": True, "trigger": trigger, "provider_models": models}
+
+
+def effort_of(agent: dict[str, Any], name: LaneName) -> str:
+    listed = (
+        item for item in agent["provider_models"] if (item["provider"], item["model"]) == name
+    )
+    return str(next(listed, {"effort": "medium"})["effort"])
+
+
+def load_lane_file(places: Places) -> LaneConfig:
     path, source = _locate(places)
     data, raw, errors = b"", {}, []
     try:
@@ -231,7 +281,7 @@ def save_lane_config(places: Places, raw: object, *, revision: str | None = None
         raise UsageError(f"the config was not saved: {'; '.join(errors)}", code="invalid-config")
     path = f"{places.config}/{_LOCAL_NAME}"
     with locked(f"{places.private}/config.lock"):
-        current = load_lane_config(places)
+        current = load_lane_file(places)
         if revision is not None and revision != current.revision:
             raise PidexdError(
                 f"{current.path} has changed since it was read: load it again, then save",

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+from pidexd.config.lane_names import needs_a_model
 from pidexd.config.lanes import Fields
 from pidexd.config.places import Places
 from pidexd.config.reader import command_runner_names
 from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
-from pidexd.runners.registry import DEFAULT_PROGRAM, PROGRAMS
+from pidexd.runners.registry import DEFAULT_PROGRAM
 
 
 class Route(NamedTuple):
@@ -48,9 +49,8 @@ def known_agents(places: Places) -> list[str]:
 
 
 def _needs_a_model(places: Places, provider: str) -> bool:
-    """The default program matches names loosely, so it would run whichever model came first."""
     try:
-        return provider not in (*PROGRAMS, *command_runner_names(places))
+        return needs_a_model(provider, command_runner_names(places))
     except ConfigError:
         # A daemon goes on with its last good settings, which may well name this runner.
         return False

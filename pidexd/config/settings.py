@@ -5,8 +5,9 @@ import re
 import threading
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, ValidationError, create_model, field_validator
+from pydantic import Field, ValidationError, ValidationInfo, create_model, field_validator
 
+from pidexd.config.lane_names import LaneName, parse_lane_names
 from pidexd.config.places import Places
 from pidexd.config.reader import fields_of, read_settings, variables_set
 from pidexd.core.errors import ConfigError
@@ -101,14 +102,16 @@ class Settings(_ProgramTables):
     scratch_dir: Name | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], IgnoreCase] = "info"
     runners: dict[str, CommandSettings] = {}
+    # This comes after `runners`, which its validator reads.
+    lanes: list[Name] = Field([], max_length=256)
     container: ContainerSettings = ContainerSettings()
     telegram: TelegramSettings = TelegramSettings()
     dashboard: DashboardSettings = DashboardSettings()
     limits: Limits = Limits()
 
-    @field_validator("watch", mode="before")
+    @field_validator("watch", "lanes", mode="before")
     @classmethod
-    def _accept_one_folder(cls, value: Any) -> Any:
+    def _accept_one_item(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
 
     @field_validator("runners")
@@ -118,6 +121,18 @@ class Settings(_ProgramTables):
             if not re.fullmatch(r"[^\s:/]+", name):
                 raise ValueError(f"{name!r} cannot be a provider: leave out spaces, : and /")
         return runners
+
+    @field_validator("lanes")
+    @classmethod
+    def _check_lanes(cls, lanes: list[str], info: ValidationInfo) -> list[str]:
+        if any("," in lane for lane in lanes):
+            raise ValueError('give each lane its own quotes, as in ["a/b", "c/d"]')
+        if "runners" in info.data:
+            parse_lane_names(lanes, info.data["runners"])
+        return lanes
+
+    def lane_names(self) -> list[LaneName]:
+        return parse_lane_names(self.lanes, self.runners)
 
     def watched_folders(self, places: Places) -> list[str]:
         folders = [_anchored(folder, places) for folder in self.watch]

@@ -4,7 +4,7 @@ import time
 from collections.abc import Container
 from typing import Any
 
-from pidexd.config.lanes import lane_id, load_lane_config
+from pidexd.config.lanes import lane_id, load_lane_config, load_lane_file
 from pidexd.config.places import Places
 from pidexd.health.status import LaneHealth, cooldown_end, lane_entry
 from pidexd.runners.registry import runner_route
@@ -21,7 +21,7 @@ _ONCE_KNOWN = (
 
 
 def config_answer(places: Places) -> dict[str, Any]:
-    loaded = load_lane_config(places)
+    loaded = load_lane_file(places)
     return {"ok": loaded.ok, "errors": loaded.errors, "config": loaded.config}
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from pidexd.config.lanes import lane_id as join_lane_id
 from pidexd.config.lanes import load_lane_config, split_lane_id
 from pidexd.config.places import Places
 from pidexd.core.clock import parse_timestamp, timestamp
@@ -192,7 +193,7 @@ def _identity(config: dict[str, Any], lane_id: str) -> Entry:
     if agent := config["agents"].get(name):
         entry["trigger"] = agent["trigger"]
         for listed in agent["provider_models"]:
-            if (listed["provider"], listed["model"]) == (provider, model):
+            if join_lane_id(name, listed["provider"], listed["model"]) == lane_id:
                 entry.update(configured=True, enabled=agent["enabled"] and listed["enabled"])
     return entry
 

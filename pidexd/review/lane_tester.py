@@ -7,7 +7,8 @@ from typing import Any
 
 from anyio.to_thread import run_sync
 
-from pidexd.config.lanes import AGENT_FOR_TRIGGER, lane_id, load_lane_config, split_lane_id
+from pidexd.config.lane_names import parse_lane_name
+from pidexd.config.lanes import AGENT_FOR_TRIGGER, DEFAULT_MODEL, load_lane_config, split_lane_id
 from pidexd.config.places import Places
 from pidexd.config.routes import known_agents, load_route
 from pidexd.config.settings import Settings
@@ -21,6 +22,7 @@ from pidexd.records.request import LaneTestRequest
 from pidexd.records.run import Run
 from pidexd.review import gate
 from pidexd.review.planning import lane_entry, name_lanes
+from pidexd.runners.registry import PROGRAMS
 from pidexd.source.host import existing_project
 
 _PROMPT = "This is a connection test. Use no tools, and answer with the one word OK."
@@ -44,7 +46,7 @@ class LaneTester:
             return await self.engine.accept(run, request)
 
     def _draft(self, request: LaneTestRequest) -> Run:
-        agent, provider, model = split_lane_id(_as_lane_id(request.lane))
+        agent, provider, model = self._identify(request.lane)
         project = existing_project(request.project) if request.project else self._empty_project()
         run = Run(kind="test", project=project, trigger=_TRIGGERS.get(agent, "batch"))
         entry = self._entry(agent, provider, model)
@@ -68,6 +70,17 @@ class LaneTester:
             "blocked", lane.message or "", lane.error
         )
 
+    def _identify(self, lane: str) -> tuple[str, str, str]:
+        """A lane that is named as for `review --lane` is the code reviewer's."""
+        if ":" in lane.partition("/")[0]:
+            agent, provider, model = split_lane_id(lane)
+            return agent, provider, "" if model == DEFAULT_MODEL and provider in PROGRAMS else model
+        try:
+            name = parse_lane_name(lane, self.settings().runners)
+        except ValueError as error:
+            raise UsageError(f"lane: {error}; a lane id is AGENT:PROVIDER:MODEL") from None
+        return AGENT_FOR_TRIGGER["after-implementation"], name.provider, name.model
+
     def _entry(self, agent: str, provider: str, model: str) -> dict[str, Any]:
         if agent in _TRIGGERS:
             return lane_entry(load_lane_config(self.places), agent, provider, model)
@@ -76,18 +89,10 @@ class LaneTester:
         route = load_route(self.places, agent) if agent in known else None
         if route is None:
             raise UsageError(f"lane: the agent must be one of {', '.join(known)}")
-        is_unnamed = model == "default" and not route.model
+        is_unnamed = model == DEFAULT_MODEL and not route.model
         return route._replace(provider=provider, model="" if is_unnamed else model)._asdict()
 
     def _empty_project(self) -> str:
         folder = f"{self.places.state}/parallel-agents/lane-test"
         os.makedirs(folder, exist_ok=True)
         return os.path.realpath(folder)
-
-
-def _as_lane_id(lane: str) -> str:
-    """PROVIDER/MODEL, as `review --lane` takes it, means the code reviewer's lane."""
-    provider, slash, model = lane.partition("/")
-    if not slash or ":" in provider:
-        return lane
-    return lane_id(AGENT_FOR_TRIGGER["after-implementation"], provider, model)

@@ -12,6 +12,7 @@ from pidexd.core.errors import ConfigError
 # For each setting: a variable's text, and the value that it and the file give.
 SAMPLES = {
     "max_concurrency": (" 256 ", 256),
+    "lanes": ("codex a/b/c", ["codex", "a/b/c"]),
     "fence": ("Landlock", "landlock"),
     "watch": ("/a::/b c", ["/a", "/b c"]),
     "stage_events": ("off", False),

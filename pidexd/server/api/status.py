@@ -7,7 +7,7 @@ from anyio.to_thread import run_sync
 from pydantic import BaseModel, Field
 
 from pidexd import __version__
-from pidexd.config.lanes import load_lane_config, save_lane_config
+from pidexd.config.lanes import load_lane_file, save_lane_config
 from pidexd.health.answers import config_answer, eligible_answer, show_answer
 from pidexd.health.classify import classify
 from pidexd.records.request import Name, Request
@@ -85,7 +85,7 @@ async def read_status(call: Call) -> Reply:
 async def read_config(call: Call) -> Reply:
     """What `pidexd config` prints, and the `revision` to save against."""
     # The revision is read first, so that an edit in between makes a save fail and not pass.
-    revision = (await run_sync(load_lane_config, call.services.places)).revision
+    revision = (await run_sync(load_lane_file, call.services.places)).revision
     return {**await run_sync(config_answer, call.services.places), "revision": revision}
 
 
