@@ -22,6 +22,7 @@ Gate = Literal["continue", "needs-correction", "blocked", "cancelled"]
 SkipReason = Literal[
     "disabled", "no-eligible-lanes", "minimal-run", "no-diff", "docs-only", "primary-failed"
 ]
+Ruling = Literal["pending", "approved", "changes-requested", "closed", "user-decision"]
 LaneRole = Literal["secondary", "merge", "task"]
 LaneStatus = Literal["queued", "running", "success", "failed", "skipped", "cancelled"]
 ChangeKind = Literal["created", "modified", "deleted", "mode-changed"]
@@ -126,6 +127,10 @@ class Primary(BaseModel):
     artifact: str | None = None
     verdict: str | None = None
     route_to: str | None = None
+    reported_verdict: str | None = Field(None, description="The verdict in its stage's event row.")
+    ruling: Ruling | None = Field(None, description="What PIDEX's review rows say of it.")
+    expansion: str | None = Field(None, description="The expansion that it declares.")
+    unreadable: str | None = Field(None, description="Why it has no verdict.")
 
     @property
     def rejected(self) -> bool:
@@ -168,6 +173,7 @@ class Run(BaseModel):
     task_checked: bool = Field(False, description="Whether the user's own words were at hand.")
     subject: Subject | None = None
     primary: Primary | None = None
+    corrections: int = Field(0, description="Those that lanes asked for after PIDEX's approval.")
     batch: BatchFacts | None = None
     lanes: list[Lane] = []
     adjudicator: Lane | None = None

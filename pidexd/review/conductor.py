@@ -23,14 +23,15 @@ from pidexd.execution.place import Place
 from pidexd.findings.export.table import apply_rulings
 from pidexd.findings.judge.policy import decide
 from pidexd.records.job import LaneJob
-from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run
+from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run, SkipReason
 from pidexd.review import gate
 from pidexd.review.accepted import AcceptedReview
 from pidexd.review.evidence import Reviews, check_findings, load_reviews, redacted
 from pidexd.review.material import Material, gather
 from pidexd.review.merge_document import built_in_merge, completed_merge
 from pidexd.review.planning import BUILT_IN, plan_adjudicator
-from pidexd.review.primary import read_primary
+from pidexd.review.primary import authority
+from pidexd.review.primary.reading import read_primary
 from pidexd.review.prompting import Prompts
 
 _PRIMARY_POLL_SECONDS = 1
@@ -67,7 +68,21 @@ class _Review:
         self._request = active.request.request
 
     async def conduct(self) -> RunOutcome:
+        outcome = await self._review()
+        # The primary may have been rewritten while a model adjudicated.
+        if outcome.gate == "continue" and self._run.adjudicator and self._run.adjudicator.attempts:
+            await self._read_primary()
+        return authority.held_to_primary(outcome, self._run, self._request)
+
+    async def _skip(self, reason: SkipReason, why: str) -> RunOutcome:
+        """A skip spares the lanes alone, so the run still waits for its primary."""
+        self._run.skipped, self._run.message = reason, why
+        return await self._await_primary() or gate.unreviewed(self._run, self._request, reason, why)
+
+    async def _review(self) -> RunOutcome:
         run = self._run
+        if run.skipped:
+            return await self._skip(run.skipped, run.message or "")
         untouched = not any(lane.attempts for lane in run.lanes)
         if untouched and await self._primary_rejected():
             return gate.unreviewed(run, self._request, "primary-failed", gate.PRIMARY_REJECTED)
@@ -77,7 +92,7 @@ class _Review:
             )
         run.subject = run.subject or self._material.subject
         if untouched and self._material.skip:
-            return gate.unreviewed(run, self._request, *self._material.skip)
+            return await self._skip(*self._material.skip)
         # The route is read before any lane is paid for, in case nobody can merge the reviews.
         route = await run_sync(self._adjudicator_route)
         await self._place.prepare(run)
@@ -125,10 +140,23 @@ class _Review:
             raise gate.UnmergeableError(error.message) from None
 
     async def _primary_rejected(self) -> bool:
-        primary = self._run.primary
-        if primary and primary.state == "ready" and primary.verdict is None:
-            self._run.primary = primary = await read_primary(self._place.workspace, primary)
-        return primary is not None and primary.rejected
+        if self._run.primary and self._run.primary.verdict is None:
+            await self._read_primary()
+        return self._run.primary is not None and self._run.primary.rejected
+
+    async def _read_primary(self) -> None:
+        run, known = self._run, self._run.primary
+        if known is None or known.state == "awaited":
+            return
+        try:
+            found = await read_primary(self._place.workspace, self._parts.places, run, known)
+        except UsageError:
+            if known.verdict is None and known.unreadable is None:
+                raise
+            found = known.model_copy(update={"unreadable": "it has been removed"})
+        # Another may have been handed in meanwhile.
+        if run.primary is known:
+            run.primary = found
 
     async def _await_primary(self) -> RunOutcome | None:
         run, patience = self._run, self._settings.primary_wait_seconds
@@ -143,7 +171,7 @@ class _Review:
                 message = f"the primary review did not arrive within {patience:g} s"
                 return RunOutcome("blocked", f"{message} (primary_wait_seconds)", "primary-missing")
             run.state = "running"
-        await self._primary_rejected()
+        await self._read_primary()
         return None
 
     async def _primary_is_ready(self) -> bool:
@@ -151,7 +179,9 @@ class _Review:
         awaited = self._run.primary
         if awaited and awaited.state == "awaited" and awaited.artifact:
             try:
-                found = await read_primary(self._place.workspace, awaited)
+                found = await read_primary(
+                    self._place.workspace, self._parts.places, self._run, awaited
+                )
             except UsageError:
                 found = awaited
             if found.verdict and self._run.primary is awaited:
@@ -195,6 +225,7 @@ class _Review:
             job = self._job(adjudicator, prompt, list(reviews.artifacts))
             await dispatcher.run(self._active, self._place, adjudicator, job, heed_cooldown=False)
             if adjudicator.status == "success":
+                authority.hold_merge_to_primary(adjudicator, run, self._request)
                 await self._complete_merge(adjudicator, job.max_artifact_bytes)
         if adjudicator.status == "success":
             run.merge_artifact = adjudicator.artifact
@@ -225,6 +256,7 @@ class _Review:
                 fence=FenceReport(backend=run.fence),
             )
         )
+        authority.hold_merge_to_primary(merged, run, request)
         await self._publish_merge(adjudicator, await run_sync(built_in_merge, run, merged))
         adjudicator.take(merged)
 

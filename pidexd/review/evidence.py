@@ -11,11 +11,12 @@ from pidexd.engine.store.dismissals import Dismissals
 from pidexd.engine.store.runs import RunStore
 from pidexd.findings.assess import Sources, assess, cited_paths
 from pidexd.findings.judge.policy import Opinion
-from pidexd.findings.read.reader import read_findings
+from pidexd.findings.read.reader import Reading, read_findings
 from pidexd.records.finding import PRIMARY_SOURCE, Finding
 from pidexd.records.run import Run
 from pidexd.review.gate import UnmergeableError
 from pidexd.review.material import Material
+from pidexd.review.primary.outcome_block import read_primary_findings
 from pidexd.source.base import Workspace
 
 _LONGEST_SOURCE = 4 * 1024 * 1024
@@ -45,12 +46,18 @@ async def load_reviews(run: Run, workspace: Workspace, limit: int) -> Reviews:
     def read() -> Reviews:
         texts = {path: decode(found[path]) for path in paths}
         opinions = [
-            Opinion(source, verdict, read_findings(texts.get(path or "", ""), source))
+            Opinion(source, verdict, _reading(texts.get(path or "", ""), source))
             for source, verdict, path in authors
         ]
         return Reviews(opinions, texts)
 
     return await run_sync(read)
+
+
+def _reading(text: str, source: str) -> Reading:
+    if source == PRIMARY_SOURCE:
+        return read_primary_findings(text)
+    return read_findings(text, source)
 
 
 async def check_findings(

@@ -16,6 +16,8 @@ FORWARD = {
     "after-implementation": ("pidex-security", "pidex-qa"),
 }
 CORRECTION = {"after-plan": "pidex-planner", "after-implementation": "pidex-implementer"}
+# Whatever the request's next phase is, each of these comes after the gate.
+_LATER_AGENTS = ("pidex-security", "pidex-qa", "pidex-uat", "pidex-devops", "pidex-retrospective")
 ESCALATIONS = ("user", "pidex-analyst", "pidex-architect")
 
 
@@ -30,7 +32,7 @@ def forward_routes(request: ReviewRequest) -> tuple[str, ...]:
 def route_on_approval(request: ReviewRequest, primary: Primary | None) -> str:
     """The primary's own route. A request's `next_phase` says which way is forward."""
     forward = forward_routes(request)
-    route = primary.route_to if primary else None
+    route = primary.route_to if primary and not primary.rejected else None
     if route in (None, "orchestrator") or (
         request.next_phase and route in FORWARD[request.trigger]
     ):
@@ -90,6 +92,7 @@ def from_merge(adjudicator: Lane, request: ReviewRequest) -> RunOutcome:
         return RunOutcome("continue", reason, route_to=route)
     if verdict in APPROVING:
         reason = f"the merge routes to {route}, which is not forward: {reason}"
-    # A caller that only follows route_to must not be sent forward by a rejection.
-    route = CORRECTION[request.trigger] if goes_forward else route
+    elif goes_forward or route in (*FORWARD[request.trigger], *_LATER_AGENTS):
+        # A caller that only follows route_to must not be sent forward by a rejection.
+        route = CORRECTION[request.trigger]
     return RunOutcome("needs-correction", reason, NEEDS_CORRECTION, route_to=route)

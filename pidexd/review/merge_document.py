@@ -1,8 +1,13 @@
 """Write the built-in merge artifact, and complete an adjudicator's."""
 
+import re
+
 from pidexd.findings.export.table import has_table, inline, render_details, render_table
 from pidexd.records.routing import inert, read_routing, render_routing
 from pidexd.records.run import Lane, Run
+
+_PLAN_NUMBER = re.compile(r"(?:plan-)?([0-9][A-Za-z0-9._-]*)", re.IGNORECASE)
+_ROUTING_OPENING = re.compile(r"<!--(?=\s*ROUTING)", re.IGNORECASE)
 
 
 def list_lanes(run: Run) -> str:
@@ -30,9 +35,16 @@ def _routing(adjudicator: Lane) -> str:
     )
 
 
+def _plan_line(run: Run) -> str:
+    """PIDEX's dashboard files a merge under the first such line, if it starts with a digit."""
+    number = _PLAN_NUMBER.fullmatch(run.plan_key or "")
+    return f"plan: {number[1]}" if number else ""
+
+
 def built_in_merge(run: Run, adjudicator: Lane) -> str:
     parts = [
         f"# Parallel review, {run.trigger}",
+        _plan_line(run),
         f"**{adjudicator.verdict}**: {inert(adjudicator.routing_reason or '')}",
         f"## Lanes\n\n{list_lanes(run)}",
         "\n".join(f"- Warning: {inline(warning)}" for warning in run.warnings),
@@ -55,6 +67,8 @@ def _is_accounted_for(lane: Lane, text: str) -> bool:
 
 def completed_merge(text: str, run: Run, adjudicator: Lane) -> str:
     """Add what the adjudicator left out, keeping the ROUTING block last. Safe to repeat."""
+    if (plan := _plan_line(run)) and not text.startswith(f"{plan}\n"):
+        text = f"{plan}\n\n{text}"
     added = []
     if not all(_is_accounted_for(lane, text) for lane in run.lanes):
         added.append(f"## Lanes (added by pidexd)\n\n{list_lanes(run)}")
@@ -64,11 +78,13 @@ def completed_merge(text: str, run: Run, adjudicator: Lane) -> str:
     decided = (adjudicator.verdict, adjudicator.route_to)
     if routing is None or (routing.verdict, routing.route_to) != decided:
         body, block = text, _routing(adjudicator)
-    elif not added:
+    elif not added and not _ROUTING_OPENING.search(text, endpos=routing.offset):
         return text
     else:
         body, block = text[: routing.offset], text[routing.offset :]
     # An unclosed code fence, often the one around the block, would swallow what is added.
     if sum(line.lstrip().startswith("```") for line in body.split("\n")) % 2:
         body, block = f"{body.rstrip()}\n```", _routing(adjudicator)
+    # PIDEX's dashboard reads the first ROUTING block, so the one that counts must be the only one.
+    body = _ROUTING_OPENING.sub("<!-- superseded", body)
     return "\n\n".join([body.rstrip(), *added, block])

@@ -85,7 +85,7 @@ def triage(
         return "disabled", "parallel lanes are switched off"
     if not lanes:
         return "no-eligible-lanes", f"no lane is enabled for {request.trigger}"
-    if word := asks_for_minimal_run(request.task or ""):
+    if not run.corrections and (word := asks_for_minimal_run(request.task or "")):
         why = f'the user asked for a proportional run: the task says "{word}", and not "hardened"'
         return "minimal-run", why
     run.lanes = lanes

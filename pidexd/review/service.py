@@ -16,17 +16,23 @@ from pidexd.engine.active import ActiveRun
 from pidexd.engine.engine import Engine
 from pidexd.engine.recorders import HealthRecorder
 from pidexd.engine.store.pipelines import Pipelines
-from pidexd.records.request import ReviewRequest
+from pidexd.records.request import ReviewRequest, parse_request
 from pidexd.records.run import Primary, Run
 from pidexd.review import gate
 from pidexd.review.accepted import AcceptedReview
 from pidexd.review.material import gather
 from pidexd.review.planning import plan_adjudicator, plan_lanes, triage
-from pidexd.review.primary import read_primary
+from pidexd.review.primary import authority
+from pidexd.review.primary.reading import read_primary
 from pidexd.source.base import CONTAINER_ROOT, Workspace, artifact_path
 from pidexd.source.diff import require_commit
 from pidexd.source.git import Git, NotARepositoryError
 from pidexd.source.host import HostWorkspace, existing_project
+
+_SHARED_WITH_A_FOLLOW_UP = {
+    *("project", "trigger", "project_mode", "project_id", "project_run_id"),
+    *("pipeline_id", "plan_key"),
+}
 
 
 class TooLateError(PidexdError):
@@ -73,21 +79,29 @@ class ReviewService:
         run = await run_sync(self._triaged, run, accepted)
         if run.state == "finished":
             return run
+        if run.skipped:
+            return authority.skipped(run, accepted.request, run.skipped, run.message or "")
         workspace = await self.open_workspace(run)
         if run.primary and run.primary.state == "ready":
-            run.primary = await read_primary(workspace, run.primary)
+            run.primary = await read_primary(workspace, self.places, run, run.primary)
             run = await run_sync(self._triaged, run, accepted)
             if run.state == "finished":
                 return run
         material = await gather(run, accepted, workspace, self.places, self.settings.current())
         run.subject = material.subject
         if material.skip:
-            return gate.unreviewed(run, accepted.request, *material.skip).applied_to(run)
+            return authority.skipped(run, accepted.request, *material.skip)
         route = await run_sync(load_route, self.places, AGENT_FOR_TRIGGER[run.trigger])
         run.adjudicator = plan_adjudicator(run, route)
         return run
 
-    async def hand_in(self, run_id: str, primary: Primary, warning: str | None = None) -> Run:
+    async def hand_in(
+        self,
+        run_id: str,
+        primary: Primary,
+        warning: str | None = None,
+        next_phase: str | None = None,
+    ) -> Run:
         run = await self.engine.get(run_id)
         if primary.artifact:
             primary.artifact = await run_sync(_primary_path, run, primary.artifact)
@@ -97,9 +111,13 @@ class ReviewService:
             and run.primary.artifact == primary.artifact
         ):
             return run
+        if run.gate == "continue" and run.primary and run.primary.state == "awaited":
+            return await self._follow_up(run, primary)
         if self._takes_a_primary(run):
             try:
-                primary = await read_primary(await self.open_workspace(run), primary)
+                primary = await read_primary(
+                    await self.open_workspace(run), self.places, run, primary
+                )
             except PidexdError as error:
                 # The run meets the same fault and is blocked, rather than left waiting.
                 if error.code != "sandbox-unavailable":
@@ -111,9 +129,20 @@ class ReviewService:
         run.primary = primary
         if warning:
             run.warn(warning)
-        self.engine.active[run_id].updated.fire()
-        await self.engine.journal.commit("run.changed", run)
+        active = self.engine.active[run_id]
+        request = active.request.request
+        request.next_phase = request.next_phase or next_phase
+        active.updated.fire()
+        await self.engine.journal.commit("run.changed", run, request=active.request)
         return run
+
+    async def _follow_up(self, run: Run, primary: Primary) -> Run:
+        """A run without lanes ended before its primary. An objection gets a run of its own."""
+        primary = await read_primary(await self.open_workspace(run), self.places, run, primary)
+        if not authority.objects(primary):
+            return run
+        shared = run.model_dump(include=_SHARED_WITH_A_FOLLOW_UP)
+        return await self.submit(parse_request(ReviewRequest, shared), primary=primary)
 
     async def has_lanes(self) -> bool:
         config = await run_sync(load_lane_config, self.places)
@@ -184,6 +213,9 @@ class ReviewService:
             )
         if run.primary and run.primary.artifact:
             run.primary.artifact = await run_sync(_primary_path, run, run.primary.artifact)
+        if run.primary and run.pipeline_id:
+            previous = await self.engine.journal.store.previous_round(run)
+            run.corrections = authority.corrections_since_approval(previous)
         # What lies in a container is checked once the run has reached it.
         if run.project_mode != "project-pipeline":
             await self._check_on_host(run, request)
@@ -223,7 +255,7 @@ class ReviewService:
                     code="expected-input-missing",
                 )
         if run.primary and run.primary.state == "ready":
-            run.primary = await read_primary(workspace, run.primary)
+            run.primary = await read_primary(workspace, self.places, run, run.primary)
         # With nothing eligible no process may start, not even git.
         if request.base and plan_lanes(run, request, await run_sync(load_lane_config, self.places)):
             try:
@@ -239,7 +271,14 @@ class ReviewService:
         skip = triage(run, accepted.request, config, self.health.cooldown)
         if not skip and run.primary and run.primary.rejected:
             run.lanes, skip = [], ("primary-failed", gate.PRIMARY_REJECTED)
-        return gate.unreviewed(run, accepted.request, *skip).applied_to(run) if skip else run
+        if run.corrections and run.lanes:
+            # The primary cannot review this correction, so a lane must.
+            accepted.request.require_lanes = max(accepted.request.require_lanes, 1)
+        if skip and not authority.skip_awaits_primary(run, skip[0]):
+            return authority.skipped(run, accepted.request, *skip)
+        if skip:
+            run.skipped, run.message = skip
+        return run
 
 
 def _primary_path(run: Run, path: str) -> str:

@@ -180,7 +180,7 @@ def _primary(row: Row, artifact: str | None) -> Primary:
     if not verdict and not artifact and (prose := _REJECTION_IN_PROSE.search(row.message or "")):
         verdict = prose[1]
     route = read_route(row.said("route_to") or "")
-    return Primary(state="ready", artifact=artifact, verdict=verdict, route_to=route)
+    return Primary(state="ready", artifact=artifact, reported_verdict=verdict, route_to=route)
 
 
 def _warning(primary: Primary) -> str | None:
