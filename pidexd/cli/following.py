@@ -1,6 +1,5 @@
 """Follow a run to its gate, and turn the gate into an exit code."""
 
-import json
 import signal
 import sys
 import time
@@ -75,12 +74,3 @@ def start_run(client: Client, route: str, body: object, *, wait: bool = True) ->
     except KeyboardInterrupt:
         cancelled: RunObject = client.post(f"{run_route(run['run_id'])}/cancel")
         return cancelled
-
-
-def show(run: RunObject, *, as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(run))
-        return
-    from pidexd.cli.render import print_run
-
-    print_run(run)

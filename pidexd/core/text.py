@@ -46,3 +46,13 @@ def display_path(path: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def without_workflow_commands(text: str) -> str:
+    """GitHub Actions obeys a log line that starts with `::`, or that holds `##[` anywhere."""
+    return re.sub(r"(?m)^([^\S\n]*:)(?=:)|(##)(?=\[)", "\\1\\2\u2060", text)
+
+
+def json_for_logs(document: str) -> str:
+    """The same JSON value, spelt so that it holds no workflow command."""
+    return document.replace("##[", "#\\u0023[")

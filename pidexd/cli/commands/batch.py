@@ -9,7 +9,8 @@ from typing import Any
 from pidexd.batch.plan import is_changing, plan_schema
 from pidexd.batch.targets import resolve_workspace
 from pidexd.batch.validation import Issue, refusal, validate
-from pidexd.cli.following import EXIT_CODES, EXIT_STATUS_HELP, show, start_run
+from pidexd.cli.following import EXIT_CODES, EXIT_STATUS_HELP, start_run
+from pidexd.cli.formats import show
 from pidexd.cli.parser import add_command, add_json_flag, examples
 from pidexd.cli.session import connect
 from pidexd.config.places import Places

@@ -10,7 +10,8 @@ import anyio
 
 from pidexd.cli.client import Client
 from pidexd.cli.demo.project import DemoProject
-from pidexd.cli.following import RunObject, follow, show
+from pidexd.cli.following import RunObject, follow
+from pidexd.cli.formats import show
 from pidexd.cli.parser import examples
 from pidexd.cli.render import make_console
 from pidexd.config.places import Places

@@ -7,7 +7,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from pidexd.cli.following import EXIT_CODES, EXIT_STATUS_HELP, RunObject, show, start_run
+from pidexd.cli.following import EXIT_CODES, EXIT_STATUS_HELP, RunObject, start_run
+from pidexd.cli.formats import add_format_flags, show
 from pidexd.cli.output import notify, print_json
 from pidexd.cli.parser import add_json_flag, examples
 from pidexd.cli.request_flags import (
@@ -44,7 +45,7 @@ def add_review(parser: ArgumentParser) -> None:
     add("--sarif", metavar="FILE", help="also write the findings as SARIF 2.1.0")
     add("--dry-run", action="store_true", help="show the lanes and the change; run nothing")
     add("--no-wait", action="store_true", help="leave the run to the daemon")
-    add_json_flag(parser, "print the run object")
+    add_format_flags(parser)
     parser.epilog = examples(
         "review --lane deepseek/deepseek-v4-pro",
         "review --base origin/main --require-lanes 2 --sarif review.sarif",
@@ -64,8 +65,8 @@ def run_review(args: Namespace, places: Places) -> int:
             run = client.post("/v1/previews", request)
         else:
             run = start_run(client, "/v1/runs", request, wait=not args.no_wait)
-    show(run, as_json=args.json)
-    if args.dry_run and not args.json:
+    show(run, as_json=args.json, form=args.format)
+    if args.dry_run and not args.json and args.format in (None, "text"):
         print("This was a dry run: no lane was started, and no run was stored.")
     if args.sarif:
         _write_sarif(run, args.sarif)
@@ -120,11 +121,9 @@ def _check_sarif_path(path: str) -> None:
 
 def _write_sarif(run: RunObject, path: str) -> None:
     from pidexd.findings.export.sarif import to_sarif
-    from pidexd.records.finding import Finding
+    from pidexd.records.run import Run
 
-    findings = [Finding.model_validate(finding) for finding in run["findings"]]
-    successful = run["reviewed"] and run["gate"] in ("continue", "needs-correction")
-    document = to_sarif(findings, root=run["project"], successful=successful)
+    document = to_sarif(Run.model_validate(run), with_suppressed=True)
     Path(path).write_text(json.dumps(document, indent=2) + "\n")
 
 

@@ -3,23 +3,27 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from pidexd.cli.following import EXIT_CODES, follow, run_route, show
+from pidexd.cli.following import EXIT_CODES, follow, run_route
+from pidexd.cli.formats import add_format_flags, show
 from pidexd.cli.parser import add_json_flag, examples
 from pidexd.cli.session import connect
 from pidexd.config.places import Places
+from pidexd.core.errors import UsageError
 
 
 def add_runs(parser: ArgumentParser) -> None:
     parser.add_argument("run", nargs="?", metavar="RUN")
     parser.add_argument("--limit", type=int, default=50, metavar="N", help="list the newest N")
-    add_json_flag(parser)
+    add_format_flags(parser, "print JSON")
     parser.epilog = examples("runs", "runs 20261225-082039-5f3a9c1e --json")
 
 
 def run_runs(args: Namespace, places: Places) -> int:
+    if not args.run and args.format not in (None, "text"):
+        raise UsageError(f"--format {args.format} reports one run: name it, or say `last`")
     with connect(places) as client:
         if args.run:
-            show(client.get(run_route(args.run)), as_json=args.json)
+            show(client.get(run_route(args.run)), as_json=args.json, form=args.format)
             return 0
         page = client.get("/v1/runs", limit=args.limit)
     if args.json:
@@ -33,14 +37,14 @@ def run_runs(args: Namespace, places: Places) -> int:
 
 def add_wait(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN")
-    add_json_flag(parser, "print the run object")
+    add_format_flags(parser)
     parser.epilog = examples('wait "$(pidexd review --no-wait --json | jq -r .run_id)"')
 
 
 def run_wait(args: Namespace, places: Places) -> int:
     with connect(places) as client:
         run = follow(client, client.get(run_route(args.run)))
-    show(run, as_json=args.json)
+    show(run, as_json=args.json, form=args.format)
     return EXIT_CODES[run["gate"]]
 
 

@@ -1,21 +1,19 @@
 """Findings as a SARIF 2.1.0 log, for code scanning and editors."""
 
-from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
-from pidexd.findings.check.verify import has_evidence
-from pidexd.findings.places import relative_path
+from pidexd import __version__
+from pidexd.findings.export import summary
 from pidexd.records.finding import SEVERITIES, Finding
+from pidexd.records.run import Run
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 )
 _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note", "info": "note"}
-_SET_ASIDE = {
-    "rejected-no-evidence": "Set aside for lack of evidence.",
-    "duplicate": "A duplicate of another finding.",
-}
+_ABOUT = "A reviewing model reported this, and pidexd checked its quote against the source."
+_HELP = "Mend the code. If the finding is wrong, run `pidexd dismiss` with its fingerprint."
 _PROPERTIES = {
     "severity",
     "sources",
@@ -26,44 +24,62 @@ _PROPERTIES = {
 }
 
 
-def to_sarif(findings: Sequence[Finding], *, root: str, successful: bool) -> dict[str, Any]:
+def to_sarif(run: Run, *, with_suppressed: bool) -> dict[str, Any]:
+    """GitHub ignores suppressions, so a log for it must leave those results out."""
     rules = [
         {
             "id": f"review/{severity}",
             "shortDescription": {"text": f"Review finding of {severity} severity"},
+            "fullDescription": {"text": _ABOUT},
+            "help": {"text": _HELP},
             "defaultConfiguration": {"level": _LEVELS[severity]},
         }
         for severity in SEVERITIES
     ]
-    run = {
-        "tool": {"driver": {"name": "pidexd", "rules": rules}},
-        "invocations": [{"executionSuccessful": successful}],
-        "originalUriBaseIds": {"SRCROOT": {"uri": f"file://{_uri(root.rstrip('/'))}/"}},
-        "results": [_result(finding, root) for finding in findings],
+    invocation = {
+        "executionSuccessful": run.reviewed and run.gate in ("continue", "needs-correction"),
+        "toolExecutionNotifications": [
+            {"level": "warning", "message": {"text": _literal(text)}}
+            for text in (
+                [summary.headline(run)] * summary.lacks_verdict(run) + summary.caveats(run)
+            )
+        ],
     }
-    return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+    findings = run.findings if with_suppressed else summary.open_findings(run)
+    root = f"{run.project.rstrip('/')}/".removesuffix(summary.from_repository_root(run, ""))
+    log = {
+        "tool": {"driver": {"name": "pidexd", "version": __version__, "rules": rules}},
+        "invocations": [invocation],
+        "originalUriBaseIds": {"SRCROOT": {"uri": f"file://{_uri(root)}"}},
+        "results": [_result(run, finding) for finding in findings],
+    }
+    return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [log]}
 
 
 def _uri(path: str) -> str:
     return quote(path, errors="surrogateescape")
 
 
-def _result(finding: Finding, root: str) -> dict[str, Any]:
-    parts = (finding.title, finding.risk, finding.fix and f"Fix: {finding.fix}")
+def _result(run: Run, finding: Finding) -> dict[str, Any]:
+    paragraphs = [finding.title]
+    for label, text in summary.explanation(finding):
+        paragraphs.append(text if label == "Risk" else f"{label}: {text}")
     result: dict[str, Any] = {
         "ruleId": f"review/{finding.severity}",
         "ruleIndex": SEVERITIES.index(finding.severity),
         "level": _LEVELS[finding.severity],
-        "message": {"text": "\n\n".join(_literal(part) for part in parts if part)},
-        "partialFingerprints": {"pidexd/v1": finding.fingerprint},
-        "baselineState": "unchanged" if finding.round == "open" else "new",
+        "message": {"text": "\n\n".join(map(_literal, paragraphs))},
+        "locations": [{"physicalLocation": _location(run, finding)}],
+        "partialFingerprints": {
+            "pidexd/v1": finding.fingerprint,
+            # GitHub matches alerts by this key alone.
+            "primaryLocationLineHash": f"{finding.fingerprint}:1",
+        },
+        "baselineState": "new" if finding.round == "new" else "unchanged",
         "suppressions": [],
         "properties": finding.model_dump(include=_PROPERTIES),
     }
-    if path := finding.file and relative_path(finding.file, root):
-        result["locations"] = [{"physicalLocation": _location(finding, path)}]
-    if finding.dismissed is not None or finding.disposition in _SET_ASIDE:
-        why = finding.dismissed or _SET_ASIDE.get(finding.disposition, "Dismissed.")
+    if why := summary.why_set_aside(finding):
         result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": why}]
     return result
 
@@ -73,11 +89,13 @@ def _literal(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}").replace("](", "] (")
 
 
-def _location(finding: Finding, path: str) -> dict[str, Any]:
-    location: dict[str, Any] = {"artifactLocation": {"uri": _uri(path), "uriBaseId": "SRCROOT"}}
-    if finding.line and finding.line > 0:
-        last = max(finding.line, finding.end_line or 0)
-        location["region"] = {"startLine": finding.line, "endLine": last}
-        if finding.evidence and has_evidence(finding):
-            location["region"]["snippet"] = {"text": finding.evidence}
-    return location
+def _artifact(path: str) -> dict[str, str]:
+    return {"uri": _uri(path), "uriBaseId": "SRCROOT"}
+
+
+def _location(run: Run, finding: Finding) -> dict[str, Any]:
+    place = summary.location(run, finding)
+    region: dict[str, Any] = {"startLine": place.line, "endLine": place.end_line}
+    if finding.line and finding.evidence and finding.evidence_status in ("verified", "moved"):
+        region["snippet"] = {"text": finding.evidence}
+    return {"artifactLocation": _artifact(place.path), "region": region}

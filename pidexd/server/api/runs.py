@@ -5,8 +5,10 @@ import json
 from aiohttp import web
 from pydantic import BaseModel, Field
 
+from pidexd.records.report import Format
 from pidexd.records.request import LaneTestRequest, PrimaryRequest, ReviewRequest
 from pidexd.records.run import Primary, Run
+from pidexd.server.api.reports import ReportedRun, with_report
 from pidexd.server.api.table import Call, Reply, RouteTable, model_response
 
 routes = RouteTable()
@@ -15,6 +17,10 @@ _LONGEST_PAGE = 1000
 
 class Waiting(BaseModel):
     wait: bool = Field(False, description="Answer only when the run has finished.")
+
+
+class Reading(Waiting):
+    format: Format | None = Field(None, description="Add the run in this format, as `report`.")
 
 
 class Paging(BaseModel):
@@ -28,17 +34,17 @@ class RunPage(BaseModel):
     next_cursor: str | None
 
 
-async def accepted(call: Call, run: Run, waiting: Waiting) -> Reply:
-    if not waiting.wait:
-        return model_response(run, 202)
-    return run if run.state == "finished" else await call.services.engine.wait(run.run_id)
+async def accepted(call: Call, run: Run, waiting: Waiting, form: Format | None = None) -> Reply:
+    if waiting.wait and run.state != "finished":
+        run = await call.services.engine.wait(run.run_id)
+    return model_response(await with_report(run, form), 200 if waiting.wait else 202)
 
 
-@routes.add("POST", "/v1/runs", query=Waiting, body=ReviewRequest, answer=Run)
+@routes.add("POST", "/v1/runs", query=Waiting, body=ReviewRequest, answer=ReportedRun)
 async def start_review(call: Call) -> Reply:
     """Store a review request and answer 202 with its run."""
-    waiting = call.query(Waiting)
-    run = await call.services.reviews.submit(await call.body(ReviewRequest))
+    waiting, request = call.query(Waiting), await call.body(ReviewRequest)
+    run = await call.services.reviews.submit(request)
     return await accepted(call, run, waiting)
 
 
@@ -68,11 +74,12 @@ async def list_runs(call: Call) -> Reply:
     return web.json_response(text=f'{{"runs":[{listed}],"next_cursor":{json.dumps(cursor)}}}')
 
 
-@routes.add("GET", "/v1/runs/{id}", query=Waiting, answer=Run)
+@routes.add("GET", "/v1/runs/{id}", query=Reading, answer=ReportedRun)
 async def get_run(call: Call) -> Reply:
     """Read one run."""
-    engine, run_id = call.services.engine, call.path("id")
-    return await (engine.wait(run_id) if call.query(Waiting).wait else engine.get(run_id))
+    engine, run_id, reading = call.services.engine, call.path("id"), call.query(Reading)
+    run = await (engine.wait(run_id) if reading.wait else engine.get(run_id))
+    return await with_report(run, reading.format)
 
 
 @routes.add("POST", "/v1/runs/{id}/primary", body=PrimaryRequest, answer=Run)

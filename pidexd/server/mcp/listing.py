@@ -1,13 +1,15 @@
 """What each tool says of itself."""
 
-from typing import Any
+from typing import Any, get_args
 
 from mcp import types
 from pydantic import Field
 
 from pidexd.batch.plan import plan_schema
+from pidexd.records.report import Format
 from pidexd.records.request import Name, Request, ReviewRequest
-from pidexd.records.run import Run
+from pidexd.records.run import Gate
+from pidexd.server.mcp.schemas import compact
 
 Json = dict[str, Any]
 
@@ -39,8 +41,13 @@ class RunNamed(Request):
     run_id: Name
 
 
-class RunAwaited(RunNamed):
-    # Below the minute after which most clients give up on a call.
+class RunRead(RunNamed):
+    format: Format | None = Field(None, description="Add the run in this format, as `report`.")
+    full: bool = Field(False, description="Do not shorten a long result.")
+
+
+class RunAwaited(RunRead):
+    # The default is below the minute after which most clients give up on a call.
     timeout_seconds: float = Field(50, ge=0, le=3600)
 
 
@@ -57,15 +64,9 @@ _TEXT, _FLAG, _ANY_OBJECT = {"type": "string"}, {"type": "boolean"}, {"type": "o
 _VALIDATION = _object(
     kind=_TEXT,
     version={"type": "integer"},
-    validation=_object(
-        ("value", "issues"),
-        ok=_FLAG,
-        value=_ANY_OBJECT,
-        issues=_list(_object(("taskId",), code=_TEXT, taskId=_TEXT, message=_TEXT)),
-        warnings=_list(_TEXT),
-    ),
-    launchGuidance=_object(launchSurface=_TEXT, mcpExecutesSubagents=_FLAG, nextStep=_TEXT),
-    safety=_object((), **dict.fromkeys(SAFETY, _FLAG)),
+    validation=_object(("issues",), ok=_FLAG, issues=_list(_ANY_OBJECT)),
+    launchGuidance=_ANY_OBJECT,
+    safety=_ANY_OBJECT,
 )
 _STATUS = _object(
     ok=_FLAG,
@@ -74,9 +75,18 @@ _STATUS = _object(
     agents=_list(_ANY_OBJECT),
     warnings=_list(_ANY_OBJECT),
 )
-# MCP implies the dialect, and a client whose checker has an older one may refuse its name.
-_PLAN = {key: value for key, value in plan_schema().items() if key != "$schema"}
-_RUN = Run.model_json_schema()
+_PLAN = plan_schema()
+# Three tools take a plan, and one copy of its schema is enough for a model.
+_PLAN_OUTLINE = _object(tasks=_list(_ANY_OBJECT), synthesis=_ANY_OBJECT)
+# The whole run is described in the socket's OpenAPI document.
+_RUN = _object(
+    gate={"enum": [*get_args(Gate), None]},
+    state=_TEXT,
+    reviewed=_FLAG,
+    run_id=_TEXT,
+    summary=_TEXT,
+    findings=_list(_ANY_OBJECT),
+)
 
 
 def _tool(
@@ -86,7 +96,7 @@ def _tool(
         name=name,
         title=title,
         description=description,
-        input_schema=takes,
+        input_schema=compact(takes),
         output_schema=gives,
         annotations=hints,
     )
@@ -97,8 +107,8 @@ TOOLS = [
         "run_parallel_batch_validate",
         "Validate a batch",
         "Check a plan of independent tasks, and report every issue at once. "
-        "It starts nothing and changes nothing. The arguments are the plan.",
-        _PLAN,
+        "It starts nothing. The arguments are the plan, as run_parallel_batch takes it.",
+        _PLAN_OUTLINE,
         _VALIDATION,
         _READS,
     ),
@@ -106,7 +116,7 @@ TOOLS = [
         "vgxness_run_parallel_batch_validate",
         "Validate a batch (VGXNESS's name)",
         "The same as run_parallel_batch_validate.",
-        _PLAN,
+        _PLAN_OUTLINE,
         _VALIDATION,
         _READS,
     ),
@@ -135,7 +145,7 @@ TOOLS = [
         "get_run",
         "Read a run",
         "A review or a batch as it stands now.",
-        RunNamed.model_json_schema(),
+        RunRead.model_json_schema(),
         _RUN,
         _READS,
     ),

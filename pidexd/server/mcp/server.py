@@ -3,8 +3,6 @@
 It is the SDK's low-level one, which checks no arguments: a malformed plan must reach the validator.
 """
 
-import json
-
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
@@ -14,6 +12,7 @@ from pidexd.core.errors import PidexdError
 from pidexd.core.redact import redact
 from pidexd.server.mcp.backend import Backend
 from pidexd.server.mcp.listing import TOOLS
+from pidexd.server.mcp.results import as_text
 from pidexd.server.mcp.tools import Tools
 
 _INSTRUCTIONS = """\
@@ -37,12 +36,13 @@ async def serve(backend: Backend) -> None:
         call = tools.by_name.get(params.name)
         if call is None:
             raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name}")
+        arguments = params.arguments or {}
         try:
-            result = await call(params.arguments or {}, context.session.report_progress)
+            result = await call(arguments, context.session.report_progress)
         except PidexdError as error:
             text = types.TextContent(text=f"{error.code}: {redact(error.message)}")
             return types.CallToolResult(content=[text], is_error=True)
-        text = types.TextContent(text=json.dumps(result, ensure_ascii=False))
+        text = types.TextContent(text=as_text(result, full=bool(arguments.get("full"))))
         return types.CallToolResult(content=[text], structured_content=result)
 
     server = Server(

@@ -8,8 +8,12 @@ import anyio.to_thread
 from pidexd.batch.validation import validate
 from pidexd.records.request import parse_request
 from pidexd.server.mcp.backend import Backend
-from pidexd.server.mcp.listing import SAFETY, Json, NoArguments, RunAwaited, RunNamed
+from pidexd.server.mcp.listing import SAFETY, Json, NoArguments, RunAwaited, RunNamed, RunRead
+from pidexd.server.mcp.results import run_result
 from pidexd.server.mcp.waiting import Reporter, Waits
+
+# Codex gives up on a call after 300 seconds, whatever progress it hears of.
+_LONGEST_WAIT_SECONDS = 240
 
 
 class Tools:
@@ -44,22 +48,26 @@ class Tools:
     async def run_batch(self, plan: Json, _: Reporter) -> Json:
         # The arguments stay inside `plan`, so that none of them can approve a task.
         request = {"plan": plan, "project": os.getcwd()}
-        return await anyio.to_thread.run_sync(self._backend.post, "/v1/batches", request)
+        return run_result(
+            await anyio.to_thread.run_sync(self._backend.post, "/v1/batches", request)
+        )
 
     async def start_review(self, request: Json, _: Reporter) -> Json:
-        return await anyio.to_thread.run_sync(self._backend.post, "/v1/runs", request)
+        return run_result(await anyio.to_thread.run_sync(self._backend.post, "/v1/runs", request))
 
     async def get_run(self, arguments: Json, _: Reporter) -> Json:
-        run_id = parse_request(RunNamed, arguments).run_id
-        return await anyio.to_thread.run_sync(self._backend.get, run_id)
+        wanted = parse_request(RunRead, arguments)
+        run = await anyio.to_thread.run_sync(self._backend.get, wanted.run_id)
+        return run_result(run, wanted.format)
 
     async def wait_for_run(self, arguments: Json, report: Reporter) -> Json:
         wanted = parse_request(RunAwaited, arguments)
-        return await self._waits.wait(wanted.run_id, wanted.timeout_seconds, report)
+        seconds = min(wanted.timeout_seconds, _LONGEST_WAIT_SECONDS)
+        return run_result(await self._waits.wait(wanted.run_id, seconds, report), wanted.format)
 
     async def cancel_run(self, arguments: Json, _: Reporter) -> Json:
         run_id = parse_request(RunNamed, arguments).run_id
-        return await anyio.to_thread.run_sync(self._backend.cancel, run_id)
+        return run_result(await anyio.to_thread.run_sync(self._backend.cancel, run_id))
 
     async def lane_status(self, arguments: Json, _: Reporter) -> Json:
         parse_request(NoArguments, arguments)

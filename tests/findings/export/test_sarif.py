@@ -8,6 +8,7 @@ from pidexd.findings.assess import Sources, assess, cited_paths
 from pidexd.findings.export.sarif import to_sarif
 from pidexd.findings.read.reader import read_findings
 from pidexd.records.finding import Finding
+from pidexd.records.run import Run, Subject
 
 
 def ruff(folder, code):
@@ -73,10 +74,14 @@ def test_writes_places_fingerprints_and_suppressions():
         {"dismissed": "known", "disposition": "deferred"},
         {"disposition": "rejected-no-evidence", "file": "../out.py"},
     ]
-    document = to_sarif([base.model_copy(update=c) for c in changes], root="/w", successful=True)
+    run = Run(project="/w", trigger="after-implementation", gate="continue", reviewed=True)
+    run.findings = [base.model_copy(update=change) for change in changes]
+    run.subject = Subject(kind="diff", files=["first.py"])
+    document = to_sarif(run, with_suppressed=True)
     shown, dismissed, set_aside = document["runs"][0]["results"]
-    assert shown["partialFingerprints"] == {"pidexd/v1": "abc"}
+    assert shown["partialFingerprints"] == {"pidexd/v1": "abc", "primaryLocationLineHash": "abc:1"}
     assert dismissed["suppressions"][0]["justification"] == "known"
-    assert "locations" not in set_aside
+    assert set_aside["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "first.py"
+    assert to_sarif(run, with_suppressed=False)["runs"][0]["results"] == [shown]
     [again] = read_findings(json.dumps(document), "x").findings
     assert (again.severity, again.file, again.line) == ("high", "/w/a b.py", 3)

@@ -1,0 +1,124 @@
+"""Findings beside their lines: GitHub's workflow commands, GitLab's report and reviewdog's."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pidexd.core.text import one_line, shorten, without_workflow_commands
+from pidexd.findings.export import markdown, summary
+from pidexd.records.finding import Finding, Severity
+from pidexd.records.run import Run
+
+_GITHUB_LEVELS = {"critical": "error", "high": "error", "medium": "warning"}
+_GITLAB_SEVERITIES = {
+    "critical": "blocker",
+    "high": "critical",
+    "medium": "major",
+    "low": "minor",
+    "info": "info",
+}
+_REVIEWDOG_SEVERITIES = {"critical": "ERROR", "high": "ERROR", "medium": "WARNING"}
+
+
+@dataclass(frozen=True)
+class _Annotation:
+    rule: str
+    severity: Severity
+    title: str
+    details: list[str]
+    location: summary.Location
+    fingerprint: str
+
+
+def _of_finding(run: Run, finding: Finding) -> _Annotation:
+    details = [f"{label}: {text}" for label, text in summary.explanation(finding)]
+    details.append(f"Status: {one_line(summary.status(finding), 2000)}")
+    return _Annotation(
+        rule=f"review/{finding.severity}",
+        severity=finding.severity,
+        title=one_line(finding.title),
+        details=details,
+        location=summary.location(run, finding),
+        fingerprint=finding.fingerprint,
+    )
+
+
+def _report(run: Run) -> list[_Annotation]:
+    """An empty report reads as an approval, so a run that gave none has an entry that says so."""
+    annotations = [_of_finding(run, finding) for finding in summary.open_findings(run)]
+    if summary.lacks_verdict(run):
+        severity: Severity = "medium" if run.gate == "continue" else "high"
+        title, details = f"pidexd: {summary.headline(run)}", summary.caveats(run)
+        place = summary.location(run, None)
+        annotations.insert(0, _Annotation("gate", severity, title, details, place, "pidexd-gate"))
+    return annotations
+
+
+def to_github(run: Run) -> str:
+    level = "notice"
+    if run.gate != "continue":
+        level = "error"
+    elif summary.lacks_verdict(run):
+        level = "warning"
+    lines = [_command(level, summary.headline(run), title="pidexd")]
+    for finding in summary.open_findings(run):
+        item = _of_finding(run, finding)
+        lines.append(
+            _command(
+                _GITHUB_LEVELS.get(item.severity, "notice"),
+                "\n".join([item.title, *item.details]),
+                file=item.location.path,
+                line=item.location.line,
+                endLine=item.location.end_line,
+                title=shorten(f"{item.severity}: {item.title}", 255),
+            )
+        )
+    lines += [_command("warning", caveat, title="pidexd") for caveat in summary.caveats(run)]
+    return "\n".join(lines) + "\n"
+
+
+def _command(name: str, message: str, **properties: object) -> str:
+    def data(text: str) -> str:
+        text = without_workflow_commands(text)
+        return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+
+    def value(text: object) -> str:
+        return data(str(text)).replace(":", "%3A").replace(",", "%2C")
+
+    listed = ",".join(f"{key}={value(text)}" for key, text in properties.items())
+    return f"::{name} {listed}::{data(message)}"
+
+
+def to_gitlab(run: Run) -> list[dict[str, Any]]:
+    return [
+        {
+            "type": "issue",
+            "check_name": f"pidexd/{item.rule}",
+            "description": item.title,
+            "content": {"body": "\n\n".join(map(markdown.escape, item.details))},
+            "fingerprint": item.fingerprint,
+            "severity": _GITLAB_SEVERITIES[item.severity],
+            "location": {
+                "path": item.location.path,
+                "lines": {"begin": item.location.line, "end": item.location.end_line},
+            },
+        }
+        for item in _report(run)
+    ]
+
+
+def to_rdjson(run: Run) -> dict[str, Any]:
+    diagnostics = []
+    for item in _report(run):
+        # reviewdog posts the message as Markdown. No paragraph starts with a lane's words.
+        paragraphs = [f"**{item.severity}:** {markdown.escape(item.title)}"]
+        paragraphs += [f"· {markdown.escape(detail)}" for detail in item.details]
+        lines = {"start": {"line": item.location.line}, "end": {"line": item.location.end_line}}
+        diagnostics.append(
+            {
+                "message": "\n\n".join(paragraphs),
+                "location": {"path": item.location.path, "range": lines},
+                "severity": _REVIEWDOG_SEVERITIES.get(item.severity, "INFO"),
+                "code": {"value": item.rule},
+            }
+        )
+    return {"source": {"name": "pidexd"}, "diagnostics": diagnostics}
