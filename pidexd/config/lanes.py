@@ -106,6 +106,13 @@ class Fields:
         return known | {key: value for key, value in self.raw.items() if key not in known}
 
 
+def _is_credential(key: str, value: object) -> bool:
+    """A count of a model's tokens, such as `max_tokens`, is none."""
+    if re.fullmatch(r"\s*(?:[0-9][0-9_,]{0,8}[kK]?|None)\s*", str(value)):
+        key = re.sub(r"(?i)tokens|token(?=[\W_]?(?:limit|budget|count))", "", key)
+    return bool(_CREDENTIAL_KEY.search(key))
+
+
 def _without_credentials(value: Any, name: str, errors: list[str]) -> Any:
     if isinstance(value, list):
         return [_without_credentials(item, f"{name}[{n}]", errors) for n, item in enumerate(value)]
@@ -114,7 +121,7 @@ def _without_credentials(value: Any, name: str, errors: list[str]) -> Any:
     kept = {}
     for key, item in value.items():
         field = f"{name}.{key}" if name else key
-        if _CREDENTIAL_KEY.search(key):
+        if _is_credential(key, item):
             errors.append(f"{field} looks like a credential, which belongs in the environment")
         else:
             kept[key] = _without_credentials(item, field, errors)

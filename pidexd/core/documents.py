@@ -75,6 +75,7 @@ def parse_json(source: str | bytes, origin: str) -> Any:
         hint = next((f" ({why})" for sign, why in _HINTS if sign.match(text, error.pos)), "")
         raise ConfigError(
             f"{origin}: line {error.lineno}, column {error.colno}: invalid JSON: {error.msg}{hint}"
+            + _near_field(text, error.pos)
         ) from None
     except ValueError as error:
         raise ConfigError(f"{origin}: invalid JSON: {error}") from None
@@ -99,6 +100,15 @@ def parse_toml(text: str, origin: str) -> dict[str, Any]:
         name = unicodedata.name(rest[0], "") if not rest[:1].isascii() else ""
         hint = f": there is a {name.lower()}" if name else ""
         raise ConfigError(f"{origin}: invalid TOML: {error}{hint}") from None
+
+
+def _near_field(text: str, position: int) -> str:
+    """A person who typed `10m` for a number finds the place by its field, not by its column."""
+    line = text[max(0, position - 200) : position].rpartition("\n")[2]
+    field = re.search(r'"([a-z_]{1,40})"\s*:[^"{\[,]*$', line)
+    if field is None:
+        return ""
+    return f"; check the value of {field[1]}: text needs double quotes, and a number has no unit"
 
 
 def _refuse_constant(name: str) -> None:

@@ -210,3 +210,21 @@ def test_a_save_keeps_a_broken_file_aside(places):
     save_lane_config(places, {})
     [copy] = Path(places.config).glob(f"{LOCAL}.broken-*")
     assert (copy.read_text(), copy.stat().st_mode & 0o777) == ("{my lanes", 0o600)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "is_credential"),
+    [
+        ("max_tokens", 4096, False),
+        ("maxOutputTokens", "8k", False),
+        ("token_budget", None, False),
+        ("tokens", "abcdef", True),
+        ("token", 12345678, True),
+        ("secret_tokens", 3, True),
+    ],
+)
+def test_a_count_of_tokens_is_no_credential(places, key, value, is_credential):
+    write(places, critic(**{key: value}))
+    loaded = load_lane_config(places)
+    assert loaded.ok is not is_credential
+    assert (key in loaded.config["agents"]["pidex-critic"]) is not is_credential

@@ -35,3 +35,9 @@ def test_a_larger_file_is_refused_by_name(tmp_path):
 
     with pytest.raises(ConfigError, match=r"a\.json: larger than 16 MiB"):
         read_json(tmp_path / "a.json")
+
+
+@pytest.mark.parametrize("typed", ["10m", "600 s", "after-plan", "'soon'", ""])
+def test_a_mistyped_value_is_named_by_its_field(typed):
+    with pytest.raises(ConfigError, match="check the value of timeout_seconds"):
+        parse_json(f'{{"enabled": true,\n "timeout_seconds": {typed}}}', "file")
