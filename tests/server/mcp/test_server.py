@@ -4,12 +4,17 @@ import itertools
 import json
 import signal
 import subprocess
+import threading
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import anyio.to_thread
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
 from pidexd.batch.validation import validate
+from pidexd.records.run import Run
+from pidexd.server.mcp import tools
 from tests.batch.plans import DONE, agents, change, plan, statuses, task
 from tests.support.installation import PIDEXD, writes
 from tests.support.needs import need_program
@@ -97,6 +102,46 @@ async def test_an_agent_runs_a_batch_and_a_review(pidexd, project, daemon, mode)
     assert heard[-1] == (3, 3, "needs-correction: slow success, risky skipped")
     assert (review["gate"], review["findings"][0]["line"]) == ("needs-correction", 2)
     assert status["agents"][0]["provider_models"][0]["last_status"] == "success"
+
+
+async def test_the_tools_and_a_long_run_fit_a_clients_limits(pidexd, project):
+    project.write("app/many.py", "".join(f"step_{n}(order)\n" for n in range(60)))
+    card = "### [high] Defect {0} of its own\n- file: app/many.py\n- line: {1}\n"
+    card += "- risk: {2}\n- evidence: `step_{0}(order)`\n\n"
+    cards = "".join(card.format(n, n + 1, f"hazard{n} " * 80) for n in range(0, 60, 2))
+    pidexd.lanes(finder=pidexd.held_until("go") + writes(cards + routing("REJECTED")))
+    request = {"project": str(project), "trigger": "after-implementation"}
+
+    async with connect(pidexd, project) as client:
+        listing = (await client.list_tools()).model_dump(by_alias=True, exclude_none=True)
+        started = await call(client, "start_review", request)
+        named = {"run_id": started["run_id"]}
+        pidexd.release("go")
+        result = await client.call_tool("wait_for_run", named | {"timeout_seconds": 3600})
+        whole = await call(client, "get_run", named | {"full": True})
+        for_agent = await client.call_tool("get_run", named | {"format": "agent"})
+
+    assert len(json.dumps(listing)) < 15_000
+    assert "wait_for_run" in started["next"] and "next" not in whole
+    text, report = result.content[0].text, for_agent.content[0].text
+    assert text.startswith('{"gate":"needs-correction"') and len(text.encode()) < 20_000
+    assert json.loads(text).keys() == {*whole, "shortened"}
+    assert result.structured_content == whole and len(json.dumps(whole)) > 20_000
+    assert "1. [high] Defect" in json.loads(report)["report"] and len(report.encode()) < 20_000
+
+
+async def test_a_wait_ends_before_codex_gives_up_on_it(monkeypatch):
+    queued = Run(project="/w", trigger="after-plan").model_dump()
+    released = threading.Event()
+    backend = SimpleNamespace(get=lambda _: queued, wait=lambda _: released.wait())
+    assert tools._LONGEST_WAIT_SECONDS < 300
+    monkeypatch.setattr(tools, "_LONGEST_WAIT_SECONDS", 0.1)
+
+    asked = {"run_id": queued["run_id"], "timeout_seconds": 3600}
+    result = await tools.Tools(backend).wait_for_run(asked, AsyncMock())
+    released.set()
+
+    assert result["state"] == "queued" and "wait_for_run" in result["next"]
 
 
 async def test_a_daemons_run_outlives_the_session_and_can_be_cancelled(pidexd, project):

@@ -1,0 +1,161 @@
+"""Each `--format`, read back as its consumer reads it."""
+
+import json
+import re
+import subprocess
+from urllib.parse import unquote
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from pidexd.findings.export.formats import render
+from pidexd.records.finding import Finding
+from pidexd.records.report import FORMATS
+from pidexd.records.run import Lane, Run, Subject
+from tests.support.needs import need_program
+
+LANE = "pidex-code-reviewer:api:openai/sol"
+PIECES = [
+    *("\n", "\r", "\u2028", " ", "    ", "`", "``", "```", "\\", "x", "%0A", ",", "|", "> ", "# "),
+    *("::add-mask::x", "##[error]x", "@team", "#12", "/merge", "GH-7", "**b**", "_i_", "~~s~~"),
+    *("<img src=x>", "</details>", "<!--", "![a](b)", "[a](b)", "http://a.test", "www.a.test"),
+    *("&#64;team", "<http://a.test>", "[^1]"),
+]
+hostile = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join)
+seeded = settings(derandomize=True, max_examples=80, deadline=None, database=None)
+
+
+def finding(**fields):
+    usual = {"severity": "high", "title": "Query built from input", "file": "app/db.py", "line": 2}
+    usual |= {"risk": "Injection", "evidence": "cur.execute(q)", "evidence_status": "verified"}
+    return Finding(**usual | {"sources": [LANE], "fingerprint": "abc123"} | fields)
+
+
+def run_with(*findings, **fields):
+    usual = {"state": "finished", "gate": "needs-correction", "reviewed": True, "message": "why"}
+    usual["subject"] = Subject(kind="diff", files=["app/first.py"], file_count=1)
+    return Run(project="/w", trigger="after-implementation", findings=findings, **usual | fields)
+
+
+def saying(text):
+    said = finding(title=text, risk=text, fix=text, evidence=text, file=f"a{text}.py")
+    aside = finding(title=text, dismissed=text)
+    return run_with(said, aside, message=text, warnings=[text], gone_findings=[said])
+
+
+def workflow_commands(log):
+    """The name, properties and message of each line that a runner would obey."""
+    for line in re.split("[\r\n]", log):
+        if found := re.match(r"\s*::([\w-]+) ?(.*?)::(.*)", line):
+            pairs = (pair.split("=", 1) for pair in found[2].split(",") if "=" in pair)
+            yield found[1], {key: unquote(value) for key, value in pairs}, unquote(found[3])
+        elif "##[" in line:
+            yield "old form", {}, line
+
+
+def test_annotations_have_the_place_and_leave_out_what_was_set_aside():
+    run = run_with(
+        finding(file="a,b: c.py", end_line=4),
+        finding(severity="low", file=None, line=None, fingerprint="def"),
+        finding(title="Dismissed", dismissed="known"),
+        finding(title="Refuted", disposition="rejected-no-evidence"),
+    )
+    expected = [("a,b: c.py", 2, 4), ("app/first.py", 1, 1)]
+
+    gate, *github = workflow_commands(render(run, "github"))
+    gitlab = json.loads(render(run, "gitlab"))
+    rdjson = json.loads(render(run, "rdjson"))["diagnostics"]
+
+    assert gate == ("error", {"title": "pidexd"}, "Needs correction: why")
+    assert [(p["file"], int(p["line"]), int(p["endLine"])) for _, p, _ in github] == expected
+    assert [name for name, _, _ in github] == ["error", "notice"]
+    places = [item["location"] for item in gitlab]
+    assert [(p["path"], p["lines"]["begin"], p["lines"]["end"]) for p in places] == expected
+    assert [(item["severity"], item["fingerprint"]) for item in gitlab] == [
+        ("critical", "abc123"),
+        ("minor", "def"),
+    ]
+    ranges = [(item["location"]["path"], item["location"]["range"]) for item in rdjson]
+    assert [(path, r["start"]["line"], r["end"]["line"]) for path, r in ranges] == expected
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_review_that_did_not_happen_reads_as_no_approval(name):
+    lane = {"lane_id": LANE, "key": "k", "agent": "a", "provider": "api", "model": "m"}
+    lane |= {"assigned_artifact": "a", "status": "failed", "warning_type": "auth-failed"}
+    run = run_with(gate="continue", reviewed=False, lanes=[Lane(**lane, message="Bad key")])
+
+    report = render(run, name)
+
+    assert "NOT reviewed" in report and "Bad key" in report and "Passed" not in report
+    assert "NOT reviewed" not in render(run_with(gate="continue"), name)
+
+
+@seeded
+@given(hostile)
+def test_a_lane_cannot_forge_a_workflow_command(text):
+    run = saying(text)
+    for name in set(FORMATS) - {"github"}:
+        assert not list(workflow_commands(render(run, name))), name
+    log = render(run, "github")
+    assert [name for name, _, _ in workflow_commands(log)] == ["error", "error", "warning"]
+    assert "##[" not in log
+
+
+def structure(markdown):
+    """The elements that Markdown makes, and the text in which a code host looks for mentions."""
+    elements, prose = [], ""
+    for token in MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(markdown):
+        elements.append((token.type, token.content if token.type == "html_block" else ""))
+        for child in token.children or ():
+            prose += child.content if child.type in ("text", "text_special") else " "
+            if child.type not in ("text", "text_special", "code_inline"):
+                elements.append((child.type, ""))
+    return elements, prose
+
+
+@seeded
+@given(hostile)
+def test_a_lane_cannot_forge_markup_or_a_mention(text):
+    text = f"{text}x"
+    run, plain = saying(text), saying("x")
+    plain.run_id = run.run_id
+
+    def documents(run):
+        yield render(run, "markdown")
+        yield json.loads(render(run, "rdjson"))["diagnostics"][0]["message"]
+        yield json.loads(render(run, "gitlab"))[0]["content"]["body"]
+
+    for written, harmless in zip(documents(run), documents(plain), strict=True):
+        elements, prose = structure(written)
+        assert elements == structure(harmless)[0]
+        assert not re.search(r"@\w|#\d|GH-\d|://|www\.", prose)
+        assert not re.search(r"(?m)^\s*/", written)
+
+
+def test_many_findings_fit_a_comment_and_an_agents_turn():
+    run = run_with(*[finding(risk="long " * 400, evidence="line\n" * 500)] * 300)
+    run.warnings = [f"{number} {'warning ' * 200}" for number in range(100)]
+
+    comment, for_agent = render(run, "markdown"), render(run, "agent")
+
+    assert len(comment) < 65_536 and len(for_agent.encode()) < 20_000
+    assert f"And {300 - comment.count('### High')} more findings" in comment
+    assert f"{300 - for_agent.count('[high]')} more findings did not fit" in for_agent
+
+
+def test_sarif_meets_the_schema_and_githubs_rules(tmp_path):
+    need_program("sarif-multitool")
+    run = run_with(finding(file="a b.py"), finding(file=None, line=None, fingerprint="def"))
+    good = json.loads(render(run, "sarif"))
+    bad = json.loads(render(run, "sarif"))
+    del bad["runs"][0]["results"][0]["locations"]
+    for name, log in (("good", good), ("bad", bad)):
+        (tmp_path / f"{name}.sarif").write_text(json.dumps(log))
+
+    command = ["sarif-multitool", "validate", "good.sarif", "bad.sarif", "--rule-kind", "Gh"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert set(re.findall(r"(\w+)\.sarif\S* error", done.stdout)) == {"bad"}, done.stdout
