@@ -55,10 +55,14 @@ def remember_secret(value: str) -> None:
         _known = tuple(sorted(spellings, key=len, reverse=True))
 
 
+def is_secret_variable(name: str, value: str) -> bool:
+    names_a_file = value.startswith("/") and value.count("/") > 1
+    return bool(_SECRET_NAME.search(name)) and not (names_a_file or name.startswith("GIT_CONFIG_"))
+
+
 def remember_environment(environ: Mapping[str, str]) -> None:
     for name, value in environ.items():
-        names_a_file = value.startswith("/") and value.count("/") > 1
-        if _SECRET_NAME.search(name) and not names_a_file and not name.startswith("GIT_CONFIG_"):
+        if is_secret_variable(name, value):
             remember_secret(value)
 
 

@@ -5,16 +5,20 @@ import os
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
+import anyio
 from anyio.to_thread import run_sync
 
+from pidexd.config.isolation import IsolationSettings, NetworkSettings
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.execution.fence.base import Fence, FenceSpec, remove_scratch
 from pidexd.execution.fence.choice import BACKENDS, FenceChooser
 from pidexd.execution.fence.hidden import hidden_paths
+from pidexd.execution.fence.overlay.backend import OverlayFence
 from pidexd.execution.fence.overlay.mounts import HeldMounts
 from pidexd.execution.fence.policy import Rules
 from pidexd.execution.host_attempt import HostAttempt, kill_leftovers, read_artifact
+from pidexd.execution.isolation.attempt import ProofAttempt, Surroundings, UntrustedAttempt
 from pidexd.execution.locks import WorkspaceLocks
 from pidexd.execution.outcome import conclude, fence_failed, violated
 from pidexd.execution.scratch import scratch_folders, scratch_for
@@ -25,6 +29,7 @@ from pidexd.runners.base import Answer
 from pidexd.runners.registry import RUNNERS
 from pidexd.source import files
 from pidexd.source.base import WorkspaceError, is_within
+from pidexd.source.git import Git, NotARepositoryError, split_names
 from pidexd.source.git_folder import git_folders
 from pidexd.source.host import HostWorkspace
 
@@ -47,6 +52,8 @@ class HostPlace:
         self._fences = fences
         self._locks = locks
         self._mounts: dict[str, HeldMounts] = {}
+        self._ignored: list[str] | None = None
+        self._asking_git = anyio.Lock(fast_acquire=True)
 
     @property
     def fence_name(self) -> str:
@@ -104,6 +111,30 @@ class HostPlace:
             return contextlib.nullcontext()
         return self._locks.hold(self._locked_folder)
 
+    async def why_no_isolation(self) -> str | None:
+        fence = self._fence
+        try:
+            if not isinstance(fence, OverlayFence):
+                if self._settings.fence == "auto":
+                    await self._fences.choose("overlay", self._scratch, self.workspace.root)
+                return f'the {fence.name} fence is in use; set fence = "auto", and restart pidexd'
+            await fence.check_isolation()
+        except WorkspaceError as error:
+            return error.message
+        return None
+
+    async def _ignored_paths(self) -> list[str] | None:
+        async with self._asking_git:
+            if self._ignored is None:
+                listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+                try:
+                    done = await Git(self.workspace).run(*listing, "--directory")
+                except NotARepositoryError:
+                    return None
+                names = (name.rstrip("/") for name in split_names(done.stdout))
+                self._ignored = [f"{self.workspace.root}/{name}" for name in names if name != "."]
+        return self._ignored
+
     async def existing(self, job: LaneJob, paths: Sequence[str]) -> set[str]:
         def exists(path: str) -> bool:
             # A broken link is no input, but it does take the artifact's path.
@@ -116,7 +147,12 @@ class HostPlace:
 
     def attempt(self, job: LaneJob) -> HostAttempt:
         mounts = self._mounts.setdefault(job.name, HeldMounts())
-        return HostAttempt(job, self._fence, self._spec(job, self._fence.private_view), mounts)
+        spec = self._spec(job, self._fence.private_view)
+        if not (job.script or job.untrusted):
+            return HostAttempt(job, self._fence, spec, mounts)
+        around = Surroundings(IsolationSettings(), NetworkSettings(), self._ignored_paths)
+        kind = ProofAttempt if job.script else UntrustedAttempt
+        return kind(job, self._fence, spec, mounts, around)
 
     async def recover(self, job: LaneJob, backend: str | None) -> LaneOutcome | None:
         if backend == "overlay":

@@ -32,19 +32,20 @@ class HostAttempt:
         self._fence = fence
         self._spec = spec
         self._mounts = mounts
+        self.secrets: list[str] = []
         self._is_set_up = False
         # Process 1 of the lane's own namespace, if it has one.
         self._first_process: int | None = None
 
     async def set_up(self) -> Launch:
         self._is_set_up = True
-        await run_sync(self._make_home)
+        await run_sync(self._prepare)
         if self._home.renewal:
             await self._home.renewal.before_start(self._job)
         await self._fence.before(self._spec)
         return await run_sync(self._launch)
 
-    def _make_home(self) -> None:
+    def _prepare(self) -> None:
         job, spec = self._job, self._spec
         if spec.scratch.exists():
             remove_scratch(spec.scratch)
@@ -61,10 +62,10 @@ class HostAttempt:
             program_files=watched,
             unwatched=unwatched,
             mounts=usable_mounts(job.workspace, job.view) if self._fence.private_view else (),
-            home=self._place_home(),
+            home=self._choose_home(),
         )
 
-    def _place_home(self) -> str:
+    def _choose_home(self) -> str:
         """The path of the lane's throw-away HOME."""
         spec, login = self._spec, self._home.login
         # A login's lock needs Landlock, and a right to write in the real home would cover the
@@ -77,38 +78,57 @@ class HostAttempt:
         return str(folder)
 
     def _launch(self) -> Launch:
-        job, fence, spec = self._job, self._fence, self._spec
-        environment = {**child_environment(), **job.environment}
-        if spec.home and spec.home != spec.real_home:
-            environment |= home_variables(environment, spec.home)
-        environment |= {"TMPDIR": str(spec.tmp), "PWD": job.workspace, **self._home.environment}
-        environment["PATH"] = visible_search_path(environment.get("PATH", os.defpath), spec.hidden)
-        if spec.scratch_copy:
-            environment["PIDEX_LANE_SCRATCH"] = str(spec.copy)
         return Launch(
-            argv=fence.wrap(spec, RUNNERS[job.runner].argv(job, fence.name)),
-            cwd=job.workspace,
-            environment=environment,
-            signaller=local_signaller(fence.wrapper_generations),
-            watchdog=functools.partial(limits.watch, self._check_space, _CHECK_SECONDS),
-            on_ready=self._on_ready if fence.private_view else None,
-            kill_leftovers=functools.partial(kill_leftovers, spec),
+            argv=self._fence.wrap(self._spec, self._argv()),
+            cwd=self._job.workspace,
+            environment=self._environment(),
+            signaller=local_signaller(self._fence.wrapper_generations),
+            watchdog=self._watch,
+            on_ready=self._on_ready if self._fence.private_view else None,
+            kill_leftovers=functools.partial(kill_leftovers, self._spec),
         )
 
-    def _on_ready(self, wrapper: int) -> None:
-        self._mounts.hold(wrapper)
-        self._first_process = descendant(wrapper, self._fence.wrapper_generations)
+    def _argv(self) -> list[str]:
+        return RUNNERS[self._job.runner].argv(self._job, self._fence.name)
+
+    def _environment(self) -> dict[str, str]:
+        spec, environment = self._spec, child_environment()
+        if spec.home and spec.home != spec.real_home:
+            environment |= home_variables(environment, spec.home)
+        environment |= self._own_variables()
+        environment["PATH"] = visible_search_path(environment.get("PATH", os.defpath), spec.hidden)
+        return environment
+
+    def _own_variables(self) -> dict[str, str]:
+        job, spec = self._job, self._spec
+        folders = {"TMPDIR": str(spec.tmp), "PWD": job.workspace}
+        if spec.scratch_copy:
+            folders["PIDEX_LANE_SCRATCH"] = str(spec.copy)
+        return {**job.environment, **folders, **self._home.environment}
+
+    async def _on_ready(self, wrapper: int) -> None:
+        def note() -> None:
+            self._mounts.hold(wrapper)
+            self._first_process = descendant(wrapper, self._fence.wrapper_generations)
+
+        await run_sync(note)
+
+    async def _watch(self) -> str:
+        return await limits.watch(self._check_space, _CHECK_SECONDS)
 
     def _check_space(self) -> str | None:
-        job, spec = self._job, self._spec
+        job, spec, pid = self._job, self._spec, self._first_process
         paths = [str(spec.tmp), os.path.join(job.workspace, job.artifact)]
         if self._fence.private_view:
             paths = [str(spec.scratch)]
-        in_memory = spec.home if spec.real_home else spec.scratch_copy and spec.copy
-        seen_from_here = None
-        if in_memory and self._first_process:
-            seen_from_here = f"/proc/{self._first_process}/root{in_memory}"
-        return limits.check_space(paths, seen_from_here, job.max_scratch_bytes)
+        in_memory = [f"/proc/{pid}/root{path}" for path in self._in_memory()] if pid else []
+        return limits.check_space(paths, in_memory, job.max_scratch_bytes)
+
+    def _in_memory(self) -> list[str]:
+        """The lane's folders whose writes are kept in memory."""
+        spec = self._spec
+        home = [spec.home] if spec.home and spec.real_home else []
+        return [*home, str(spec.copy)] if spec.scratch_copy else home
 
     async def reset(self) -> bool:
         if self._home.renewal and not await self._home.renewal.after_refusal(self._job):

@@ -15,6 +15,9 @@ from pidexd.source.base import Workspace
 class Attempt(Protocol):
     """One job inside its fence. `lifecycle.run_lane` calls these in the order given here."""
 
+    # What must be taken out of whatever the job wrote.
+    secrets: list[str]
+
     async def set_up(self) -> Launch:
         """Take the fence's first snapshot, and give the command that runs the job inside it."""
 
@@ -54,6 +57,9 @@ class Place(Protocol):
 
     def lock(self) -> AbstractAsyncContextManager[None]:
         """Held around each lane and each write of pidexd's own, where they must not overlap."""
+
+    async def why_no_isolation(self) -> str | None:
+        """What keeps proofs and untrusted lanes from running here. Call `prepare` first."""
 
     async def existing(self, job: LaneJob, paths: Sequence[str]) -> set[str]:
         """Those of the paths that the job would find when it starts."""

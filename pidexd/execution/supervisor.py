@@ -43,7 +43,7 @@ class Launch:
     # For a wrapper that takes the end of its input to mean that the daemon is gone.
     hold_stdin: bool = False
     # Given the wrapper's pid once the fence is set up, before the lane starts.
-    on_ready: Callable[[int], None] | None = None
+    on_ready: Callable[[int], Awaitable[None]] | None = None
     # Ends what is left of the lane, should its wrapper be killed.
     kill_leftovers: Callable[[], None] | None = None
 
@@ -90,6 +90,7 @@ class _Supervision:
         # Output is read while the lane is being stopped, or a full pipe would hold it up.
         self._readers = (anyio.CancelScope(shield=True), anyio.CancelScope(shield=True))
         self._fence_is_ready = False
+        self._setup_failure: str | None = None
         self._stopped_because: str | None = None
 
     async def run(self) -> ProcessResult:
@@ -148,8 +149,6 @@ class _Supervision:
                     if not self._fence_is_ready:
                         self._fence_is_ready, chunk = True, chunk[1:]
                         self._running.deadline = anyio.current_time() + self._job.timeout_seconds
-                        if self._launch.on_ready:
-                            await anyio.to_thread.run_sync(self._launch.on_ready, self._process.pid)
                         writer.start_soon(self._release_lane)
                     await self._log(
                         "stdout", await shielded(anyio.to_thread.run_sync(self._reader.feed, chunk))
@@ -158,6 +157,15 @@ class _Supervision:
                         self._abort(self._reader.fatal)
 
     async def _release_lane(self) -> None:
+        try:
+            if self._launch.on_ready:
+                await self._launch.on_ready(self._process.pid)
+        except (WorkspaceError, OSError) as error:
+            self._setup_failure = str(error)
+            self._abort(self._setup_failure)
+            # Without its first line of input, the wrapper ends and never starts the lane.
+            await send_input(self._process, b"")
+            return
         prompt = self._job.prompt.encode("utf-8", "replace")
         await send_input(self._process, b"\n" + prompt, close=not self._launch.hold_stdin)
 
@@ -176,6 +184,8 @@ class _Supervision:
     def _ended(self) -> ProcessResult:
         stderr = decode(self._stderr.value()).strip()
         exit_code = self._process.returncode or 0
+        if self._setup_failure:
+            raise WorkspaceError(self._setup_failure)
         if not self._fence_is_ready:
             raise WorkspaceError(f"the fence could not be set up: {stderr or 'it never started'}")
         if self._stopped_because:

@@ -16,6 +16,32 @@ class Mount(BaseModel):
     layers: list[str]
 
 
+class IsolatedJob(BaseModel):
+    """A script to run with no network, no secrets and throw-away writes."""
+
+    model_config = ConfigDict(frozen=True)
+
+    # Unique. It starts with the run's id and a dash, so that its scratch folder goes with the run.
+    name: str
+    workspace: str
+    view: list[Mount] = []
+    script: str
+    # Laid over the view, by their paths in the workspace. None deletes one.
+    files: dict[str, bytes | None] = {}
+    timeout_seconds: float = 60
+    memory_mb: int = 2048
+    processes: int = 256
+    scratch_mb: int = 1024
+
+
+class IsolatedResult(BaseModel):
+    # None if a limit stopped the script. `limit` then says which.
+    exit_code: int | None
+    # The end of its stdout and stderr together.
+    output: str
+    limit: str | None = None
+
+
 class LaneJob(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -35,6 +61,10 @@ class LaneJob(BaseModel):
     view: list[Mount] = []
     # Asks the overlay fence for an unjudged copy of the workspace, at $PIDEX_LANE_SCRATCH.
     scratch_copy: bool = False
+    # It reads only the subject and its own program, and reaches only its provider.
+    untrusted: bool = False
+    # Set where the job is a script, and no lane.
+    script: IsolatedJob | None = None
 
     runner: str
     # The command runner's whole command; for an agent program, the program and extra arguments.

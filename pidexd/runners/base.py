@@ -74,6 +74,14 @@ class Home:
     login: Login | None = None
     program_files: tuple[str, ...] = ()
     renewal: Renewal | None = None
+    # The rest is all that an untrusted lane gets. Its provider's and its login's, as host:port.
+    hosts: tuple[str, ...] = ()
+    # The names that it inherits from the daemon's environment. One may end in *.
+    variables: tuple[str, ...] = ()
+    # What it must read besides its program's installation.
+    readable: tuple[str, ...] = ()
+    # Its keys, which are taken out of whatever it writes.
+    secrets: tuple[str, ...] = ()
 
 
 class OutputReader(Protocol):
@@ -89,6 +97,8 @@ class OutputReader(Protocol):
 class Runner(Protocol):
     # Folders that the program renames in a workspace as it starts, as (old, new).
     housekeeping_moves: tuple[tuple[str, str], ...] = ()
+    # A project's files that configure or instruct the program, at any depth. They may hold a *.
+    configuring_files: tuple[str, ...] = ()
 
     def argv(self, job: LaneJob, fence: str) -> list[str]:
         """`fence` is the backend's name, or `container`."""

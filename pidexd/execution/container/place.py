@@ -76,6 +76,9 @@ class ContainerPlace:
                     self.workspace.changed = False
                     await self._archive.sync(first=self._judge_unjudged_lane)
 
+    async def why_no_isolation(self) -> str | None:
+        return "pidexd cannot cut a process in a Project Sandbox off from its network and logins"
+
     async def existing(self, job: LaneJob, paths: Sequence[str]) -> set[str]:
         # A lane that was cut short may have left a file at one of the paths.
         await self._judge_unjudged_lane()
@@ -137,6 +140,7 @@ class ContainerAttempt:
     def __init__(self, job: LaneJob, place: ContainerPlace) -> None:
         self._job = job
         self._place = place
+        self.secrets: list[str] = []
         self._container = place.workspace.container
 
     async def set_up(self) -> Launch:

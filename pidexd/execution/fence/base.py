@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -25,6 +25,15 @@ from pidexd.records.run import FenceReport
 from pidexd.runners.base import Login
 from pidexd.source.base import Workspace
 from pidexd.source.git import Git
+
+
+@dataclass(frozen=True)
+class Isolation:
+    """All that an isolated job sees of this machine. It also gets a network of its own."""
+
+    readable: Sequence[str]
+    # By path, the target of each link that leads to those.
+    links: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,7 @@ class FenceSpec:
     home: str | None = None
     # Whether a second, unjudged view of the workspace is mounted at `copy`.
     scratch_copy: bool = False
+    isolation: Isolation | None = None
 
     @property
     def tmp(self) -> Path:

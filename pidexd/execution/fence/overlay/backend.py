@@ -25,6 +25,7 @@ from pidexd.source.host import HostWorkspace
 
 # Process 1 of the lane's namespace. The kernel ends every other process when it exits.
 _INIT = 'echo; read -r _ || exit 125; "$@"; exit $?'
+_OWN_NAMESPACES = ("--unshare-net", "--unshare-uts", "--unshare-cgroup-try")
 _INDEX = ".git/index"
 UNSHARED_LOCK = (
     "this kernel has no Landlock, so lanes share the login file but not its lock; "
@@ -42,6 +43,7 @@ class OverlayFence:
         self.wrapper_generations = self._bubblewrap.generations
         self._has_landlock = kernel.landlock_version() > 0
         self._fit_devices: set[int] = set()
+        self._can_isolate = False
 
     async def check(self, workspace: str) -> None:
         if mount := await anyio.to_thread.run_sync(mount_inside, workspace):
@@ -50,12 +52,20 @@ class OverlayFence:
         if device in self._fit_devices:
             return
         # Some file systems cannot lie under an overlay, such as those that ignore letter case.
-        table: Table = {"/": ["--ro-bind", "/", "/"], workspace: Overlay([workspace])}
-        trial = self._bubblewrap.command(table, [], ["/bin/sh", "-c", ":"])
-        done = await run_helper(trial, cwd="/", environment={}, limit=4096)
-        if done.exit_code:
-            raise WorkspaceError(f"{workspace} cannot lie under an overlay: {done.stderr}")
+        if complaint := await self._try({workspace: Overlay([workspace])}, ()):
+            raise WorkspaceError(f"{workspace} cannot lie under an overlay: {complaint}")
         self._fit_devices.add(device)
+
+    async def check_isolation(self) -> None:
+        if not self._can_isolate and (complaint := await self._try({}, _OWN_NAMESPACES)):
+            raise WorkspaceError(f"bubblewrap cannot make a network namespace: {complaint}")
+        self._can_isolate = True
+
+    async def _try(self, table: Table, options: Sequence[str]) -> str | None:
+        table = {"/": ["--ro-bind", "/", "/"], **table}
+        trial = self._bubblewrap.command(table, options, ["/bin/sh", "-c", ":"])
+        done = await run_helper(trial, cwd="/", environment={}, limit=4096)
+        return (done.stderr or "a trial command failed") if done.exit_code else None
 
     async def before(self, spec: FenceSpec) -> None:
         await anyio.to_thread.run_sync(make_uppers, spec)
@@ -64,7 +74,7 @@ class OverlayFence:
         table, read_only = mount_table(spec, self._bubblewrap)
         inner = ["/bin/sh", "-c", _INIT, LANE_MARKER, *argv]
         login = spec.login
-        if login and is_within(login.file, spec.workspace):
+        if login and (spec.isolation or is_within(login.file, spec.workspace)):
             table[login.file] = ["--bind", login.file, login.file]
         elif login and login.locked and self._has_landlock:
             # Only Landlock can allow a lock folder beside the login and no new file.
@@ -75,6 +85,8 @@ class OverlayFence:
             table = login_alone(login) | table
         options = [word for path in read_only for word in ("--remount-ro", path)]
         options += ["--unshare-pid", "--unshare-ipc", "--as-pid-1", "--new-session"]
+        if spec.isolation:
+            options += _OWN_NAMESPACES
         return self._bubblewrap.command(table, [*options, "--chdir", spec.workspace], inner)
 
     async def after(self, spec: FenceSpec, *, interrupted: bool = False) -> FenceReport:
@@ -85,7 +97,7 @@ class OverlayFence:
         judgement, facts = await judge_with_git(HostWorkspace(spec.workspace), changes, spec.rules)
         if not judgement.violations and await _staged_something(spec, changes):
             judgement.violations.append(Change(_INDEX, "modified"))
-        unshared = spec.login and spec.login.locked and not self._has_landlock
+        unshared = spec.login and spec.login.locked and not (self._has_landlock or spec.isolation)
         report = judgement.report(self.name, [UNSHARED_LOCK] if unshared else [])
         # Only of tracked files: an ignored one, such as .env, may hold secrets.
         shown = [change for change in judgement.violations if change.path in facts.tracked]

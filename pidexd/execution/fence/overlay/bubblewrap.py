@@ -32,6 +32,7 @@ class Bubblewrap:
         if program is None:
             raise WorkspaceError("bubblewrap (bwrap) is not on PATH")
         self._program = program
+        self._mount = shlex.quote(shutil.which("mount", path=os.defpath) or "mount")
         try:
             usage = subprocess.run(
                 [program, "--help"], capture_output=True, env={}, timeout=30, check=False
@@ -74,7 +75,6 @@ class Bubblewrap:
 
         `unshare` could do the same, but then AppArmor would have to trust that program too.
         """
-        mount = shlex.quote(shutil.which("mount", path=os.defpath) or "mount")
         words = [self._program, "--dev-bind", "/", "/", "--tmpfs", _STAGING]
         script = ["set -e"]
         for number, overlay in enumerate(overlays):
@@ -92,7 +92,7 @@ class Bubblewrap:
             for name, target in links.items():
                 words += ["--symlink", target, f"{_STAGING}/{name}"]
             layers = f"lowerdir={':'.join(reversed(lowers))},upperdir={upper},workdir={work}"
-            script.append(f"{mount} -n -i -t overlay -o userxattr,{layers} overlay {number}")
+            script.append(f"{self._mount} -n -i -t overlay -o userxattr,{layers} overlay {number}")
         if os.getuid():
             words += ["--unshare-user", "--uid", "0", "--gid", "0"]
         words += ["--cap-add", "ALL", "--die-with-parent", "--chdir", _STAGING]

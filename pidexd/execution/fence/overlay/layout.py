@@ -27,7 +27,7 @@ def mount_table(spec: FenceSpec, bubblewrap: Bubblewrap) -> tuple[Table, list[st
     tmp = str(spec.tmp)
     view = View(spec.workspace, spec.mounts)
     table: Table = {
-        "/": ["--ro-bind", "/", "/"],
+        **_system(spec, view),
         "/dev": ["--dev", "/dev"],
         "/dev/shm": ["--bind", tmp, "/dev/shm"],
         "/proc": ["--proc", "/proc"],
@@ -53,16 +53,41 @@ def mount_table(spec: FenceSpec, bubblewrap: Bubblewrap) -> tuple[Table, list[st
             if os.path.isdir(path):
                 table[place] = bubblewrap.empty_folder(place)
             elif os.path.exists(path):
-                table[place] = ["--ro-bind", "/dev/null", place]
+                table[place] = ["--ro-bind", _cover(spec), place]
     table[tmp] = ["--bind", tmp, tmp]
     return table, read_only
+
+
+def _system(spec: FenceSpec, view: View) -> Table:
+    if not spec.isolation:
+        return {"/": ["--ro-bind", "/", "/"]}
+    # The root is then an empty folder in memory, in which these two are the job's to write to.
+    table: Table = {path: ["--dir", path] for path in ("/tmp", spec.home or "/tmp")}
+    for path in spec.isolation.readable:
+        # In the workspace only a missing folder is added, since an empty mount point is no change.
+        if not view.covers(path) or (os.path.isdir(path) and not view.find(path)):
+            table[path] = ["--ro-bind-try", path, path]
+    for path, target in spec.isolation.links.items():
+        if not view.covers(path):
+            table[path] = ["--symlink", target, path]
+    return table
+
+
+def _cover(spec: FenceSpec) -> str:
+    """A bound /dev/null cannot be opened, and git stops if its system config cannot be."""
+    if not spec.isolation:
+        return "/dev/null"
+    (spec.layers / "empty").touch()
+    return str(spec.layers / "empty")
 
 
 def _places_of(path: str, spec: FenceSpec, view: View) -> list[str]:
     """Wherever the lane would see this real path."""
     places = []
     # A mount point that the view lacks would be made in it, and blamed on the lane.
-    if view.find(path) or not view.covers(path):
+    readable = spec.isolation.readable if spec.isolation else ["/"]
+    is_readable = any(is_within(path, folder) for folder in readable)
+    if view.find(path) or (is_readable and not view.covers(path)):
         places.append(path)
     if spec.home and spec.real_home:
         places += _moved(path, spec.real_home, spec.home)

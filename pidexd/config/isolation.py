@@ -1,0 +1,39 @@
+"""What an untrusted lane or a proof may use, beyond what it gets anyway."""
+
+import os
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from pidexd.core.hosts import split_address
+from pidexd.core.setting_types import Name, Section
+
+
+def _address(text: str) -> str:
+    split_address(text.strip())
+    return text.strip()
+
+
+def _variable(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*\*?", text.strip()):
+        raise ValueError("must be a variable's name, which may end in *")
+    return text.strip()
+
+
+def _absolute(text: str) -> str:
+    path = os.path.normpath(os.path.expanduser(text))
+    if not os.path.isabs(path):
+        raise ValueError("must start with / or ~/")
+    if f"{os.path.expanduser('~')}/".startswith(f"{path.rstrip('/')}/"):
+        raise ValueError("would show the whole home folder; name a folder inside it")
+    return path
+
+
+class NetworkSettings(Section):
+    allow: list[Annotated[str, AfterValidator(_address)]] = []
+
+
+class IsolationSettings(Section):
+    variables: list[Annotated[str, AfterValidator(_variable)]] = []
+    read: list[Annotated[Name, AfterValidator(_absolute)]] = []

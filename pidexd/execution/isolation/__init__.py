@@ -1,0 +1,1 @@
+"""What an untrusted lane or a proof may read, inherit and reach."""

@@ -1,0 +1,63 @@
+"""A script as a job: the command that runs it, and the reader of its output."""
+
+import os
+
+from pidexd.core.capture import Tail
+from pidexd.core.redact import redact
+from pidexd.core.text import printable
+from pidexd.records.job import IsolatedJob, LaneJob
+from pidexd.records.run import ARTIFACT_FOLDER
+from pidexd.runners.base import Answer
+
+_KEPT_OUTPUT = 4096
+_MOST_OUTPUT = 16 * 1024 * 1024
+# The script arrives as a prompt does. It is saved first, so that nothing in it can read the rest.
+_COMMAND = "cat > /tmp/proof.sh && exec sh /tmp/proof.sh < /dev/null 2>&1"
+
+
+def as_lane_job(job: IsolatedJob) -> LaneJob:
+    return LaneJob(
+        name=job.name,
+        role="secondary",
+        workspace=job.workspace,
+        view=job.view,
+        script=job,
+        artifact=f"{ARTIFACT_FOLDER}/{job.name}",
+        publish=False,
+        prompt=job.script,
+        environment={"PIDEX_CHILD": "1", "GIT_OPTIONAL_LOCKS": "0"},
+        runner="command",
+        command=["/bin/sh", "-c", _COMMAND],
+        model="",
+        effort="",
+        timeout_seconds=job.timeout_seconds,
+        grace_seconds=0,
+        transcript=os.devnull,
+        cache_paths=[],
+        max_artifact_bytes=0,
+        max_transcript_bytes=4096,
+        max_scratch_bytes=job.scratch_mb * 1024 * 1024,
+        max_manifest_files=0,
+    )
+
+
+class ScriptReader:
+    """Keeps the end of the output, and leaves no transcript."""
+
+    fatal: str | None = None
+
+    def __init__(self) -> None:
+        self._end = Tail(_KEPT_OUTPUT)
+
+    def feed(self, chunk: bytes) -> bytes:
+        self._end.add(chunk)
+        if self._end.dropped > _MOST_OUTPUT:
+            self.fatal = f"printed more than {_MOST_OUTPUT >> 20} MiB"
+        return b""
+
+    def finish(self, exit_code: int, stderr: str) -> Answer:
+        return Answer()
+
+    @property
+    def output(self) -> str:
+        return redact(printable(self._end.value().decode("utf-8", "replace")))
