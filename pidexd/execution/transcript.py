@@ -4,10 +4,16 @@ import contextlib
 import functools
 import os
 import re
+from pathlib import Path
 
 from pidexd.core.capture import Tail, WholeLines
+from pidexd.core.errors import StorageError
+from pidexd.core.files import write_atomically
 from pidexd.core.redact import redact
 from pidexd.core.text import printable
+
+# While a lane runs past the cap, the end of its log is in a file with this suffix.
+LIVE_END_SUFFIX = ".end"
 
 _LONGEST_LINE = 16 * 1024
 _KEY_EDGE = re.compile(r"-----(BEGIN|END) [A-Z ]{0,30}PRIVATE KEY")
@@ -21,6 +27,7 @@ class Transcript:
         self._limit = limit
         self._streams = {name: WholeLines(_LONGEST_LINE) for name in ("stdout", "stderr")}
         self._inside_key = False
+        self.has_unshown_end = False
 
     @functools.cached_property
     def _room(self) -> int:
@@ -34,14 +41,26 @@ class Transcript:
     def close(self) -> None:
         for lines in self._streams.values():
             self._add(lines.finish())
+        self._append(self._held_back())
+        with contextlib.suppress(OSError):
+            os.unlink(self._path + LIVE_END_SUFFIX)
+
+    def show_end(self) -> None:
+        """Let a reader follow the log although its end cannot be appended yet."""
+        self.has_unshown_end = False
+        with contextlib.suppress(StorageError):
+            write_atomically(Path(self._path + LIVE_END_SUFFIX), self._held_back())
+
+    def _held_back(self) -> bytes:
+        end, note, was_inside_key = self._end.value(), "", self._inside_key
         if self._end.dropped:
-            self._append(f"\n[{self._end.dropped:,} bytes left out]\n".encode())
-        end = self._end.value()
-        if self._end.dropped:
+            note = f"\n[{self._end.dropped:,} bytes left out]\n"
             # What was left out may hold a key's first line, or its last.
-            first_edge = _KEY_EDGE.search(end.decode("utf-8", "replace"))
-            self._inside_key = first_edge[1] == "END" if first_edge else self._inside_key
-        self._append(self._clean(end))
+            if first_edge := _KEY_EDGE.search(end.decode("utf-8", "replace")):
+                self._inside_key = first_edge[1] == "END"
+        cleaned = self._clean(end)
+        self._inside_key = was_inside_key
+        return note.encode() + cleaned
 
     def _add(self, block: bytes) -> None:
         if self._room > 0 and block:
@@ -51,6 +70,7 @@ class Transcript:
             self._room = self._room - max(fits, len(cleaned)) if fits == len(block) else 0
             block = block[fits:]
         self._end.add(block)
+        self.has_unshown_end |= bool(block)
 
     def _clean(self, block: bytes) -> bytes:
         text = printable(block.decode("utf-8", "replace"))

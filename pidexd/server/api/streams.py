@@ -8,6 +8,7 @@ from anyio.to_thread import run_sync
 from pydantic import BaseModel, Field
 
 from pidexd.core.errors import NotFoundError
+from pidexd.execution.transcript import LIVE_END_SUFFIX
 from pidexd.records.request import parse_request
 from pidexd.server.api.table import Call, Reply, RouteTable
 
@@ -29,6 +30,9 @@ class LogCursor(BaseModel):
 class LogPage(BaseModel):
     text: str
     offset: int = Field(description="Where the next page starts.")
+    tail: str | None = Field(
+        None, description="The latest output of a lane that is running past the log's cap."
+    )
 
 
 @routes.add("GET", "/v1/events", query=EventCursor, answer="text/event-stream")
@@ -75,7 +79,10 @@ def _log_page(path: str, offset: int) -> LogPage:
     with contextlib.suppress(OSError), open(path, "rb") as file:
         file.seek(offset)
         data = file.read(_LOG_PAGE_BYTES)
-    return LogPage(text=data.decode("utf-8", "replace"), offset=offset + len(data))
+    page = LogPage(text=data.decode("utf-8", "replace"), offset=offset + len(data))
+    with contextlib.suppress(OSError), open(path + LIVE_END_SUFFIX, "rb") as file:
+        page.tail = file.read(_LOG_PAGE_BYTES).decode("utf-8", "replace")
+    return page
 
 
 @routes.add("GET", "/metrics", answer="text/plain")
