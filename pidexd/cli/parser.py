@@ -2,7 +2,9 @@
 
 import argparse
 import importlib
+import textwrap
 from argparse import ArgumentParser
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pidexd import __version__
@@ -17,50 +19,84 @@ class Command(NamedTuple):
     read_only: bool = False
 
 
-COMMANDS = {
-    "demo": Command("commands.demo", "Try pidexd on a scratch repository, with no key"),
+_EVERY_DAY = {
     "review": Command("commands.review", "Get second opinions on a change or a plan"),
-    "runs": Command("commands.runs", "List runs, or show one"),
-    "wait": Command("commands.runs", "Wait for a run's gate"),
+    "runs": Command("commands.runs", "List past reviews, or show one"),
+    "dismiss": Command("commands.dismiss", "Silence a finding, for you or for everyone"),
+}
+_WHILE_IT_RUNS = {
+    "wait": Command("commands.runs", "Wait for a review's gate"),
+    "logs": Command("commands.logs", "Read or follow a run's lanes, or the daemon's log"),
     "cancel": Command("commands.runs", "Stop a run"),
-    "logs": Command("commands.logs", "Read or follow the daemon's log, or a run's lanes"),
-    "dismiss": Command("commands.findings", "Silence a finding for a project, or undo that"),
-    "lanes": Command("commands.findings", "Show each lane's record over time"),
+}
+_SETTING_UP = {
+    "demo": Command("commands.demo", "Try pidexd on a scratch repository, with no key"),
+    "doctor": Command("commands.doctor", "Check the set-up, and say how to mend it"),
+    "models": Command("commands.models", "Print the models that can review", read_only=True),
     "test": Command("commands.review", "Really call one lane, with a tiny prompt"),
-    "batch": Command("commands.batch", "Validate or run a parallel batch of tasks"),
+    "lanes": Command("commands.lanes", "Show each lane's record over time"),
+    "completion": Command("commands.completion", "Print a shell completion script", read_only=True),
+}
+_SERVING = {
     "serve": Command("commands.serve", "Run the daemon in the foreground"),
+    "install-service": Command("install.service", "Install the daemon as a systemd user service"),
     "dashboard": Command("commands.dashboard", "Print the dashboard's address"),
     "mcp": Command("commands.mcp", "Serve agents over MCP, on stdin and stdout"),
-    "doctor": Command("commands.doctor", "Check the set-up, and say how to mend it"),
-    "install-service": Command("install.service", "Install the systemd user units"),
-    "install-extension": Command("install.extension", "Install the Pi extension"),
-    "models": Command("commands.models", "Print the models for lanes", read_only=True),
-    "show": Command(
-        "commands.status", "Print the lane config with each lane's status", read_only=True
-    ),
-    "config": Command(
-        "commands.status", "Print the lane config, with defaults filled in", read_only=True
-    ),
-    "eligible": Command(
-        "commands.eligible", "Print the lanes that a trigger would run", read_only=True
-    ),
+    "batch": Command("commands.batch", "Validate or run a parallel batch of tasks"),
+}
+_ORCHESTRATING = {
+    "install-extension": Command("install.extension", "Install the Pi extension for PIDEX"),
+    "show": Command("commands.status", "Print the lanes, each with its status", read_only=True),
+    "config": Command("commands.status", "Print the lane config with its defaults", read_only=True),
+    "eligible": Command("commands.eligible", "Print the lanes of a trigger", read_only=True),
     "save-config": Command("commands.status", "Check a lane config and save it to the local file"),
-    "classify": Command(
-        "commands.status", "Say what kind of failure a message tells of", read_only=True
-    ),
+    "classify": Command("commands.status", "Name the kind of a failure's message", read_only=True),
     "warn": Command("commands.status", "Set a warning on a lane"),
     "success": Command("commands.status", "Record a lane's success"),
     "clear": Command("commands.status", "Drop a lane's warnings and end its cooldown"),
-    "completion": Command("commands.completion", "Print a shell completion script", read_only=True),
 }
+GROUPS = {
+    "every day": _EVERY_DAY,
+    "while a review runs": _WHILE_IT_RUNS,
+    "setting up": _SETTING_UP,
+    "daemon and agents": _SERVING,
+    "for orchestrators": _ORCHESTRATING,
+}
+COMMANDS = {name: command for group in GROUPS.values() for name, command in group.items()}
 
-_EXAMPLES = """\
-examples:
-  pidexd demo                                     see it work, with no key
-  pidexd review --lane deepseek/deepseek-v4-pro   review this repository's change
-  pidexd doctor                                   check the set-up
-  pidexd COMMAND --help                           a command's options and examples"""
 _ROOT_HELP = "keep config in DIR/config and state in DIR/state (default: the XDG folders)"
+_OVERVIEW = """\
+usage: pidexd [--root DIR] COMMAND ...
+
+Second opinions on your change from other models, which cannot touch your code.
+Each reviewer is a "lane". Their findings are checked, and merged into one gate.
+
+examples:
+  pidexd init                      choose reviewers, once
+  pidexd review                    review the current change
+  pidexd hook install pre-push     review every push
+  pidexd runs last                 show the newest review again
+  pidexd COMMAND --help            a command's options and examples
+"""
+
+
+class _Parser(ArgumentParser):
+    """Lists the commands in groups, which argparse cannot do."""
+
+    words: Sequence[str] = ()
+
+    def format_help(self) -> str:
+        root = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+        root.add_argument("--root", nargs="?")
+        uses_pidex = Places(root.parse_known_args(self.words)[0].root).uses_pidex()
+        parts = [_OVERVIEW]
+        for title, group in GROUPS.items():
+            lines = [f"{name:18} {command.summary}" for name, command in group.items()]
+            if group is _ORCHESTRATING and not uses_pidex:
+                lines = textwrap.wrap(", ".join(group), 78, break_on_hyphens=False)
+            parts.append("\n  ".join([f"{title}:", *lines]) + "\n")
+        parts.append(f"options:\n  --version\n  --root DIR   {_ROOT_HELP}\n")
+        return "\n".join(parts)
 
 
 def examples(*lines: str) -> str:
@@ -91,15 +127,13 @@ def _function(verb: str, name: str) -> Any:
 
 def build_parser(wanted: list[str]) -> ArgumentParser:
     """Only the wanted commands get their options, so that the others are never imported."""
-    parser = ArgumentParser(
-        prog="pidexd",
-        description="Second opinions on plans and code from other models, behind a write fence.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+    parser = _Parser(prog="pidexd")
+    parser.words = wanted
     parser.add_argument("--version", action="version", version=f"pidexd {__version__}")
     parser.add_argument("--root", metavar="DIR", help=_ROOT_HELP)
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(
+        dest="command", metavar="COMMAND", required=True, parser_class=ArgumentParser
+    )
     for name, command in COMMANDS.items():
         inner = add_command(commands, name, command.summary)
         if name in wanted:
@@ -108,7 +142,10 @@ def build_parser(wanted: list[str]) -> ArgumentParser:
 
 
 def run_command(words: list[str]) -> int:
-    args = build_parser(words).parse_args(words)
+    parser = build_parser(words)
+    if not words:
+        parser.exit(2, parser.format_help())
+    args = parser.parse_args(words)
     if not COMMANDS[args.command].read_only:
         refuse_in_a_lane(f"run `pidexd {args.command}`")
     return int(_function("run", args.command)(args, Places(args.root)))

@@ -61,6 +61,12 @@ class Places:
     def transcript(self, run_id: str, lane_key: str) -> str:
         return f"{self.transcripts}/{run_id}/{lane_key}.log"
 
+    def uses_pidex(self) -> bool:
+        """Whether PIDEX's checkout, variables or lane files are in use."""
+        lane_files = (f"{self.config}/parallel-agents{part}.json" for part in ("", ".local"))
+        has_variable = any(name.startswith("PIDEX_") for name in os.environ)
+        return has_variable or self.is_pidex_checkout() or any(map(os.path.exists, lane_files))
+
     def is_pidex_checkout(self) -> bool:
         if not self.root:
             return False

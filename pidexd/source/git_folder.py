@@ -4,6 +4,7 @@ import os
 import re
 
 from pidexd.source.files import NotRegularError, read_regular
+from pidexd.source.work_tree import work_tree
 
 NO_COMMIT = "no-commit"
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -18,11 +19,9 @@ def _text(path: str) -> str:
 
 def git_folders(project: str) -> tuple[str, str] | None:
     """The work tree's own git folder, and the one that it shares with linked work trees."""
-    folder = project
-    while not os.path.exists(f"{folder}/.git"):
-        if folder == os.path.dirname(folder):
-            return None
-        folder = os.path.dirname(folder)
+    folder = work_tree(project)
+    if folder is None:
+        return None
     own = f"{folder}/.git"
     if not os.path.isdir(own):
         own = os.path.join(folder, _text(own).removeprefix("gitdir:").strip())

@@ -23,6 +23,17 @@ def test_version(capsys):
     assert printed_by(capsys, "--version") == f"pidexd {__version__}\n"
 
 
+def test_the_help_starts_with_everyday_commands_and_names_pidex_only_to_its_users(pidexd):
+    plain = pidexd.cli("--help").stdout
+    (pidexd.root / "modules/pidex").mkdir(parents=True)
+
+    assert plain.index("\n  review ") < plain.index("\n  doctor ") < plain.index("save-config")
+    assert set(COMMANDS) <= set(re.findall(r"[\w-]+", plain))
+    assert not re.search(r"(?i)pidex\b|trigger|pipeline|primary", plain)
+    assert "Pi extension for PIDEX" in pidexd.cli("--help").stdout
+    assert (pidexd.cli().returncode, "every day:" in pidexd.cli().stderr) == (2, True)
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_examples_that_parse(capsys, command):
     examples = re.findall(r"^  pidexd (.*)$", printed_by(capsys, command, "--help"), re.MULTILINE)

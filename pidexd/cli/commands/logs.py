@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from pidexd.cli.client import Client, escape
 from pidexd.cli.following import run_route
 from pidexd.cli.parser import add_json_flag, examples
+from pidexd.cli.project.run_lookup import RUN_HELP, find_run
 from pidexd.cli.session import connect
 from pidexd.config.places import Places
 from pidexd.core.capture import WholeLines
@@ -21,7 +22,7 @@ _POLL_SECONDS = 0.2
 
 
 def add_logs(parser: ArgumentParser) -> None:
-    parser.add_argument("run", nargs="?", metavar="RUN", help="show this run's lanes")
+    parser.add_argument("run", nargs="?", metavar="RUN", help=RUN_HELP)
     parser.add_argument("-f", "--follow", action="store_true", help="keep printing new lines")
     parser.add_argument(
         "-n",
@@ -32,12 +33,13 @@ def add_logs(parser: ArgumentParser) -> None:
         help="the daemon's last N (default 200)",
     )
     add_json_flag(parser, "print one JSON object a line")
-    parser.epilog = examples("logs -f", "logs 20261225-082039-5f3a9c1e -f")
+    parser.epilog = examples("logs -f", "logs last -f")
 
 
 def run_logs(args: Namespace, places: Places) -> int:
     if args.run:
         with connect(places) as client:
+            args.run = find_run(client, args.run)["run_id"]
             _print_lanes(client, args)
     else:
         _print_daemon(places.log_file, args)

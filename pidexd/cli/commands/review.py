@@ -11,6 +11,7 @@ from pidexd.cli.following import EXIT_CODES, EXIT_STATUS_HELP, RunObject, start_
 from pidexd.cli.formats import add_format_flags, show
 from pidexd.cli.output import notify, print_json
 from pidexd.cli.parser import add_json_flag, examples
+from pidexd.cli.project.repository import repository_around
 from pidexd.cli.request_flags import (
     add_gate_flags,
     add_lane_flags,
@@ -77,13 +78,6 @@ def run_review(args: Namespace, places: Places) -> int:
             return EXIT_CODES[run["gate"]] or 1
         print(_HOW_TO_CHOOSE.format(trigger=args.trigger, config=places.config), file=sys.stderr)
     return 0 if args.dry_run or args.no_wait else EXIT_CODES[run["gate"]]
-
-
-def repository_around(folder: str) -> str:
-    return next(
-        (str(top) for top in (Path(folder), *Path(folder).parents) if (top / ".git").exists()),
-        folder,
-    )
 
 
 def _request(args: Namespace) -> dict[str, Any]:
