@@ -1,5 +1,6 @@
 """One job on this machine: its home, its environment, its command and its artifact."""
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -50,7 +51,7 @@ class HostAttempt:
         if spec.scratch.exists():
             remove_scratch(spec.scratch)
         spec.tmp.mkdir(parents=True)
-        self._home = home = RUNNERS[job.runner].make_home(spec.tmp / f".{job.runner}")
+        self._home = home = RUNNERS[job.runner].make_home(spec.tmp / f".{job.runner}", job)
         self._login_commands = home.login.commands() if home.login else set()
         watched = home.program_files
         if not self._fence.prevents:
@@ -78,6 +79,7 @@ class HostAttempt:
         return str(folder)
 
     def _launch(self) -> Launch:
+        copy = self._home.login_copy
         return Launch(
             argv=self._fence.wrap(self._spec, self._argv()),
             cwd=self._job.workspace,
@@ -86,6 +88,7 @@ class HostAttempt:
             watchdog=self._watch,
             on_ready=self._on_ready if self._fence.private_view else None,
             kill_leftovers=functools.partial(kill_leftovers, self._spec),
+            around=copy.kept_in_step if copy else contextlib.nullcontext,
         )
 
     def _argv(self) -> list[str]:
@@ -95,6 +98,8 @@ class HostAttempt:
         spec, environment = self._spec, child_environment()
         if spec.home and spec.home != spec.real_home:
             environment |= home_variables(environment, spec.home)
+        for name in self._home.withheld:
+            environment.pop(name, None)
         environment |= self._own_variables()
         environment["PATH"] = visible_search_path(environment.get("PATH", os.defpath), spec.hidden)
         return environment

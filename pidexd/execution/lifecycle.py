@@ -18,6 +18,7 @@ _MOST_STARTS = 4
 
 async def run_lane(place: Place, job: LaneJob) -> LaneOutcome:
     """Fence the job, run it, judge what it did, and publish its artifact."""
+    job = RUNNERS[job.runner].prepare(job)
     attempt = place.attempt(job)
     try:
         if job.untrusted and (reason := await place.why_no_isolation()):
@@ -33,7 +34,8 @@ async def run_lane(place: Place, job: LaneJob) -> LaneOutcome:
 
         # A program is started again only if it failed before any model call, which costs nothing.
         for start in range(1, _MOST_STARTS + 1):
-            result = await supervise(launch, job, RUNNERS[job.runner].reader(job))
+            async with launch.around():
+                result = await supervise(launch, job, RUNNERS[job.runner].reader(job))
             if not result.answer.worth_retrying or start == _MOST_STARTS:
                 break
             if not await attempt.reset():

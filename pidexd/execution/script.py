@@ -44,7 +44,7 @@ def as_lane_job(job: IsolatedJob) -> LaneJob:
 class ScriptReader:
     """Keeps the end of the output, and leaves no transcript."""
 
-    fatal: str | None = None
+    fatal: Answer | None = None
 
     def __init__(self) -> None:
         self._end = Tail(_KEPT_OUTPUT)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import signal
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
 import anyio
@@ -46,6 +47,8 @@ class Launch:
     on_ready: Callable[[int], Awaitable[None]] | None = None
     # Ends what is left of the lane, should its wrapper be killed.
     kill_leftovers: Callable[[], None] | None = None
+    # Entered before each start of the program, and left once its processes are gone.
+    around: Callable[[], AbstractAsyncContextManager[None]] = contextlib.nullcontext
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ class _Supervision:
         self._readers = (anyio.CancelScope(shield=True), anyio.CancelScope(shield=True))
         self._fence_is_ready = False
         self._setup_failure: str | None = None
-        self._stopped_because: str | None = None
+        self._stopped_because: Answer | None = None
 
     async def run(self) -> ProcessResult:
         try:
@@ -110,7 +113,7 @@ class _Supervision:
             with anyio.CancelScope(shield=True):
                 await self._process.aclose()
                 await anyio.to_thread.run_sync(self._transcript.close, limiter=self._writer)
-        return self._ended()
+        return await shielded(anyio.to_thread.run_sync(self._ended))
 
     async def _wait(self) -> None:
         with self._running:
@@ -123,7 +126,9 @@ class _Supervision:
     async def _watch(self, watchdog: Watchdog) -> None:
         self._abort(await watchdog())
 
-    def _abort(self, reason: str) -> None:
+    def _abort(self, reason: str | Answer) -> None:
+        if isinstance(reason, str):
+            reason = Answer(failure=reason, warning_type="tooling-error")
         self._stopped_because = self._stopped_because or reason
         self._running.cancel()
 
@@ -189,7 +194,7 @@ class _Supervision:
         if not self._fence_is_ready:
             raise WorkspaceError(f"the fence could not be set up: {stderr or 'it never started'}")
         if self._stopped_because:
-            answer = Answer(failure=self._stopped_because, warning_type="tooling-error")
+            answer = self._stopped_because
         elif self._running.cancelled_caught:
             failure = f"timed out after {self._job.timeout_seconds:g} s"
             answer = Answer(failure=failure, warning_type="timeout")

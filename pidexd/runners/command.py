@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pidexd.core.capture import Tail
 from pidexd.core.text import decode
 from pidexd.records.job import LaneJob
-from pidexd.runners.base import Answer, OutputReader, Runner, exit_failure
+from pidexd.runners.base import Answer, OutputReader, Runner
+from pidexd.runners.output import exit_failure
 
 _RESPONSE_BYTES = 128 * 1024
 
@@ -22,7 +23,7 @@ class CommandRunner(Runner):
 
 
 class _Reader:
-    fatal: str | None = None
+    fatal: Answer | None = None
 
     def __init__(self, job: LaneJob) -> None:
         # Of a review's response only the end matters, where its routing is.

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from pidexd.records.job import LaneJob
 from pidexd.runners.pi.runner import PiRunner
 from tests.support.installation import REVIEWER
 from tests.support.project import BUGGY_LINE, BUGGY_QUERY, FINDING, routing
@@ -180,8 +181,9 @@ def test_a_lane_starts_from_the_users_compile_cache_if_there_is_one(tmp_path, mo
     monkeypatch.setenv("PI_CODING_AGENT_DIR", str(tmp_path / "pi"))
     monkeypatch.delenv("NODE_COMPILE_CACHE", raising=False)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    assert "NODE_COMPILE_CACHE" not in PiRunner().make_home(tmp_path / "cold").environment
+    job = LaneJob.model_construct()
+    assert "NODE_COMPILE_CACHE" not in PiRunner().make_home(tmp_path / "cold", job).environment
 
     (tmp_path / "node-compile-cache").mkdir()
-    environment = PiRunner().make_home(tmp_path / "warm").environment
+    environment = PiRunner().make_home(tmp_path / "warm", job).environment
     assert environment["NODE_COMPILE_CACHE"] == str(tmp_path / "node-compile-cache")

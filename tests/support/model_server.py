@@ -150,6 +150,8 @@ class Provider(BaseHTTPRequestHandler):
             tokens = {name: f"{name}-token-{Provider.generation}" for name in ("access", "refresh")}
             if "refresh" not in body:
                 tokens = chatgpt_tokens(Provider.generation) | {"expires_in": 28_800}
+            if "scope" in body:
+                tokens["scope"] = body["scope"]
             self.answer(200, tokens)
 
     def answer(self, status, document, headers=None):

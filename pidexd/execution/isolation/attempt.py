@@ -21,7 +21,7 @@ from pidexd.execution.isolation.programs import VisiblePaths, private_system_pat
 from pidexd.execution.supervisor import Launch
 from pidexd.records.job import IsolatedJob, LaneJob, Mount
 from pidexd.records.run import FenceReport
-from pidexd.runners.registry import RUNNERS
+from pidexd.runners.registry import agent_programs
 from pidexd.source import files
 from pidexd.source.base import WorkspaceError, is_within
 from pidexd.source.git_folder import git_folders
@@ -178,6 +178,8 @@ class UntrustedAttempt(_IsolatedAttempt):
     def _add_programs(self, visible: VisiblePaths) -> None:
         argv = super()._argv()
         self._program = visible.add_program(argv[0]) or argv[0]
+        # A runner may start its program through a shell.
+        visible.add_program(self._job.command[0])
         # A command names its script or its settings. Nothing in it comes from the change.
         visible.add(*filter(os.path.isfile, self._job.command[1:]), *self._home.readable)
         self._search_path = variables.search_path_outside(self._search_path, self._job.workspace)
@@ -189,7 +191,9 @@ class UntrustedAttempt(_IsolatedAttempt):
         job, spec = self._job, self._spec
         needed = [os.path.join(job.workspace, path) for path in (job.artifact, *job.inputs)]
         hidden = masks.all_but(self._ignored or [], needed)
-        of_runners = {name for runner in RUNNERS.values() for name in runner.configuring_files}
+        of_runners = {
+            name for agent in agent_programs().values() for name in agent.configuring_files
+        }
         patterns = (*masks.CONFIGURING_FILES, *sorted(of_runners))
         if not self._git_folders:
             patterns += masks.SECRET_FILES
@@ -210,6 +214,8 @@ class UntrustedAttempt(_IsolatedAttempt):
         return environment | variables.proxy_variables(proxy.PORT)
 
     def _note_login(self) -> None:
+        if self._home.login_copy:
+            self._note_secrets(list(self._home.login_copy.secrets))
         if self._home.login:
             with contextlib.suppress(OSError, files.NotRegularError):
                 text = files.read_regular(self._home.login.file, _LARGEST_LOGIN)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -10,8 +11,17 @@ from typing import Any
 
 from pidexd.core.documents import read_document
 from pidexd.core.errors import ConfigError
-from pidexd.core.redact import remember_secret
-from pidexd.runners.base import as_table
+from pidexd.records.job import LaneJob
+from pidexd.runners.base import Home
+from pidexd.runners.providers import KNOWN, hosts_of
+from pidexd.runners.stores import (
+    as_table,
+    read_dotenv,
+    read_table,
+    remember_secrets,
+    secrets_in,
+    user_path,
+)
 
 # For every start of Codex. Each of these loads code or calls a server, and delays the start.
 NO_EXTRAS = (
@@ -25,7 +35,6 @@ _KEPT_SETTINGS = (
     *("openai_base_url", "chatgpt_base_url", "oss_provider", "service_tier", "web_search"),
     *("forced_login_method", "forced_chatgpt_workspace_id", "shell_environment_policy"),
 )
-_LINKED = ("auth.json", ".env")
 _DECIDES_WHAT_RUNS = (
     *("config.toml", "hooks.json", ".env", "AGENTS.md", "AGENTS.override.md"),
     *("rules", "skills", "prompts", "agents"),
@@ -33,7 +42,7 @@ _DECIDES_WHAT_RUNS = (
 
 
 def user_folder() -> Path:
-    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().resolve()
+    return user_path("CODEX_HOME", "~/.codex")
 
 
 def deciding_files() -> tuple[str, ...]:
@@ -41,11 +50,12 @@ def deciding_files() -> tuple[str, ...]:
     return tuple(map(str, (*(real / name for name in _DECIDES_WHAT_RUNS), *_profiles(real))))
 
 
-def fill(folder: Path) -> dict[str, str]:
+def fill(folder: Path, job: LaneJob) -> dict[str, str]:
     """Returns the variables that make Codex use the folder."""
     real = user_folder()
     folder.mkdir(mode=0o700)
     (folder / "lane-tmp").mkdir()
+    in_use = {str(active_settings(job.command).get("model_provider"))}
     for path in (real / "config.toml", *_profiles(real)):
         try:
             settings = kept_settings(path)
@@ -54,17 +64,61 @@ def fill(folder: Path) -> dict[str, str]:
             if path.name == "config.toml":
                 raise
             continue
-        for secret in _secrets_in(settings):
-            remember_secret(secret)
+        remember_secrets(_secrets_in(settings))
+        if job.untrusted:
+            servers = as_table(settings.get("model_providers"))
+            settings["model_providers"] = {name: servers[name] for name in in_use & {*servers}}
         lines = (f"{key} = {toml_value(value)}\n" for key, value in settings.items())
         (folder / path.name).write_text("".join(lines), encoding="utf-8")
-    for name in _LINKED:
+    for name in ("auth.json",) if job.untrusted else ("auth.json", ".env"):
         if (real / name).exists():
             (folder / name).symlink_to(real / name)
     with contextlib.suppress(OSError):
         shutil.copyfile(real / "models_cache.json", folder / "models_cache.json")
     # Codex sets up no helper programs in a home that lies inside TMPDIR.
-    return {"CODEX_HOME": str(folder), "TMPDIR": str(folder / "lane-tmp")}
+    variables = {"CODEX_HOME": str(folder), "TMPDIR": str(folder / "lane-tmp")}
+    dotenv = read_dotenv(real / ".env")
+    remember_secrets(secrets_in(dotenv))
+    if job.untrusted:
+        variables |= {
+            name: dotenv[name] for name in provider_needs(job).variables if name in dotenv
+        }
+    return variables
+
+
+def active_settings(command: list[str]) -> dict[str, Any]:
+    """config.toml's settings, under those of the profile that `codex.args` chooses."""
+    settings = kept_settings(user_folder() / "config.toml")
+    if chosen := re.search(r"\0(?:--profile[=\0]|-p\0)([^\0]+)", "\0".join(command)):
+        profile = kept_settings(user_folder() / f"{chosen[1]}.config.toml")
+        servers = as_table(settings.get("model_providers")) | as_table(
+            profile.get("model_providers")
+        )
+        settings |= profile | {"model_providers": servers}
+    return settings
+
+
+def provider_needs(job: LaneJob) -> Home:
+    """What an untrusted lane needs for its one provider."""
+    settings = active_settings(job.command)
+    name = settings.get("model_provider", "openai")
+    server = as_table(as_table(settings.get("model_providers")).get(str(name)))
+    addresses, variables = [server.get("base_url")], _key_variables(server)
+    readable = [str(settings.get("model_catalog_json", ""))]
+    secrets = _secrets_in({"model_providers": {name: server}})
+    if name == "openai" or server.get("requires_openai_auth"):
+        addresses.append(settings.get("chatgpt_base_url") or "https://chatgpt.com")
+        if not server.get("base_url"):
+            addresses.append(settings.get("openai_base_url") or KNOWN["openai"].address)
+        variables.append("CODEX_API_KEY")
+        readable.append(str(user_folder() / "auth.json"))
+        secrets += secrets_in(read_table(user_folder() / "auth.json"))
+    return Home(
+        hosts=hosts_of(*addresses),
+        variables=tuple(variables),
+        readable=tuple(readable),
+        secrets=tuple(secrets),
+    )
 
 
 def provider_secrets() -> list[str]:
@@ -101,10 +155,15 @@ def kept_settings(path: Path) -> dict[str, Any]:
     return {key: settings[key] for key in _KEPT_SETTINGS if key in settings}
 
 
+def _key_variables(server: dict[str, Any]) -> list[str]:
+    names = (server.get("env_key"), *as_table(server.get("env_http_headers")).values())
+    return [name for name in names if isinstance(name, str)]
+
+
 def _secrets_in(settings: dict[str, Any]) -> list[str]:
-    found: list[object] = []
-    for provider in map(as_table, as_table(settings.get("model_providers")).values()):
-        variables = (provider.get("env_key"), *as_table(provider.get("env_http_headers")).values())
-        found += [os.environ.get(name) for name in variables if isinstance(name, str)]
-        found.append(provider.get("experimental_bearer_token"))
-    return [secret for secret in found if isinstance(secret, str)]
+    variables = {**read_dotenv(user_folder() / ".env"), **os.environ}
+    found = []
+    for server in map(as_table, as_table(settings.get("model_providers")).values()):
+        found += [variables[name] for name in _key_variables(server) if name in variables]
+        found += secrets_in({key: server[key] for key in server if not key.startswith("env_")})
+    return found

@@ -21,11 +21,12 @@ import structlog
 from pidexd import __version__
 from pidexd.core.capture import Tail
 from pidexd.core.environment import child_environment
-from pidexd.core.redact import remember_secret, safe_message
+from pidexd.core.redact import safe_message
 from pidexd.core.text import decode
 from pidexd.records.job import LaneJob
-from pidexd.runners.base import JsonEvents, as_table, read_table
 from pidexd.runners.codex.home import NO_EXTRAS, user_folder
+from pidexd.runners.output import JsonEvents
+from pidexd.runners.stores import as_table, read_table, remember_secrets, secrets_in
 from pidexd.source.command import send_input
 
 log = structlog.get_logger()
@@ -48,11 +49,7 @@ def stored() -> dict[str, Any]:
 
 
 def remember_credentials() -> None:
-    tokens = _tokens()
-    names = ("access_token", "refresh_token", "id_token")
-    for secret in (stored().get("OPENAI_API_KEY"), *map(tokens.get, names)):
-        if isinstance(secret, str):
-            remember_secret(secret)
+    remember_secrets(secrets_in(stored()))
 
 
 class CodexRenewal:

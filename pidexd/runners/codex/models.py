@@ -2,19 +2,17 @@
 
 import json
 import os
-import re
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from pidexd.core.documents import read_document
 from pidexd.core.errors import ConfigError
 from pidexd.records.check import Check, passed, problem
-from pidexd.runners.base import as_table, read_table
 from pidexd.runners.codex import login as codex_login
 from pidexd.runners.codex.home import kept_settings, user_folder
 from pidexd.runners.listing import Listing, ModelChoice, Provider, suggest_model
 from pidexd.runners.programs import ProgramError, output_of
+from pidexd.runners.stores import as_table, read_dotenv, read_table
 
 _KEY_VARIABLE = "CODEX_API_KEY"
 
@@ -76,7 +74,7 @@ def _login(config: dict[str, Any]) -> Provider:
     name = str(config.get("model_provider", "openai"))
     server = as_table(as_table(config.get("model_providers")).get(name))
     if isinstance(variable := server.get("env_key"), str):
-        if os.environ.get(variable) or _is_in_dotenv(variable):
+        if os.environ.get(variable) or variable in read_dotenv(user_folder() / ".env"):
             return Provider(authenticated=True, reason=f"{variable} is set")
         return Provider(authenticated=False, reason=f"{variable} is not set", variables=[variable])
     if name != "openai" and not server.get("requires_openai_auth"):
@@ -88,12 +86,3 @@ def _login(config: dict[str, Any]) -> Provider:
         return Provider(authenticated=True, reason="logged in to Codex")
     reason = f"Codex's auth.json holds no login, and {_KEY_VARIABLE} is not set"
     return Provider(authenticated=False, reason=reason, variables=[_KEY_VARIABLE])
-
-
-def _is_in_dotenv(variable: str) -> bool:
-    """Codex adds its folder's .env to its environment."""
-    try:
-        text = read_document(user_folder() / ".env")
-    except (FileNotFoundError, ConfigError):
-        return False
-    return bool(re.search(rf"(?m)^\s*(export\s+)?{re.escape(variable)} *= *\S", text))

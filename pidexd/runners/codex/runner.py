@@ -1,5 +1,6 @@
 """OpenAI's Codex, through `codex exec --json`."""
 
+import dataclasses
 import json
 import re
 from collections.abc import Sequence
@@ -8,9 +9,18 @@ from typing import Any
 
 from pidexd.records.job import LaneJob
 from pidexd.runners.agent import AgentProgram
-from pidexd.runners.base import Answer, EventReader, Home, digest_of_login, exit_failure, tool_text
+from pidexd.runners.base import Answer, Home
 from pidexd.runners.codex import home, login, models
 from pidexd.runners.codex.home import NO_EXTRAS, toml_value
+from pidexd.runners.output import (
+    BROKEN_OFF,
+    CUT_AT_LIMIT,
+    EventReader,
+    leading_status,
+    no_answer,
+    tool_text,
+)
+from pidexd.runners.stores import digest_of_login
 from pidexd.runners.tools import read_tools
 
 _EXEC = ("exec", "--json", "--ephemeral", "--skip-git-repo-check", "--ignore-rules")
@@ -53,6 +63,7 @@ class CodexRunner(AgentProgram):
     folder_variable = "CODEX_HOME"
     how_to_install = "Install Node, then: npm install -g @openai/codex"
     how_to_log_in = "Run `codex login`"
+    configuring_files = (".codex", ".agents", "AGENTS.md", "AGENTS.override.md")
 
     listing_files = staticmethod(models.listing_files)
     list_models = staticmethod(models.list_models)
@@ -77,15 +88,21 @@ class CodexRunner(AgentProgram):
             return f"codex has no tool for {', '.join(missing)}; it gets only the others"
         return None
 
-    def make_home(self, folder: Path) -> Home:
+    def make_home(self, folder: Path, job: LaneJob) -> Home:
         login.remember_credentials()
-        environment = {**home.fill(folder), **login.NO_REFRESH}
-        return Home(environment, program_files=home.deciding_files(), renewal=login.CodexRenewal())
+        environment = {**home.fill(folder, job), **login.NO_REFRESH}
+        needs = home.provider_needs(job) if job.untrusted else Home()
+        return dataclasses.replace(
+            needs,
+            environment=environment,
+            program_files=home.deciding_files(),
+            renewal=login.CodexRenewal(),
+        )
 
     def login_digest(self, model: str) -> str:
         return digest_of_login(login.stored(), home.provider_secrets())
 
-    def reader(self, job: LaneJob) -> "_Reader":
+    def reader(self, job: LaneJob) -> EventReader:
         return _Reader()
 
 
@@ -108,6 +125,18 @@ def _tool_features_off(tools: Sequence[str] | None) -> tuple[str, ...]:
     return () if tools is None or read_tools(tools).known else ("shell_tool", "view_image")
 
 
+def _failed(message: str) -> Answer:
+    if "reason: max_output_tokens" in message:
+        return CUT_AT_LIMIT
+    if "stream closed before response.completed" in message:
+        return BROKEN_OFF
+    # Codex means the variable that holds the provider's key, whatever its name.
+    if message.startswith("Missing environment variable"):
+        return Answer(failure=message, warning_type="auth-failed")
+    status = leading_status(message.removeprefix("exceeded retry limit, last status: "))
+    return Answer(failure=message, status=status)
+
+
 class _Reader(EventReader):
     def __init__(self) -> None:
         super().__init__()
@@ -124,17 +153,12 @@ class _Reader(EventReader):
                 worth_retrying=not self._has_worked,
             )
         if self._failure:
-            # Codex means the variable that holds the provider's key, whatever its name.
-            keyless = self._failure.startswith("Missing environment variable")
-            return Answer(failure=self._failure, warning_type="auth-failed" if keyless else None)
+            return _failed(self._failure)
         if exit_code and (refusal := _REFUSED_ARGUMENT.search(stderr)):
             failure = f"this version of codex refuses an argument: {refusal[0].partition(' ')[2]}"
             return Answer(failure=failure, warning_type="tooling-error")
-        if exit_code:
-            return exit_failure(exit_code, stderr)
-        if not self._completed:
-            failure = f"codex ended without an answer. {stderr}"
-            return Answer(failure=failure, warning_type="tooling-error")
+        if exit_code or not self._completed:
+            return no_answer("codex", exit_code, stderr)
         return Answer(response=self._response)
 
     def take(self, event: dict[str, Any]) -> list[str]:

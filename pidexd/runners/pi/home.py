@@ -9,25 +9,35 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from pidexd.core.redact import remember_secret
-from pidexd.runners.base import Home, Login, as_table, digest_of_login, read_table
+from pidexd.records.job import LaneJob
+from pidexd.runners.base import Home, Login
+from pidexd.runners.login_copy import LoginCopy, TokenFields
+from pidexd.runners.providers import hosts_of, known_provider, unknown_provider
+from pidexd.runners.stores import (
+    as_table,
+    digest_of_login,
+    read_table,
+    remember_secrets,
+    secrets_in,
+    user_path,
+)
 
 # No code, context or prompts from the workspace or from the user's folder.
 ISOLATION = ("--offline", "--no-session", "-na", "-nc", "-ne", "-ns", "-np")
-_LINKED = ("models.json", "bin")
 _DECIDES_WHAT_RUNS = (
     *("extensions", "skills", "prompts", "bin", "settings.json", "models.json", "mcp.json"),
     *("trust.json", "AGENTS.md", "SYSTEM.md", "APPEND_SYSTEM.md"),
 )
 _CREDENTIAL_FILES = ("auth.json", "models.json")
-_SECRET_FIELDS = ("key", "apiKey", "access", "refresh")
+_TOKENS = TokenFields("access", "refresh", "expires")
 # Pi runs a key that starts with `!`.
 KEY_COMMAND = rb'"(?:!|\\u0021)(?:[^"\\]|\\.)*'
+_BASE_URL = r'"baseUrl": "([^"]+)"'
 _VARIABLE = re.compile(r"(?<!\$)\$\{?([A-Za-z_]\w*)")
 
 
 def agent_folder() -> Path:
-    return Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser().resolve()
+    return user_path("PI_CODING_AGENT_DIR", "~/.pi/agent")
 
 
 def by_provider(name: str) -> dict[str, Any]:
@@ -42,11 +52,9 @@ def _secrets_in(entry: dict[str, Any]) -> list[str]:
     """A value is the secret itself, a text with `$VARIABLES` in it, or a `!command`."""
     variables = {**os.environ, **_texts(entry.get("env"))}
     secrets = []
-    for value in _texts({field: entry.get(field) for field in _SECRET_FIELDS}).values():
+    for value in secrets_in(entry):
         if not value.startswith("!"):
             secrets += [variables.get(name, "") for name in _VARIABLE.findall(value)] or [value]
-    for value in _texts(entry.get("headers")).values():
-        secrets += [variables.get(name, "") for name in _VARIABLE.findall(value)]
     return secrets
 
 
@@ -57,8 +65,7 @@ def _texts(table: object) -> dict[str, str]:
 def remember_credentials() -> None:
     for name in _CREDENTIAL_FILES:
         for entry in by_provider(name).values():
-            for secret in _secrets_in(entry):
-                remember_secret(secret)
+            remember_secrets(_secrets_in(entry))
 
 
 def _copy_settings(real: Path, private: Path) -> None:
@@ -78,7 +85,7 @@ def _compile_cache() -> dict[str, str]:
     return {"NODE_COMPILE_CACHE": folder} if is_ours else {}
 
 
-def make(folder: Path) -> Home:
+def make(folder: Path, job: LaneJob) -> Home:
     real = agent_folder()
     remember_credentials()
     folder.mkdir(mode=0o700)
@@ -86,9 +93,12 @@ def make(folder: Path) -> Home:
     _copy_settings(real / "settings.json", folder / "settings.json")
     with contextlib.suppress(FileNotFoundError):
         shutil.copyfile(real / "models-store.json", folder / "models-store.json")
-    for name in _LINKED:
+    for name in ("bin",) if job.untrusted else ("bin", "models.json"):
         if (real / name).exists():
             (folder / name).symlink_to(real / name)
+    environment = {"PI_CODING_AGENT_DIR": str(folder), **_compile_cache()}
+    if job.untrusted:
+        return _for_one_provider(folder, job, environment)
     login = None
     if (real / "auth.json").is_file():
         # Pi locks the file that a link leads to, so the lock is shared along with it.
@@ -98,11 +108,55 @@ def make(folder: Path) -> Home:
         (folder / "auth.json").symlink_to(login.file)
     # With no login to share, the lane's Pi makes an empty one in its own folder.
     watched = _DECIDES_WHAT_RUNS if login else (*_DECIDES_WHAT_RUNS, "auth.json")
+    return Home(environment, login, tuple(str(real / name) for name in watched))
+
+
+def _provider_of(job: LaneJob) -> str:
+    provider, slash, _ = job.model.partition("/")
+    if not slash:
+        provider = read_table(agent_folder() / "settings.json").get("defaultProvider", "")
+    if not provider:
+        raise unknown_provider("PROVIDER/MODEL")
+    return str(provider)
+
+
+def _for_one_provider(folder: Path, job: LaneJob, environment: dict[str, str]) -> Home:
+    """Both of Pi's files hold the keys of every provider, so an untrusted lane gets extracts."""
+    provider = _provider_of(job)
+    stored, custom = (by_provider(name).get(provider, {}) for name in _CREDENTIAL_FILES)
+    extract = {"providers": {provider: custom} if custom else {}}
+    (folder / "models.json").write_text(json.dumps(extract))
+    known = known_provider(provider)
+    addresses = re.findall(_BASE_URL, json.dumps(custom))
+    if not custom.get("baseUrl"):
+        addresses += [known.address, *_built_in_addresses(job.command[0], provider)]
+    if stored.get("type") == "oauth":
+        addresses += known.login_addresses
+    variables = _VARIABLE.findall(json.dumps([stored, custom]))
+    if not stored and not custom.get("apiKey"):
+        variables += known.key_variables
     return Home(
-        environment={"PI_CODING_AGENT_DIR": str(folder), **_compile_cache()},
-        login=login,
-        program_files=tuple(str(real / name) for name in watched),
+        environment,
+        login_copy=LoginCopy(
+            agent_folder() / "auth.json",
+            folder / "auth.json",
+            home=folder,
+            entries=[provider],
+            fields=_TOKENS,
+            refreshes_early_seconds=300,
+        ),
+        hosts=hosts_of(*addresses),
+        variables=tuple(variables),
+        readable=(str(agent_folder() / "bin"),),
+        secrets=(*_secrets_in(stored), *_secrets_in(custom)),
     )
+
+
+def _built_in_addresses(program: str, provider: str) -> list[str]:
+    """Pi's catalogue is in a package that npm puts either beside Pi's own or inside it."""
+    name = f"node_modules/@earendil-works/pi-ai/dist/providers/data/{provider}.json"
+    folders = Path(shutil.which(program) or "/").resolve().parents
+    return re.findall(_BASE_URL, json.dumps([read_table(folder / name) for folder in folders]))
 
 
 def login_digest(model: str) -> str:

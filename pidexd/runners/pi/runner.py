@@ -1,13 +1,21 @@
 """The Pi coding agent, in JSON mode."""
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from pidexd.records.job import LaneJob
 from pidexd.runners.agent import AgentProgram
-from pidexd.runners.base import Answer, EventReader, OutputReader, exit_failure, tool_text
+from pidexd.runners.base import Answer, OutputReader
+from pidexd.runners.output import (
+    BROKEN_OFF,
+    CUT_AT_LIMIT,
+    EventReader,
+    leading_status,
+    no_answer,
+    tool_call,
+    tool_text,
+)
 from pidexd.runners.pi import home, models
 from pidexd.runners.tools import read_tools
 
@@ -30,6 +38,7 @@ class PiRunner(AgentProgram):
     how_to_log_in = "Run `pi`, then /login"
     lists_every_model = True
     housekeeping_moves = ((".pi/commands", ".pi/prompts"),)
+    configuring_files = (".pi", ".agents", "AGENTS.md", "CLAUDE.md")
 
     make_home = staticmethod(home.make)
     login_digest = staticmethod(home.login_digest)
@@ -79,14 +88,15 @@ class _Reader(EventReader):
     def finish(self, exit_code: int, stderr: str) -> Answer:
         last = self._last or {}
         # In JSON mode Pi exits 0 whatever the provider said.
+        if last.get("stopReason") == "length":
+            return CUT_AT_LIMIT
         if last.get("stopReason") in ("error", "aborted"):
-            answer = Answer(failure=str(last.get("errorMessage") or "the provider failed"))
-        elif exit_code:
-            answer = exit_failure(exit_code, stderr.replace("--list-models", "`pidexd models`"))
-        elif not last:
-            answer = Answer(
-                failure=f"pi ended without an answer. {stderr}", warning_type="tooling-error"
-            )
+            message = str(last.get("errorMessage") or "the provider failed")
+            if message.startswith("Stream ended without"):
+                return BROKEN_OFF
+            answer = Answer(failure=message, status=leading_status(message))
+        elif exit_code or not last:
+            answer = no_answer("pi", exit_code, stderr.replace("--list-models", "`pidexd models`"))
         else:
             return Answer(response=_text(last))
         if not self._lost_the_lock(answer.failure or ""):
@@ -112,7 +122,8 @@ class _Reader(EventReader):
         asked = self._model.lower()
         names = {asked, asked.rpartition(":")[0]}
         if asked and not names & {ran.lower(), str(message.get("model")).lower()}:
-            self.fatal = f"pi ran {ran} instead of {self._model}; name the model exactly"
+            failure = f"pi ran {ran} instead of {self._model}; name the model exactly"
+            self.fatal = Answer(failure=failure, warning_type="tooling-error")
 
 
 def _parts(message: dict[str, Any]) -> list[dict[str, Any]]:
@@ -128,8 +139,7 @@ def _describe(message: dict[str, Any]) -> list[str]:
     lines = [_text(message)]
     for part in _parts(message):
         if part.get("type") == "toolCall":
-            arguments = json.dumps(part.get("arguments"), ensure_ascii=False)
-            lines.append(f"→ {part.get('name')} {tool_text(arguments)}")
+            lines.append(tool_call(part.get("name"), part.get("arguments")))
     if message.get("errorMessage"):
         lines.append(f"error: {message['errorMessage']}")
     return lines

@@ -20,7 +20,7 @@ def log_in(monkeypatch):
             Login(str(login), locked=True, command_pattern=KEY_COMMAND),
             (f"{folder}/extensions",),
         )
-        monkeypatch.setattr(RUNNERS["command"], "make_home", lambda folder: home)
+        monkeypatch.setattr(RUNNERS["command"], "make_home", lambda *_: home)
         return login
 
     return log_in

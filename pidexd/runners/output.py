@@ -1,0 +1,96 @@
+"""Read an agent program's output: its events, its transcript and its failures."""
+
+import contextlib
+import json
+import re
+from typing import Any
+
+from pidexd.core.capture import WholeLines
+from pidexd.core.redact import redact
+from pidexd.core.text import shorten
+from pidexd.runners.base import Answer
+
+_LONGEST_EVENT = 4 * 1024 * 1024
+_SHOWN_TOOL_TEXT = 2000
+_LEADING_STATUS = re.compile(r"(?:status |HTTP |Error: )?([45]\d\d)\b")
+
+CUT_AT_LIMIT = Answer(
+    failure="the answer was cut short at the model's limit on output", warning_type="tooling-error"
+)
+BROKEN_OFF = Answer(
+    failure="the answer was cut short: the provider's stream broke off",
+    warning_type="provider-unavailable",
+)
+
+
+class JsonEvents:
+    """Splits a stream into JSON objects, one to a line. Any other line is passed over."""
+
+    def __init__(self, *, wanted: tuple[bytes, ...] = (b"{",)) -> None:
+        self._lines = WholeLines(_LONGEST_EVENT)
+        self._wanted = wanted
+
+    def feed(self, chunk: bytes) -> list[dict[str, Any]]:
+        events = []
+        for line in self._lines.feed(chunk).split(b"\n"):
+            # Checked before parsing: some events repeat the whole conversation.
+            if line.startswith(b"{") and any(sign in line[:200] for sign in self._wanted):
+                with contextlib.suppress(ValueError, RecursionError):
+                    events.append(json.loads(line.decode("utf-8", "replace")))
+        return events
+
+
+class EventReader:
+    """Builds the transcript from chosen fields of JSON events, so usage never enters it."""
+
+    fatal: Answer | None = None
+
+    def __init__(self, *, wanted: tuple[bytes, ...] = (b"{",)) -> None:
+        self._events = JsonEvents(wanted=wanted)
+
+    def feed(self, chunk: bytes) -> bytes:
+        shown = [line for event in self._events.feed(chunk) for line in self.take(event) if line]
+        return "".join(f"{line}\n" for line in shown).encode("utf-8", "replace")
+
+    def take(self, event: dict[str, Any]) -> list[str]:
+        """Note one event, and return the transcript's lines for it."""
+        raise NotImplementedError
+
+    def finish(self, exit_code: int, stderr: str) -> Answer:
+        raise NotImplementedError
+
+
+def tool_text(text: str) -> str:
+    """For a transcript. Redacted first, since the cut could go through a secret."""
+    return shorten(redact(text), _SHOWN_TOOL_TEXT).rstrip()
+
+
+def tool_call(name: object, arguments: object) -> str:
+    return f"→ {name} {tool_text(json.dumps(arguments, ensure_ascii=False))}"
+
+
+def leading_status(message: str) -> int | None:
+    """The HTTP status, from a program that puts it in front of the provider's words."""
+    found = _LEADING_STATUS.match(message)
+    return int(found[1]) if found else None
+
+
+def stopped_early(reason: object) -> Answer:
+    """For a reason other than the limit on output, such as a content filter."""
+    return Answer(failure=f"the answer was cut short: {reason}", warning_type="tooling-error")
+
+
+def no_answer(program: str, exit_code: int, stderr: str) -> Answer:
+    """For a program whose events told of neither an answer nor an error."""
+    if exit_code:
+        return exit_failure(exit_code, stderr)
+    failure = f"{program} ended without an answer. {stderr}"
+    return Answer(failure=failure, warning_type="tooling-error")
+
+
+def exit_failure(exit_code: int, stderr: str) -> Answer:
+    message = stderr.strip() or f"the program exited with status {exit_code}"
+    if exit_code in (126, 127):
+        hint = "`pidexd doctor` checks the programs that lanes need"
+        return Answer(failure=f"{message}; {hint}", warning_type="tooling-error")
+    return Answer(failure=message)
