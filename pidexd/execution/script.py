@@ -52,7 +52,7 @@ class ScriptReader:
     def feed(self, chunk: bytes) -> bytes:
         self._end.add(chunk)
         if self._end.dropped > _MOST_OUTPUT:
-            self.fatal = f"printed more than {_MOST_OUTPUT >> 20} MiB"
+            self.fatal = Answer(failure=f"printed more than {_MOST_OUTPUT >> 20} MiB")
         return b""
 
     def finish(self, exit_code: int, stderr: str) -> Answer:
