@@ -19,6 +19,7 @@ from pidexd.core.redact import redact
 from pidexd.core.text import one_line
 from pidexd.engine.engine import Engine
 from pidexd.engine.jobs import lane_artifact, unique_keys
+from pidexd.engine.keys import RequestKey, body_digest
 from pidexd.records.request import AbsolutePath, Name, Request
 from pidexd.records.run import OUTPUT_FOLDER, BatchFacts, Lane, Run, TaskFacts
 from pidexd.runners.registry import RUNNERS, choose_runner
@@ -49,7 +50,11 @@ class BatchService:
     settings: Callable[[], Settings]
 
     async def submit(self, request: BatchRequest) -> Run:
-        if known := await self.engine.by_key(request.idempotency_key):
+        key = None
+        if request.idempotency_key:
+            body = await anyio.to_thread.run_sync(body_digest, request)
+            key = RequestKey(request.idempotency_key, request.project or "", "batch", body)
+        if known := await self.engine.by_key(key):
             return known
         plan = await anyio.to_thread.run_sync(_valid_plan, request)
         run = await anyio.to_thread.run_sync(self._draft, plan, request, self.settings())
@@ -57,8 +62,8 @@ class BatchService:
             scopes={task.id: redact(task.scope_summary) for task in plan.tasks}
         )
         async with self.engine.admission:
-            known = await self.engine.by_key(request.idempotency_key)
-            return known or await self.engine.accept(run, accepted, request.idempotency_key)
+            known = await self.engine.by_key(key)
+            return known or await self.engine.accept(run, accepted, key)
 
     def _draft(self, plan: Plan, request: BatchRequest, settings: Settings) -> Run:
         if unknown := sorted(set(request.approve) - {task.id for task in plan.tasks}):

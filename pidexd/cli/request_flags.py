@@ -3,6 +3,7 @@
 `--fail-on` sets `fail_on`, unless `field=` names another. An absent flag leaves its field out.
 """
 
+import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,11 @@ _PREFIX = "request."
 def add_subject_flags(parser: ArgumentParser) -> None:
     add = _group(parser, "what to review")
     add("--base", "review what has changed since this revision", metavar="REF")
+    add("--staged", "review what is staged, and no unstaged edit", action="store_true")
+    add("--commit", "review this commit against its first parent", metavar="REV")
+    add("--range", "review B against its merge base with A", metavar="A..B")
+    add("--path", "review only what matches, as in .gitignore", metavar="GLOB", many=True)
+    add("--exclude", "leave out what matches", metavar="GLOB", many=True)
     add("--input", "a plan, a patch or other evidence", metavar="FILE", field="inputs", many=True)
 
 
@@ -31,6 +37,9 @@ def add_lane_flags(parser: ArgumentParser) -> None:
 def add_gate_flags(parser: ArgumentParser) -> None:
     add = _group(parser, "what stops it")
     add("--require-lanes", "block unless N lanes succeed", metavar="N", type=int)
+    add("--require-fresh", "block if the code changes during the review", action="store_true")
+    add("--require-coverage", "block if part of the change cannot be quoted", action="store_true")
+    add("--allow-empty", "require no lanes when there is no change", action="store_true")
     add("--allow-docs-only", "require no lanes for a docs-only change", action="store_true")
 
 
@@ -48,11 +57,16 @@ def add_pipeline_flags(parser: ArgumentParser) -> None:
 
 
 def request_fields(args: Namespace) -> dict[str, Any]:
-    return {
+    fields = {
         name.removeprefix(_PREFIX): value
         for name, value in vars(args).items()
         if name.startswith(_PREFIX) and value is not None
     }
+    # Under `git commit -a`, git gives a hook another index, by a path from where the hook starts.
+    index_file = os.environ.get("GIT_INDEX_FILE")
+    if index_file and fields.get("staged") and not fields.get("project_id"):
+        fields["index_file"] = os.path.abspath(index_file)
+    return fields
 
 
 def _group(parser: ArgumentParser, title: str) -> Callable[..., None]:

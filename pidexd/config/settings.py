@@ -76,6 +76,7 @@ class Limits(Section):
     manifest_files: Whole = Field(2_000_000, ge=1)
     scratch_mb: Whole = Field(2048, ge=1)
     transcript_kb: Whole = Field(1024, ge=4)
+    pins_mb: Whole = Field(4096, ge=0)
     inline_kb: Whole = Field(400, ge=1)
 
 

@@ -1,7 +1,8 @@
 """Take one lane of a run through the queue and its place, exactly once as far as can be."""
 
+import functools
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,8 @@ from pidexd.source.host import is_disk_full
 
 _ADVISORY_ERRORS = ("child-pi-failed", "expected-output-missing", "routing-invalid")
 
+Execute = Callable[[LaneJob], Awaitable[LaneOutcome]]
+
 
 @dataclass(frozen=True)
 class Dispatcher:
@@ -37,9 +40,20 @@ class Dispatcher:
     settings: Callable[[], Settings]
 
     async def run(
-        self, active: ActiveRun[Any], place: Place, lane: Lane, job: LaneJob, *, heed_cooldown: bool
+        self,
+        active: ActiveRun[Any],
+        place: Place,
+        lane: Lane,
+        job: LaneJob,
+        *,
+        heed_cooldown: bool,
+        execute: Execute | None = None,
     ) -> None:
-        """Returns once the lane has an outcome. Call `record` next."""
+        """Returns once the lane has an outcome. Call `record` next.
+
+        `execute` runs the job in place of `run_lane`, once the lane has its slot.
+        """
+        execute = execute or functools.partial(run_lane, place)
         if not lane.unfinished:
             return
         with structlog.contextvars.bound_contextvars(lane_id=lane.lane_id):
@@ -49,7 +63,7 @@ class Dispatcher:
                     await self._settle_interrupted(active.run, place, lane, job)
                 if lane.unfinished:
                     async with self.scheduler.slot(active.run.run_id):
-                        await self._start_or_skip(active, place, lane, job, heed_cooldown)
+                        await self._start_or_skip(active, place, lane, job, heed_cooldown, execute)
             await shielded(place.release(job))
 
     async def record(self, active: ActiveRun[Any], place: Place, lane: Lane) -> None:
@@ -79,7 +93,13 @@ class Dispatcher:
             await self.journal.commit("run.changed", run, lane)
 
     async def _start_or_skip(
-        self, active: ActiveRun[Any], place: Place, lane: Lane, job: LaneJob, heed_cooldown: bool
+        self,
+        active: ActiveRun[Any],
+        place: Place,
+        lane: Lane,
+        job: LaneJob,
+        heed_cooldown: bool,
+        execute: Execute,
     ) -> None:
         run = active.run
         skip_reason: str | None
@@ -99,7 +119,7 @@ class Dispatcher:
         await self.journal.commit("lane.started", run, lane)
         began = time.monotonic()
         try:
-            outcome = await run_lane(place, job)
+            outcome = await execute(job)
         except BaseException:
             await shielded(self._settle_stopped(active, place, lane, job))
             raise

@@ -1,7 +1,7 @@
 """Accept runs, carry each out as a task, and take them up again after a restart."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import anyio
@@ -13,8 +13,10 @@ from pidexd.config.lanes import split_lane_id
 from pidexd.config.settings import Settings
 from pidexd.core.errors import TRY_AGAIN, NotFoundError, PidexdError, StorageError
 from pidexd.core.processes import is_alive
+from pidexd.core.tasks import shielded
 from pidexd.engine.active import CANCELLED, ActiveRun, Conductor, RunOutcome
 from pidexd.engine.journal import Journal
+from pidexd.engine.keys import KeyConflictError, RequestKey
 from pidexd.engine.recorders import HealthRecorder, health_id
 from pidexd.engine.store.runs import Unfinished
 from pidexd.records.run import Run
@@ -45,6 +47,8 @@ class Engine:
     ) -> None:
         self.journal = journal
         self.conductors: Mapping[str, Conductor] = {}
+        # Called with each run whose gate has been stored, to free what it held.
+        self.release: Callable[[Run], Awaitable[None]] | None = None
         self.active: dict[str, ActiveRun[Any]] = {}
         # Held from looking for an existing run to storing a new one.
         self.admission = anyio.Lock(fast_acquire=True)
@@ -55,7 +59,7 @@ class Engine:
         self._health = health
         self._started = anyio.Event()
 
-    async def accept(self, run: Run, request: BaseModel, key: str | None = None) -> Run:
+    async def accept(self, run: Run, request: BaseModel, key: RequestKey | None = None) -> Run:
         """Store and start the run, which may be finished already. Hold `admission` for this."""
         if self.stopping:
             raise StoppingError
@@ -70,16 +74,23 @@ class Engine:
                 status=TRY_AGAIN,
             )
         with anyio.CancelScope(shield=True):
-            await self.journal.open(run, request, key)
+            await self.journal.open(run, request, key.stored if key else None)
             if run.state != "finished":
                 self._start_task(ActiveRun(run, request))
             elif run.gate == "blocked":
                 await self._health.run_finished(run)
         return run
 
-    async def by_key(self, key: str | None) -> Run | None:
-        stored = await self._store.by_key(key) if key else None
-        return await self.get(stored.run_id) if stored else None
+    async def by_key(self, key: RequestKey | None) -> Run | None:
+        found = await self._store.by_key(key) if key else None
+        if not (key and found):
+            return None
+        run_id, body = found
+        if body and key.body and body != key.body:
+            raise KeyConflictError(
+                f"idempotency_key: {key.key} was used for another request, which is run {run_id}"
+            )
+        return await self.get(run_id)
 
     async def get(self, run_id: str) -> Run:
         active = self.active.get(run_id)
@@ -175,6 +186,8 @@ class Engine:
         if await self._store.claim(run_id, item.owner, self.journal.owner):
             outcome = CANCELLED if item.cancel_requested else _ORPHANED
             await self.journal.commit("run.finished", outcome.applied_to(item.run))
+            if self.release:
+                await self.release(item.run)
 
     def _start_task(self, active: ActiveRun[Any]) -> None:
         self.active[active.run.run_id] = active
@@ -226,6 +239,8 @@ class Engine:
             await self._store_when_possible(active.run)
         else:
             active.run = ended
+        if self.release:
+            await shielded(self.release(active.run))
 
     async def _store_when_possible(self, run: Run) -> None:
         while not self.stopping:

@@ -1,6 +1,7 @@
 """What a caller asks for. Every entry point builds one of these."""
 
 import posixpath
+import re
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
@@ -62,6 +63,15 @@ class ReviewRequest(Request):
     await_primary: bool = False
     inputs: list[PathText] = Field([], max_length=200, description="The plan, or evidence.")
     base: Name | None = Field(None, description="The git revision that the change starts from.")
+    staged: bool = Field(False, description="Review the index against HEAD.")
+    index_file: AbsolutePath | None = Field(None, description="A hook's GIT_INDEX_FILE.")
+    commit: Name | None = Field(None, description="Review this commit.")
+    range: Name | None = Field(None, description="A..B: B since its merge base with A.")
+    path: list[PathText] = Field([], max_length=1000, description="Review only these patterns.")
+    exclude: list[PathText] = Field([], max_length=1000, description="Patterns to leave out.")
+    require_fresh: bool = Field(False, description="Block if the code changes meanwhile.")
+    require_coverage: bool = Field(False, description="Block if a change is not quoted.")
+    allow_empty: bool = Field(False, description="Exempt a no-diff skip from require_lanes.")
     next_phase: Name | None = None
     pipeline_id: Name | None = None
     plan_key: Name | None = None
@@ -81,12 +91,29 @@ class ReviewRequest(Request):
                 raise ValueError(f"{lane!r} is not PROVIDER/MODEL")
         return list(dict.fromkeys(lanes))
 
-    @field_validator("base")
+    @field_validator("base", "commit", "range")
     @classmethod
-    def _check_base(cls, base: str) -> str:
-        if base.startswith("-"):
+    def _check_revision(cls, revision: str | None) -> str | None:
+        if revision and re.search(r"(?:^|\.\.)-", revision):
             raise ValueError("a revision may not start with a dash")
-        return base
+        return revision
+
+    @model_validator(mode="after")
+    def _check_subject(self) -> Self:
+        if self.commit and ".." in self.commit:
+            raise ValueError("commit: it names one commit; give A..B as `range`")
+        if self.base and ".." in self.base and not self.range:
+            self.base, self.range = None, self.base
+        chosen = [name for name in ("staged", "commit", "range") if getattr(self, name)]
+        if self.base and (self.commit or self.range):
+            chosen.append("base")
+        if len(chosen) > 1:
+            raise ValueError(f"{' and '.join(chosen)} cannot be combined")
+        if self.trigger == "after-plan" and (chosen or self.path or self.exclude):
+            raise ValueError("a plan's review takes inputs, and no choice of code")
+        if self.index_file and not self.staged:
+            raise ValueError("index_file: it needs `staged`")
+        return self
 
     @model_validator(mode="after")
     def _check_project(self) -> Self:

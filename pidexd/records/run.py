@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from pidexd.core.clock import timestamp
 from pidexd.records.finding import Finding
+from pidexd.records.subject import Subject
 
 OUTPUT_FOLDER = "agents.output"
 ARTIFACT_FOLDER = f"{OUTPUT_FOLDER}/parallel-agents"
@@ -106,20 +107,6 @@ class Lane(LaneOutcome):
         self.take(LaneOutcome(status=status, message=message, error=error, fence=self.fence))
 
 
-class Subject(BaseModel):
-    """What was reviewed."""
-
-    kind: Literal["plan", "diff", "patch", "workspace"]
-    base: str | None = None
-    base_source: str | None = Field(
-        None, description="request, pipeline-start, merge-base, previous-commit or no-commit."
-    )
-    head: str | None = None
-    files: list[str] = Field([], description="At most the first 500 changed files.")
-    file_count: int = 0
-    inputs: list[str] = []
-
-
 class Primary(BaseModel):
     """The pipeline's own review, which the lanes give a second opinion on."""
 
@@ -160,6 +147,7 @@ class Run(BaseModel):
     project_id: str | None = None
     project_run_id: str | None = None
     state: RunState = "queued"
+    progress: str | None = Field(None, description="A slow step that it is in.")
     gate: Gate | None = None
     skipped: SkipReason | None = None
     reviewed: bool = False

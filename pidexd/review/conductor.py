@@ -1,7 +1,7 @@
 """Take a review from its request to its gate. Each step can be repeated after a restart."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import anyio
 from anyio.to_thread import run_sync
@@ -27,12 +27,15 @@ from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run, SkipReason
 from pidexd.review import gate
 from pidexd.review.accepted import AcceptedReview
 from pidexd.review.evidence import Reviews, check_findings, load_reviews, redacted
-from pidexd.review.material import Material, gather
+from pidexd.review.material import Material, load_material
 from pidexd.review.merge_document import built_in_merge, completed_merge
 from pidexd.review.planning import BUILT_IN, plan_adjudicator
 from pidexd.review.primary import authority
 from pidexd.review.primary.reading import read_primary
 from pidexd.review.prompting import Prompts
+from pidexd.review.subject.pinning import Pins
+from pidexd.review.subject.view import View
+from pidexd.source.pin.pin import Pin
 
 _PRIMARY_POLL_SECONDS = 1
 
@@ -47,15 +50,15 @@ class ReviewConductor:
     dispatcher: Dispatcher
     dismissals: Dismissals
     open_place: Callable[[Run], Awaitable[Place]]
-    # A burst of requests must not become a burst of git processes.
-    planning: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(4, fast_acquire=True))
+    pins: Pins
 
     async def conduct(self, active: ActiveRun[AcceptedReview]) -> RunOutcome:
         return await _Review(self, active, await self.open_place(active.run)).conduct()
 
 
 class _Review:
-    _material: Material
+    _pin: Pin | None = None
+    _view: View
 
     def __init__(
         self, parts: ReviewConductor, active: ActiveRun[AcceptedReview], place: Place
@@ -72,7 +75,10 @@ class _Review:
         # The primary may have been rewritten while a model adjudicated.
         if outcome.gate == "continue" and self._run.adjudicator and self._run.adjudicator.attempts:
             await self._read_primary()
-        return authority.held_to_primary(outcome, self._run, self._request)
+        outcome = authority.held_to_primary(outcome, self._run, self._request)
+        if self._pin is None:
+            return outcome
+        return await self._parts.pins.conclude(self._run, self._active.request, self._pin, outcome)
 
     async def _skip(self, reason: SkipReason, why: str) -> RunOutcome:
         """A skip spares the lanes alone, so the run still waits for its primary."""
@@ -86,16 +92,14 @@ class _Review:
         untouched = not any(lane.attempts for lane in run.lanes)
         if untouched and await self._primary_rejected():
             return gate.unreviewed(run, self._request, "primary-failed", gate.PRIMARY_REJECTED)
-        async with self._parts.planning:
-            self._material = await gather(
-                run, self._active.request, self._place.workspace, self._parts.places, self._settings
-            )
-        run.subject = run.subject or self._material.subject
-        if untouched and self._material.skip:
-            return await self._skip(*self._material.skip)
+        self._pin = pin = await self._open_pin()
+        pinned = self._active.request.pinned
+        if untouched and pinned and pinned.skip:
+            return await self._skip(*pinned.skip)
         # The route is read before any lane is paid for, in case nobody can merge the reviews.
         route = await run_sync(self._adjudicator_route)
         await self._place.prepare(run)
+        self._view = await self._parts.pins.views.open(run, pin, self._place)
 
         if self._place.waits_for_primary:
             if missing := await self._await_primary():
@@ -128,7 +132,7 @@ class _Review:
                 return blocked
             raise
         await check_findings(
-            run, reviews, self._material, workspace, parts.journal.store, parts.dismissals
+            run, reviews, await self._material(), workspace, parts.journal.store, parts.dismissals
         )
         return blocked or await self._adjudicate(route, reviews)
 
@@ -188,31 +192,48 @@ class _Review:
                 self._run.primary = found.model_copy(update={"state": "ready"})
         return self._run.primary is None or self._run.primary.state == "ready"
 
-    def _prompts(self) -> Prompts:
-        room = self._settings.limits.inline_kb * 1024
-        return Prompts(self._run, self._request, self._material, self._parts.places.prompts, room)
+    async def _open_pin(self) -> Pin:
+        """It was made at acceptance, unless that failed or an earlier version stored the run."""
+        pins, accepted = self._parts.pins, self._active.request
+        if accepted.pinned:
+            return await pins.reopen(self._run, self._place.workspace)
+        pin = await pins.pin(self._run, accepted)
+        await self._parts.journal.commit("run.changed", self._run, request=accepted)
+        return pin
+
+    async def _material(self) -> Material:
+        assert self._run.subject and self._pin
+        return await load_material(self._run.subject, self._pin)
+
+    async def _prompts(self) -> Prompts:
+        room, overrides = self._settings.limits.inline_kb * 1024, self._parts.places.prompts
+        return Prompts(self._run, self._request, await self._material(), overrides, room)
 
     def _job(self, lane: Lane, prompt: str, inputs: Sequence[str]) -> LaneJob:
         root, places = self._place.workspace.root, self._parts.places
-        return make_job(
+        job = make_job(
             self._run, lane, places, self._settings, workspace=root, prompt=prompt, inputs=inputs
         )
+        return self._view.job(job)
 
     async def _run_lanes(self) -> None:
-        dispatcher, request = self._parts.dispatcher, self._request
-        prompts = await run_sync(self._prompts)
-        texts = await run_sync(lambda: [prompts.for_lane(lane) for lane in self._run.lanes])
-
-        async def run_lane(lane: Lane, prompt: str) -> None:
-            job = self._job(lane, prompt, request.inputs)
-            await dispatcher.run(
-                self._active, self._place, lane, job, heed_cooldown=not request.lanes
-            )
-            await dispatcher.record(self._active, self._place, lane)
-
         async with anyio.create_task_group() as lanes:
-            for lane, prompt in zip(self._run.lanes, texts, strict=True):
-                lanes.start_soon(run_lane, lane, prompt, name=lane.lane_id)
+            for lane in self._run.lanes:
+                lanes.start_soon(self._run_lane, lane, name=lane.lane_id)
+
+    async def _run_lane(self, lane: Lane) -> None:
+        dispatcher, request, view = self._parts.dispatcher, self._request, self._view
+
+        async def execute(job: LaneJob) -> LaneOutcome:
+            """The prompt is built only now, so that a queued lane takes no memory for it."""
+            prompt = await run_sync((await self._prompts()).for_lane, lane)
+            return await view.run(job.model_copy(update={"prompt": prompt}))
+
+        job = self._job(lane, "", request.inputs)
+        await dispatcher.run(
+            self._active, view.place, lane, job, heed_cooldown=not request.lanes, execute=execute
+        )
+        await dispatcher.record(self._active, self._place, lane)
 
     async def _adjudicate(self, route: Route | None, reviews: Reviews) -> RunOutcome:
         run, dispatcher = self._run, self._parts.dispatcher
@@ -220,10 +241,17 @@ class _Review:
         if (adjudicator.provider, adjudicator.model) == (BUILT_IN.provider, BUILT_IN.model):
             await self._merge_by_default_policy(adjudicator, reviews)
         else:
-            prompts = await run_sync(self._prompts)
+            prompts = await self._prompts()
             prompt = await run_sync(prompts.for_adjudicator, adjudicator, reviews.artifacts)
             job = self._job(adjudicator, prompt, list(reviews.artifacts))
-            await dispatcher.run(self._active, self._place, adjudicator, job, heed_cooldown=False)
+            await dispatcher.run(
+                self._active,
+                self._view.place,
+                adjudicator,
+                job,
+                heed_cooldown=False,
+                execute=self._view.run,
+            )
             if adjudicator.status == "success":
                 authority.hold_merge_to_primary(adjudicator, run, self._request)
                 await self._complete_merge(adjudicator, job.max_artifact_bytes)

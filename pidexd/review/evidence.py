@@ -85,7 +85,7 @@ async def check_findings(
     if not earlier and not any(reading.findings for reading in readings):
         return
     paths = await run_sync(cited_paths, readings, workspace.root, material.diff)
-    cited = await workspace.read(sorted(paths), _LONGEST_SOURCE)
+    cited = await material.pin.read(sorted(paths), _LONGEST_SOURCE)
     files = await run_sync(lambda: {path: decode(data) for path, data in cited.items()})
     dismissed = {
         item.fingerprint: item.finding.model_copy(update={"dismissed": item.reason})

@@ -67,6 +67,7 @@ def unreviewed(
 ) -> RunOutcome:
     """No second opinion was had, so the primary's stands."""
     is_exempt = skipped == "docs-only" and request.allow_docs_only
+    is_exempt |= skipped == "no-diff" and request.allow_empty
     if not is_exempt and (short := too_few_lanes(run, request)):
         return RunOutcome("blocked", f"{short.message}: {why}", short.error, skipped=skipped)
     primary = run.primary

@@ -25,10 +25,10 @@ class Prompts:
         self._material = material
         self._overrides = overrides
         self._room = room
-        self._described = self._describe_material(Allowance(room))
 
-    def for_lane(self, lane: Lane) -> str:
+    def for_lane(self, lane: Lane, part: int = 0) -> str:
         values = self._values(lane)
+        values["material"] = self._describe_material(Allowance(self._room), part)
         values["answer_form"] = self._fill("answer-form.md", values)
         return self._fill(_REVIEW_TEMPLATES[self._run.trigger], values, _REQUIRED)
 
@@ -40,7 +40,7 @@ class Prompts:
             for path, text in artifacts.items()
         ]
         values = self._values(lane) | {
-            "material": self._describe_material(allowance),
+            "material": self._describe_material(allowance, None),
             "reviews": "\n\n".join([list_lanes(run), *reviews]),
             "findings": f"{render_table(run.findings)}\n\n{render_details(run.findings)}",
             "forward": gate.route_on_approval(self._request, run.primary),
@@ -68,36 +68,15 @@ class Prompts:
         }
         return {
             "assignment": "\n".join(f"- {name}: {value}" for name, value in facts.items()),
-            "material": self._described,
             "artifact": lane.assigned_artifact,
             "lane_id": lane.lane_id,
             "trigger": run.trigger,
         }
 
-    def _describe_material(self, allowance: Allowance) -> str:
-        material, subject = self._material, self._material.subject
+    def _describe_material(self, allowance: Allowance, part: int | None) -> str:
+        material = self._material
         parts = material.rules.for_prompt()
         if self._request.task:
             parts.append(quoted("What the user asked for", self._request.task))
-        if subject.kind == "diff":
-            rest = f"Get it all with `git diff {subject.base}` and `git status --short`."
-            title = f"The change since {subject.base}, new files included"
-            parts.append(allowance.quote(title, material.diff, language="diff", rest=rest))
-        elif subject.kind == "patch":
-            title = "The change, as a patch that is NOT applied to the files. Do not apply it"
-            rest = "Read the rest from the patch among the inputs."
-            parts.append(allowance.quote(title, material.diff, language="diff", rest=rest))
-        elif subject.kind == "workspace":
-            parts.append("There is no diff. Review the source in the working directory.")
-        elif not subject.inputs:
-            parts.append(
-                "No plan was named. Find the newest plan under `agents.output/`, outside "
-                "`parallel-agents/`. If there is none, say so, with the verdict BLOCKED."
-            )
-        parts += [
-            allowance.quote(f"Input: {path}", text, rest="Read the rest from that file.")
-            for path, text in material.documents.items()
-        ]
-        if others := [path for path in subject.inputs if path not in material.documents]:
-            parts.append(quoted("Other inputs, all read-only", "\n".join(others)))
+        parts += material.texts.describe(material.subject, allowance, part)
         return "\n\n".join(parts)

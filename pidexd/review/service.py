@@ -14,20 +14,26 @@ from pidexd.core.errors import PidexdError, UsageError
 from pidexd.core.redact import redact
 from pidexd.engine.active import ActiveRun
 from pidexd.engine.engine import Engine
+from pidexd.engine.keys import RequestKey, body_digest
 from pidexd.engine.recorders import HealthRecorder
 from pidexd.engine.store.pipelines import Pipelines
 from pidexd.records.request import ReviewRequest, parse_request
 from pidexd.records.run import Primary, Run
 from pidexd.review import gate
 from pidexd.review.accepted import AcceptedReview
-from pidexd.review.material import gather
-from pidexd.review.planning import plan_adjudicator, plan_lanes, triage
+from pidexd.review.planning import plan_adjudicator, triage
 from pidexd.review.primary import authority
 from pidexd.review.primary.reading import read_primary
+from pidexd.review.subject.identity import (
+    SUBJECT_FIELDS,
+    add_demands,
+    may_join,
+    only_supplies_primary,
+)
+from pidexd.review.subject.pinning import Pins
 from pidexd.source.base import CONTAINER_ROOT, Workspace, artifact_path
-from pidexd.source.diff import require_commit
-from pidexd.source.git import Git, NotARepositoryError
 from pidexd.source.host import HostWorkspace, existing_project
+from pidexd.source.pin.pin import Pin
 
 _SHARED_WITH_A_FOLLOW_UP = {
     *("project", "trigger", "project_mode", "project_id", "project_run_id"),
@@ -47,31 +53,51 @@ class ReviewService:
     settings: SettingsFile
     health: HealthRecorder
     pipelines: Pipelines
+    pins: Pins
     open_workspace: Callable[[Run], Awaitable[Workspace]]
 
     async def submit(
         self,
         request: ReviewRequest,
         *,
+        from_a_row: bool = False,
         primary: Primary | None = None,
         warning: str | None = None,
         apart_from: Collection[str] = (),
     ) -> Run:
         """The options are for event rows, which can tell more than a request can."""
-        engine, key = self.engine, request.idempotency_key
+        engine, key = self.engine, await run_sync(_key_of, request, from_a_row)
         if known := await engine.by_key(key):
             return known
-        run, accepted = await self._draft(request, primary)
+        draft, accepted = await self._draft(request, primary)
         if warning:
-            run.warn(warning)
-        run = await run_sync(self._triaged, run, accepted)
-        async with engine.admission:
-            if known := await engine.by_key(key):
-                return known
-            for active in reversed(self.unfinished(run.project_key, run.pipeline_id, run.trigger)):
-                if active.run.run_id not in apart_from:
-                    return await self._join(active, run, accepted.request)
-            return await engine.accept(run, accepted, key)
+            draft.warn(warning)
+        run = await run_sync(self._triaged, draft, accepted)
+
+        def joinable() -> list[ActiveRun[AcceptedReview]]:
+            found = self.unfinished(run.project_key, run.pipeline_id, run.trigger)
+            return [active for active in reversed(found) if active.run.run_id not in apart_from]
+
+        for active in joinable()[:1]:
+            if only_supplies_primary(draft, request, active.run):
+                for name in SUBJECT_FIELDS:
+                    setattr(accepted.request, name, getattr(active.request.request, name))
+        # With nothing eligible no process may start, not even git.
+        needs_pin = not run.skipped or any(active.request.pinned for active in joinable())
+        pin = await self._pin(draft, accepted) if needs_pin else None
+        try:
+            async with engine.admission:
+                if known := await engine.by_key(key):
+                    return known
+                for active in joinable():
+                    if may_join(draft, accepted, active.run, active.request):
+                        return await self._join(active, draft, accepted.request, key)
+                await engine.accept(run, accepted, key)
+                pin = None if run is draft else pin
+                return run
+        finally:
+            if pin:
+                await pin.discard()
 
     async def preview(self, request: ReviewRequest) -> Run:
         """The run as it would start. Nothing is stored and no lane runs."""
@@ -87,10 +113,9 @@ class ReviewService:
             run = await run_sync(self._triaged, run, accepted)
             if run.state == "finished":
                 return run
-        material = await gather(run, accepted, workspace, self.places, self.settings.current())
-        run.subject = material.subject
-        if material.skip:
-            return authority.skipped(run, accepted.request, *material.skip)
+        await (await self.pins.pin(run, accepted, lasting=False)).discard()
+        if accepted.pinned and accepted.pinned.skip:
+            return authority.skipped(run, accepted.request, *accepted.pinned.skip)
         route = await run_sync(load_route, self.places, AGENT_FOR_TRIGGER[run.trigger])
         run.adjudicator = plan_adjudicator(run, route)
         return run
@@ -172,22 +197,22 @@ class ReviewService:
         return run.kind == "review" and in_time and active is not None and not active.closing
 
     async def _join(
-        self, active: ActiveRun[AcceptedReview], draft: Run, request: ReviewRequest
+        self,
+        active: ActiveRun[AcceptedReview],
+        draft: Run,
+        request: ReviewRequest,
+        key: RequestKey | None,
     ) -> Run:
         run = active.run
         if self._takes_a_primary(run):
             has_one = run.primary and run.primary.state == "ready"
             if draft.primary and not has_one:
                 run.primary = draft.primary
-            first = active.request.request
-            first.next_phase = first.next_phase or request.next_phase
-            demands = [asked for asked in (first, request) if asked.require_lanes]
-            first.allow_docs_only = all(asked.allow_docs_only for asked in demands)
-            first.require_lanes = max(first.require_lanes, request.require_lanes)
+            add_demands(active.request.request, request)
             active.updated.fire()
             await self.engine.journal.commit("run.changed", run, request=active.request)
-        if request.idempotency_key:
-            await self.engine.journal.store.add_key(request.idempotency_key, run.run_id)
+        if key:
+            await self.engine.journal.store.add_key(key.stored, run.run_id)
         return active.run
 
     async def _draft(
@@ -256,12 +281,15 @@ class ReviewService:
                 )
         if run.primary and run.primary.state == "ready":
             run.primary = await read_primary(workspace, self.places, run, run.primary)
-        # With nothing eligible no process may start, not even git.
-        if request.base and plan_lanes(run, request, await run_sync(load_lane_config, self.places)):
-            try:
-                await require_commit(Git(workspace), request.base)
-            except NotARepositoryError:
-                raise UsageError(f"base: {run.project} is not a git repository") from None
+
+    async def _pin(self, run: Run, accepted: AcceptedReview) -> Pin | None:
+        """Only the caller's own mistake is refused. Any other fault blocks the run later."""
+        try:
+            return await self.pins.pin(run, accepted)
+        except PidexdError as error:
+            if isinstance(error, UsageError) and run.project_mode != "project-pipeline":
+                raise
+            return None
 
     def _triaged(self, run: Run, accepted: AcceptedReview) -> Run:
         """Give the run its lanes, or return it finished if it gets none."""
@@ -288,3 +316,13 @@ def _primary_path(run: Run, path: str) -> str:
     if os.path.isabs(path):
         path = os.path.realpath(path)
     return artifact_path(run.project, path, "primary_artifact")
+
+
+def _key_of(request: ReviewRequest, from_a_row: bool) -> RequestKey | None:
+    if not request.idempotency_key:
+        return None
+    project = os.path.realpath(request.project or CONTAINER_ROOT)
+    if request.project_mode == "project-pipeline":
+        project = request.project_id or ""
+    body = "" if from_a_row else body_digest(request)
+    return RequestKey(request.idempotency_key, project, request.trigger, body)

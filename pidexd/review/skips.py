@@ -4,6 +4,11 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 
+from pidexd.source.patches import parse_diff
+from pidexd.source.pin.changes import ChangedFile
+from pidexd.source.pin.objects import ABSENT, FILE
+
+_SHEBANG = re.compile(r"^@@ -\d+(?:,\d+)? \+1(?:,\d+)? @@.*\n(?:-.*\n)?[ +]#!", re.MULTILINE)
 _ASKS_FOR_LESS = re.compile(
     r"(?<![\w/.-])(?:minimal|mvp|small|simple|cheap|quick|single[- ]lane)(?![\w/]|\.\w)", re.I
 )
@@ -57,6 +62,20 @@ def asks_for_minimal_run(task: str) -> str | None:
 def is_docs_only(files: Mapping[str, Sequence[str]]) -> bool:
     """`files` holds each changed file's hunk lines."""
     return all(_is_doc(path) or _is_version_bump(path, lines) for path, lines in files.items())
+
+
+def hides_no_code(files: Sequence[ChangedFile]) -> bool:
+    """Whether the change is docs-only. A program or a link is code, whatever it is called."""
+    hunks: dict[str, Sequence[str]] = {}
+    for file in files:
+        modes = {file.old_mode, file.new_mode} - {ABSENT}
+        if modes - {FILE} or file.omitted == "unreadable" or _SHEBANG.search(file.patch):
+            return False
+        lines = []
+        if not file.omitted and _VERSION_FILE.fullmatch(posixpath.basename(file.path)):
+            lines = [line for change in parse_diff(file.patch).values() for line in change.hunks]
+        hunks |= {file.old_path: [], file.path: lines}
+    return is_docs_only(hunks)
 
 
 def _is_doc(path: str) -> bool:

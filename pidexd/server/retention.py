@@ -39,10 +39,12 @@ async def prune_forever(services: Services) -> None:
 
 async def prune(services: Services) -> None:
     before = time.time() - (await services.settings.refresh()).retention_days * 86400
-    places, database = services.places, services.database
+    places, database, pins = services.places, services.database, services.reviews.pins
     while pruned := await services.engine.journal.store.prune(before):
         await _remove([Path(places.transcripts, run_id) for run_id in pruned])
+        await _remove([pins.storage.folder(run_id) for run_id in pruned])
         log.info("retention.pruned", runs=len(pruned))
+    await pins.prune()
     await run_sync(_prune_log, places.log_file, before)
     long_ago = min(before, time.time() - _SHORTEST_MEMORY_SECONDS)
     await services.alerts.prune(long_ago)

@@ -31,6 +31,8 @@ from pidexd.records.run import Run
 from pidexd.review.conductor import ReviewConductor
 from pidexd.review.lane_tester import LaneTester
 from pidexd.review.service import ReviewService
+from pidexd.review.subject.pinning import Pins
+from pidexd.review.subject.view import Views
 from pidexd.server.metrics import Metrics
 from pidexd.server.services import Services
 from pidexd.source.base import Workspace
@@ -61,9 +63,15 @@ def wire(
     async def open_workspace(run: Run) -> Workspace:
         return (await open_place(run)).workspace
 
+    pins = Pins(
+        places, current, journal.store, Views(places, current, journal, open_place), open_workspace
+    )
+    engine.release = pins.release
     lane_tester = LaneTester(places, current, engine, dispatcher, open_place)
     engine.conductors = {
-        "review": ReviewConductor(places, current, journal, dispatcher, dismissals, open_place),
+        "review": ReviewConductor(
+            places, current, journal, dispatcher, dismissals, open_place, pins
+        ),
         "batch": BatchConductor(places, current, journal, dispatcher, open_place),
         "test": lane_tester,
     }
@@ -78,7 +86,7 @@ def wire(
         scheduler=scheduler,
         fences=fences,
         reviews=ReviewService(
-            engine, places, settings, recorder, Pipelines(database), open_workspace
+            engine, places, settings, recorder, Pipelines(database), pins, open_workspace
         ),
         batches=BatchService(engine, places, current),
         lane_tester=lane_tester,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from pidexd.core.errors import PidexdError, UsageError
+from pidexd.core.text import display_path
 from pidexd.records.run import FENCE_FAILED, OUTPUT_FOLDER
 
 CONTAINER_ROOT = "/workspace"
@@ -56,3 +57,8 @@ def artifact_path(root: str, path: str, field: str) -> str:
 
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def list_names(names: Sequence[str], most: int = 5) -> str:
+    listed = ", ".join(map(display_path, names[:most]))
+    return listed + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -1,7 +1,9 @@
 """Run a short helper program, such as git, with bounded time and output."""
 
+import asyncio
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
+from typing import Any
 
 import anyio
 from anyio.abc import Process
@@ -42,6 +44,15 @@ async def run_helper(
     truncated = len(stdout) > limit
     exit_code = 0 if truncated else process.returncode or 0
     return Completed(exit_code, bytes(stdout[:limit]), decode(stderr.value()).strip(), truncated)
+
+
+async def together(*calls: Awaitable[Any]) -> list[Any]:
+    """Their results in order. All of them end before the first error is raised, ungrouped."""
+    results = await asyncio.gather(*calls, return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return results
 
 
 async def send_input(process: Process, data: bytes, *, close: bool = True) -> None:

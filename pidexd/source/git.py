@@ -1,7 +1,7 @@
 """Ask git about a repository whose config is not trusted, and write nothing to it."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
 from pidexd.source.base import Completed, Workspace, WorkspaceError
 
@@ -27,10 +27,19 @@ def split_names(listing: bytes) -> list[str]:
 
 
 class Git:
-    """Only plumbing is used: `git diff` and `git status` would rewrite the index."""
+    """`git diff` is never run on the user's files, because it would rewrite the index."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(
+        self,
+        workspace: Workspace,
+        directory: str | None = None,
+        environment: Mapping[str, str] | None = None,
+        settings: Mapping[str, str] | None = None,
+    ) -> None:
+        self.workspace = workspace
+        self.directory = directory or workspace.root
+        self.settings = {**_SETTINGS, **(settings or {})}
+        self._environment = {**_ENVIRONMENT, **(environment or {})}
 
     async def run(
         self,
@@ -41,12 +50,12 @@ class Git:
         accept: Collection[int] = (0,),
     ) -> Completed:
         """`reads_files` is for commands that would pass work-tree files through filters."""
-        settings = {**_SETTINGS, **(await self._disabled_filters() if reads_files else {})}
-        environment = {**_ENVIRONMENT, "GIT_CONFIG_COUNT": str(len(settings))}
+        settings = {**self.settings, **(await self._disabled_filters() if reads_files else {})}
+        environment = {**self._environment, "GIT_CONFIG_COUNT": str(len(settings))}
         for index, (key, value) in enumerate(settings.items()):
             environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-        done = await self._workspace.execute(
-            ["git", "--no-pager", "-c", "core.fsmonitor=false", *arguments],
+        done = await self.workspace.execute(
+            ["git", "-C", self.directory, "--no-pager", "-c", "core.fsmonitor=false", *arguments],
             environment=environment,
             stdin=stdin,
             limit=limit,
@@ -54,7 +63,7 @@ class Git:
         if done.exit_code in accept:
             return done
         kind = NotARepositoryError if "not a git repository" in done.stderr else WorkspaceError
-        raise kind(f"git {arguments[0]} failed in {self._workspace.root}: {done.stderr}")
+        raise kind(f"git {arguments[0]} failed in {self.directory}: {done.stderr}")
 
     async def answer(self, *arguments: str) -> str | None:
         """The output of a query that exits 1 when it has no answer."""
@@ -91,6 +100,14 @@ class Git:
         keys = await self.run(
             "config", "-z", "--name-only", "--get-regexp", r"^filter\.", accept=(0, 1)
         )
-        drivers = {key.rpartition(".")[0] for key in split_names(keys.stdout)}
-        off = {"clean": "", "smudge": "", "process": "", "required": "false"}
-        return {f"{driver}.{key}": value for driver in drivers for key, value in off.items()}
+        return filters_off(filter_drivers(split_names(keys.stdout)))
+
+
+def filter_drivers(config_keys: Iterable[str]) -> list[str]:
+    named = (key.removeprefix("filter.") for key in config_keys if key.startswith("filter."))
+    return sorted({key.rpartition(".")[0] for key in named})
+
+
+def filters_off(drivers: Iterable[str]) -> dict[str, str]:
+    off = {"clean": "", "smudge": "", "process": "", "required": "false"}
+    return {f"filter.{driver}.{key}": value for driver in drivers for key, value in off.items()}

@@ -7,12 +7,14 @@ model's patch can be. The `unidiff` library refuses both.
 import codecs
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pidexd.core.text import decode, display_path
 
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
+_MODE = re.compile(r"(?:(?P<changed>new mode)|new file mode|index \S+) (?P<mode>\d{6})")
+_LONGEST_HEADER = 128 * 1024
 _PATCH_START = re.compile(r"\A(?:diff --git |From [0-9a-f]{40} |--- .*\n\+\+\+ .*\n@@ )")
 
 
@@ -41,6 +43,10 @@ class Side:
 class FileChange:
     path: str
     renamed_from: str | None = None
+    # The new mode, if the diff gives it.
+    mode: str | None = None
+    mode_changed: bool = False
+    is_binary: bool = False
     # The lines of every hunk, with their `@@` headers.
     hunks: list[str] = field(default_factory=list)
 
@@ -85,14 +91,35 @@ def parse_diff(diff: str) -> dict[str, FileChange]:
         if hunk := _HUNK.match(line):
             old_left, new_left = int(hunk[2] or 1), int(hunk[4] or 1)
             change.hunks.append(line)
+        elif line.startswith(("Binary files ", "GIT binary patch")):
+            change.is_binary = True
+        elif mode := _MODE.match(line):
+            change.mode = mode["mode"]
+            change.mode_changed |= bool(mode["changed"])
         elif names := _names(previous, line):
             old, new = names
-            change = changes.setdefault(new, FileChange(new))
+            # A rename's modes come before its names, so they are on a change with no path yet.
+            nameless = replace(change, path=new, hunks=[]) if not change.path else FileChange(new)
+            change = changes.setdefault(new, nameless)
             earlier_names[old] = change
             if line.startswith("rename to "):
                 change.renamed_from = old
+        elif line.startswith("diff --git "):
+            change = FileChange("")
         previous = line
     return earlier_names | changes
+
+
+def split_git_diff(diff: str) -> dict[str, str]:
+    """Each file's part of what git printed, by its new path as `display_path` gives it."""
+    parts: dict[str, str] = {}
+    for part in re.split(r"^(?=diff --git )", diff, flags=re.MULTILINE):
+        header = part[:_LONGEST_HEADER].partition("\n@@ ")[0]
+        for change in list(parse_diff(header).values())[:1]:
+            # A file that became a link has two parts.
+            path = display_path(change.path)
+            parts[path] = parts.get(path, "") + part
+    return parts
 
 
 def _names(previous: str, line: str) -> tuple[str, str] | None:
@@ -129,17 +156,3 @@ def is_patch(name: str, text: str) -> bool:
 def as_text(data: bytes) -> str | None:
     """None for a binary file."""
     return None if "\0" in decode(data[:8000]) else decode(data)
-
-
-def new_file_patch(path: str, data: bytes | None) -> str:
-    """`data` is None for something that is not shown, such as a link."""
-    name = display_path(path)
-    header = f"diff --git a/{name} b/{name}\nnew file mode 100644\n"
-    text = None if data is None else as_text(data)
-    if text is None:
-        return f"{header}Binary files /dev/null and b/{name} differ\n"
-    if not text:
-        return header
-    lines = text.removesuffix("\n").split("\n")
-    body = "".join(f"+{line}\n" for line in lines)
-    return f"{header}--- /dev/null\n+++ b/{name}\n@@ -0,0 +1,{len(lines)} @@\n{body}"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from pidexd.core.tasks import retry_while_locked
+from pidexd.engine.keys import RequestKey
 from pidexd.engine.store.database import Database
 from pidexd.engine.store.lane_records import record_outcomes
 from pidexd.records.events import RunEvent
@@ -105,10 +106,19 @@ class RunStore:
         rows = await self._database.query("SELECT request FROM requests WHERE run_id = ?", [run_id])
         return model.model_validate_json(rows[0][0])
 
-    async def by_key(self, key: str) -> Run | None:
-        return await self._one(
-            "SELECT run FROM idempotency_keys JOIN runs USING (run_id) WHERE key = ?", key
+    async def by_key(self, key: RequestKey) -> tuple[str, str] | None:
+        """The run's id, and the digest of the request that started or joined it."""
+        # A key from an earlier version is stored bare, with no scope and no digest.
+        rows = await self._database.query(
+            "SELECT run_id, key FROM idempotency_keys JOIN runs USING (run_id)"
+            " WHERE (key >= ?1 || ':' AND key < ?1 || ';')"
+            " OR (key = ?2 AND trigger = ?4 AND (project = ?3 OR trigger = 'batch'))",
+            (key.scope, key.key, key.project, key.trigger),
         )
+        if not rows:
+            return None
+        run_id, stored = rows[0]
+        return run_id, "" if stored == key.key else stored.partition(":")[2]
 
     async def previous_round(self, run: Run) -> Run | None:
         """The latest earlier review of the same pipeline stage that got as far as a merge."""

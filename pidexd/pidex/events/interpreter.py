@@ -51,7 +51,7 @@ class Interpreter:
         """
         if row.type == rows.TRIGGER:
             if alive:
-                await self._reviews.submit(_trigger_request(row, key))
+                await self._reviews.submit(_trigger_request(row, key), from_a_row=True)
             return None
         blank = Pipeline(project=row.project, pipeline_id=row.pipeline_id)
         if row.type in rows.ENDINGS:
@@ -119,6 +119,7 @@ class Interpreter:
         repeated = primary and pipeline.last_actor == row.actor
         return await self._reviews.submit(
             parse_request(ReviewRequest, fields),
+            from_a_row=True,
             primary=primary,
             warning=_warning(primary) if primary else None,
             apart_from=() if repeated else pipeline.closed_runs,

@@ -1,0 +1,42 @@
+"""What a run reviewed."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+MOST_LISTED_FILES = 500
+
+SubjectKind = Literal["plan", "diff", "patch", "workspace"]
+SubjectSource = Literal["working-tree", "staged", "commit", "range", "inputs"]
+OmissionReason = Literal["generated", "excluded", "binary", "filtered", "unreadable", "too-large"]
+
+
+class Omission(BaseModel):
+    """A changed file whose change no prompt quoted whole."""
+
+    path: str
+    reason: OmissionReason
+
+
+class Subject(BaseModel):
+    """What was reviewed. It is pinned when the request is accepted."""
+
+    kind: SubjectKind
+    source: SubjectSource | None = None
+    tree: str | None = Field(None, description="A git tree id: equal content has an equal id.")
+    base: str | None = None
+    base_source: str | None = Field(
+        None,
+        description="request, pipeline-start, merge-base, previous-commit, no-commit, head, "
+        "commit or range.",
+    )
+    head: str | None = None
+    branch: str | None = None
+    prefix: str = Field("", description="The project's path in its repository, such as `api/`.")
+    files: list[str] = Field([], description="At most the first 500 changed files.")
+    file_count: int = 0
+    omitted: list[Omission] = Field([], description="At most 500; gaps in coverage come first.")
+    omitted_count: int = 0
+    parts: int = Field(1, description="How many prompts each lane gets.")
+    inputs: list[str] = []
+    stale: bool = Field(False, description="Whether it had changed when the gate was given.")

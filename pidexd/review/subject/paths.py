@@ -1,0 +1,78 @@
+"""Which paths are no part of a change, and which a request narrows away."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+
+from pathspec import GitIgnoreSpec
+
+from pidexd.config.places import Places
+from pidexd.config.settings import Settings
+from pidexd.core.errors import UsageError
+from pidexd.execution.fence.policy import is_cache
+from pidexd.records.run import OUTPUT_FOLDER
+from pidexd.source.base import is_within
+from pidexd.source.kinds import is_source
+from pidexd.source.pin.scan import LeftOut
+
+# pidexd and PIDEX write here while lanes run.
+_RECORDS = re.compile(rf"(?:^|/)(?:{re.escape(OUTPUT_FOLDER)}|pidex/state|wiki/tbr)/")
+# Tools make these by themselves. `build` and `target` are not among them: people write there too.
+_TOOL_OUTPUT = re.compile(r"(?:^|/)(?:\.[^/]+|__pycache__|htmlcov|[^/]+\.egg-info)/")
+_BUILD_FOLDER = re.compile(r"(?:^|/)(?:build|target|dist|coverage)/")
+
+
+def cache_paths(settings: Settings) -> tuple[str, ...]:
+    return (*settings.cache_paths, *settings.extra_cache_paths)
+
+
+def left_out_rule(root: str, prefix: str, places: Places, settings: Settings) -> LeftOut:
+    """This reads the disk, to find pidexd's own state should it lie in the repository."""
+    top = root.removesuffix(f"/{prefix}".removesuffix("/"))
+    own = [os.path.relpath(p, top) for p in places.written_by_pidexd() if is_within(p, top)]
+    caches = cache_paths(settings)
+
+    def is_left_out(path: str, is_untracked: bool) -> bool:
+        if any(is_within(path, folder) for folder in own):
+            return True
+        if _RECORDS.search(path):
+            return is_untracked or not is_source(path)
+        if not is_untracked:
+            return False
+        # `review --sarif` leaves its report in the workspace, where the next run would find it.
+        if path.endswith(".sarif"):
+            return True
+        if not is_cache(path.removeprefix(prefix), caches):
+            return False
+        return bool(_TOOL_OUTPUT.search(path)) or not (
+            is_source(path) or _BUILD_FOLDER.search(path)
+        )
+
+    return is_left_out
+
+
+def exclusion_rule(
+    prefix: str, wanted: Sequence[str], excluded: Sequence[str], by_project: Sequence[str] = ()
+) -> Callable[[str], bool]:
+    """The request's patterns start at the project, and the project file's at the top."""
+    want, exclude = _patterns("path", wanted), _patterns("exclude", excluded)
+    project_exclude = _patterns("exclude", by_project)
+
+    def is_excluded(path: str) -> bool:
+        # The patterns' wildcards stop at a line break, which git's do not.
+        path = path.replace("\n", "_")
+        inner = path.removeprefix(prefix)
+        if wanted and not want.match_file(inner):
+            return True
+        return exclude.match_file(inner) or project_exclude.match_file(path)
+
+    return is_excluded
+
+
+def _patterns(field: str, patterns: Sequence[str]) -> GitIgnoreSpec:
+    """A shell completes a path as `./src/`, which as a pattern would match nothing."""
+    lines = [re.sub(r"^(!?)\./", r"\1/", pattern) for pattern in patterns]
+    try:
+        return GitIgnoreSpec.from_lines("*" if line in (".", "/") else line for line in lines)
+    except (ValueError, re.error) as error:
+        raise UsageError(f"{field}: {error}") from None

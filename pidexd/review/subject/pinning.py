@@ -1,0 +1,193 @@
+"""The life of a review's pin: made at acceptance, compared at the gate, then left to be pruned."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+
+import anyio
+from anyio.to_thread import run_sync
+
+from pidexd.config.places import Places
+from pidexd.config.settings import Settings
+from pidexd.core.errors import PidexdError, StorageError
+from pidexd.engine.active import RunOutcome
+from pidexd.engine.store.runs import RunStore
+from pidexd.execution.fence.policy import is_cache
+from pidexd.records.run import Run
+from pidexd.review.accepted import AcceptedReview, Pinned
+from pidexd.review.project_rules import ProjectRules, Reader, load_rules
+from pidexd.review.subject.identity import subject_identity
+from pidexd.review.subject.paths import cache_paths, exclusion_rule, left_out_rule
+from pidexd.review.subject.reader import SubjectReader
+from pidexd.review.subject.view import Views
+from pidexd.source.base import Workspace, list_names
+from pidexd.source.host import HostWorkspace
+from pidexd.source.pin.pin import Pin
+from pidexd.source.pin.scan import LeftOut
+from pidexd.source.pin.storage import PinStorage
+from pidexd.source.revisions import Selection
+
+SUBJECT_CHANGED = "subject-changed"
+INCOMPLETE_REVIEW = "incomplete-review"
+
+
+async def open_pin(places: Places, run: Run) -> Pin | None:
+    """For reading a run's files later. None if they were pruned, or were in a container."""
+    if run.project_mode == "project-pipeline":
+        return None
+    return await Pin.open(PinStorage(places.private), run.run_id, HostWorkspace(run.project))
+
+
+@dataclass(frozen=True)
+class Pins:
+    places: Places
+    settings: Callable[[], Settings]
+    store: RunStore
+    views: Views
+    open_workspace: Callable[[Run], Awaitable[Workspace]]
+    # A burst of requests must not become a burst of git processes.
+    _slots: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(4, fast_acquire=True))
+
+    @property
+    def storage(self) -> PinStorage:
+        return PinStorage(self.places.private)
+
+    async def pin(self, run: Run, accepted: AcceptedReview, *, lasting: bool = True) -> Pin:
+        """Sets `run.subject` and `accepted.pinned`."""
+        pin = Pin(self.storage, run.run_id, await self.open_workspace(run))
+        try:
+            await pin.pin_inputs(accepted.request.inputs)
+            await self._read_subject(run, accepted, pin, lasting)
+        except BaseException:
+            await pin.discard()
+            raise
+        return pin
+
+    async def reopen(self, run: Run, workspace: Workspace) -> Pin:
+        pin = await Pin.open(self.storage, run.run_id, workspace)
+        if pin is None:
+            folder = self.storage.folder(run.run_id)
+            raise StorageError(f"the pinned subject has been removed from {folder}")
+        return pin
+
+    async def conclude(
+        self, run: Run, accepted: AcceptedReview, pin: Pin, outcome: RunOutcome
+    ) -> RunOutcome:
+        """Say whether the subject has moved on, and block the run if the request asked for that."""
+        request, pinned = accepted.request, accepted.pinned
+        assert pinned and run.subject
+        if outcome.skipped and not request.require_fresh:
+            return outcome
+        if moved := await self._what_moved(run, pin):
+            run.subject.stale = True
+            run.warn(moved)
+        if outcome.gate == "blocked":
+            return outcome
+        if moved and request.require_fresh:
+            return RunOutcome("blocked", moved, SUBJECT_CHANGED, skipped=outcome.skipped)
+        if pinned.gap and request.require_coverage and not outcome.skipped:
+            return RunOutcome("blocked", pinned.gap, INCOMPLETE_REVIEW)
+        return outcome
+
+    async def release(self, run: Run) -> None:
+        """Called once the run's gate is stored."""
+        await run_sync(self.views.remove, run)
+        if run.project_mode == "project-pipeline" and run.subject:
+            with contextlib.suppress(PidexdError):
+                pin = await self.reopen(run, await self.open_workspace(run))
+                await pin.remove_from_container()
+        await run_sync(self.storage.finish, run.run_id)
+        if await run_sync(self.storage.is_due_for_pruning):
+            await self.prune()
+
+    async def prune(self) -> None:
+        settings = self.settings()
+        before = time.time() - settings.retention_days * 86400
+        with contextlib.suppress(StorageError, OSError):
+            unfinished = {item.run.run_id for item in await self.store.unfinished()}
+            await run_sync(self.storage.prune, settings.limits.pins_mb << 20, before, unfinished)
+
+    async def left_out(self, root: str, prefix: str) -> LeftOut:
+        return await run_sync(left_out_rule, root, prefix, self.places, self.settings())
+
+    async def _read_subject(
+        self, run: Run, accepted: AcceptedReview, pin: Pin, lasting: bool
+    ) -> None:
+        request, root = accepted.request, pin.workspace.root
+        reader = SubjectReader(run, pin, self.settings().limits.inline_kb * 1024, 1)
+        patches = await reader.read_inputs()
+        if request.trigger == "after-plan":
+            reader.texts.rules = await _rules(run, pin)
+            subject = reader.of_plan()
+        else:
+            async with self._slots:
+                left_out = functools.partial(self.left_out, root)
+                await pin.pin_code(_selection(run, accepted), left_out, lasting=lasting)
+                rules = reader.texts.rules = await _rules(run, pin)
+                is_excluded = exclusion_rule(
+                    pin.prefix, request.path, request.exclude, rules.file.exclude
+                )
+                if patches:
+                    subject = await run_sync(reader.of_patch, "\n".join(patches), is_excluded)
+                elif pin.snapshot and pin.snapshot.repository.git_dir:
+                    subject = await reader.of_diff(await left_out(pin.prefix), is_excluded)
+                else:
+                    subject = reader.of_workspace()
+
+        def keep() -> Pinned:
+            reader.texts.save(pin.folder)
+            identity = subject_identity(subject, request, pin)
+            return Pinned(identity=identity, skip=reader.skip(subject), gap=reader.gap)
+
+        accepted.pinned = await pin.on_disk(keep)
+        run.subject = subject
+        if reader.gap and not accepted.pinned.skip:
+            run.warn(reader.gap)
+
+    async def _what_moved(self, run: Run, pin: Pin) -> str | None:
+        left_out = functools.partial(self.left_out, pin.workspace.root)
+        try:
+            async with self._slots if pin.snapshot else contextlib.nullcontext():
+                moved = await pin.moved_paths(left_out)
+        except PidexdError as error:
+            return f"the subject may have changed since it was pinned: {error.message}"
+        if run.fence != "overlay":
+            # Under these fences a lane's build leaves its output in the real tree.
+            caches = cache_paths(self.settings())
+            known = run.subject.files if run.subject else []
+            moved = await run_sync(
+                lambda: [p for p in moved if p in known or not is_cache(p, caches)]
+            )
+        if not moved:
+            return None
+        return f"the subject has changed since it was pinned for review: {list_names(moved)}"
+
+
+async def _rules(run: Run, pin: Pin) -> ProjectRules:
+    """Where there is no base, as for a plan, the project's file is read as it is."""
+    read_subject: Reader = functools.partial(pin.read, from_top=True)
+    read_base = read_subject
+    if pin.snapshot and pin.snapshot.repository.git_dir:
+        read_base = functools.partial(pin.read_base, from_top=True)
+    return await load_rules(
+        run, read_base, read_subject, untrusted=False, by_agent=bool(run.pipeline_id)
+    )
+
+
+def _selection(run: Run, accepted: AcceptedReview) -> Selection:
+    request = accepted.request
+    selection = Selection(
+        base=request.base,
+        staged=request.staged,
+        index_file=request.index_file,
+        commit=request.commit,
+        range=request.range,
+        pipeline_head=accepted.pipeline_head,
+        pipeline_started_at=accepted.pipeline_started_at,
+    )
+    # A run that an earlier version stored has no pin, but may have chosen its base.
+    if run.subject and run.subject.base and run.subject.base_source != "no-commit":
+        return replace(selection, known_base=(run.subject.base, run.subject.base_source or ""))
+    return selection

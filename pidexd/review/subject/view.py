@@ -1,0 +1,103 @@
+"""Show a run's lanes its pinned subject, in the way that their fence allows."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+
+from pidexd.config.places import Places
+from pidexd.config.settings import Settings
+from pidexd.core.files import remove_tree
+from pidexd.engine.journal import Journal
+from pidexd.execution.lifecycle import run_lane
+from pidexd.execution.place import Place
+from pidexd.execution.scratch import scratch_folders, scratch_for
+from pidexd.records.job import LaneJob, Mount
+from pidexd.records.run import LaneOutcome, Run
+from pidexd.source.base import WorkspaceError, is_within
+from pidexd.source.pin.pin import Pin
+from pidexd.source.pin.view import make_checkout, make_view
+
+_CHECKING_OUT = "checking out a copy of the tree; later runs reuse it"
+
+
+@dataclass
+class View:
+    # Where lanes run: the project itself, or a private checkout.
+    place: Place
+    project: Place
+    mounts: list[Mount] = field(default_factory=list)
+
+    def job(self, job: LaneJob) -> LaneJob:
+        return job.model_copy(update={"workspace": self.place.workspace.root, "view": self.mounts})
+
+    async def run(self, job: LaneJob) -> LaneOutcome:
+        """In a private checkout, reviews are copied in before and the artifact out after."""
+        if self.place is self.project:
+            return await run_lane(self.place, job)
+        real, private, limit = self.project.workspace, self.place.workspace, job.max_artifact_bytes
+        if job.role == "merge":
+            for path, data in (await real.read(job.inputs, limit)).items():
+                await private.publish(path, data, replace=True)
+        outcome = await run_lane(self.place, job.model_copy(update={"inputs": []}))
+        if outcome.artifact:
+            for path, data in (await private.read([outcome.artifact], limit)).items():
+                await real.publish(path, data, replace=True)
+        return outcome
+
+
+@dataclass(frozen=True)
+class Views:
+    places: Places
+    settings: Callable[[], Settings]
+    journal: Journal
+    open_place: Callable[[Run], Awaitable[Place]]
+
+    async def open(self, run: Run, pin: Pin, place: Place) -> View:
+        """`place` has been prepared. Without an overlay, a working tree is read live."""
+        if place.fence_name == "overlay":
+            return View(place, place, await self._mounts(run, pin))
+        if not pin.snapshot or pin.snapshot.source == "working-tree":
+            return View(place, place)
+        if not pin.on_host:
+            raise WorkspaceError("in a Project Sandbox only the working tree can be reviewed")
+        top = await run_sync(_private_folder, run)
+        await run_sync(remove_tree, Path(top))
+        await make_checkout(pin, top)
+        root = os.path.normpath(f"{top}/{pin.prefix}")
+        private = await self.open_place(run.model_copy(update={"project": root}))
+        await private.prepare(run)
+        for item in pin.inputs:
+            if is_within(item.path, pin.workspace.root):
+                path = os.path.relpath(item.path, pin.workspace.root)
+                with contextlib.suppress(FileExistsError):
+                    await private.workspace.publish(path, await pin.read_input(item))
+        return View(private, place)
+
+    def remove(self, run: Run) -> None:
+        for scratch in scratch_folders(self.places, self.settings()):
+            remove_tree(scratch / f"{run.run_id}-view")
+        if run.subject and run.subject.source in ("staged", "commit", "range"):
+            remove_tree(Path(_private_folder(run)))
+
+    async def _mounts(self, run: Run, pin: Pin) -> list[Mount]:
+        async def show_progress() -> None:
+            run.progress = _CHECKING_OUT
+            await self.journal.commit("run.changed", run)
+
+        if not (pin.snapshot or pin.inputs):
+            return []
+        scratch = await run_sync(scratch_for, pin.workspace.root, self.places, self.settings())
+        try:
+            return await make_view(pin, scratch / f"{run.run_id}-view" / pin.name, show_progress)
+        finally:
+            run.progress = None
+
+
+def _private_folder(run: Run) -> str:
+    """It cannot lie among pidexd's own folders, which fences hide from lanes or do not watch."""
+    return f"{os.path.realpath(tempfile.gettempdir())}/pidexd-checkout-{run.run_id}"
