@@ -23,9 +23,9 @@ examples:
 
 set-up, in the client of your choice:
   claude mcp add pidexd -- pidexd mcp
-  codex mcp add pidexd --env XDG_RUNTIME_DIR="$XDG_RUNTIME_DIR" -- pidexd mcp
   opencode mcp add pidexd -- pidexd mcp
-  pi mcp add pidexd -- pidexd mcp"""
+  pi mcp add pidexd -- pidexd mcp
+other clients, and those that need more, are in docs/mcp.md"""
 
 
 def run_mcp(args: Namespace, places: Places) -> int:
