@@ -23,6 +23,7 @@ from pidexd.source.command import send_input
 
 _STDERR_BYTES = 8192
 _SETUP_SECONDS = 60
+_LOG_END_SECONDS = 1
 # A wrapper may be tidying a lock once its lane is dead.
 _WRAPPER_EXIT_SECONDS = 5
 
@@ -120,8 +121,15 @@ class _Supervision:
             async with anyio.create_task_group() as side:
                 if self._launch.watchdog:
                     side.start_soon(self._watch, self._launch.watchdog)
+                side.start_soon(self._show_log_end)
                 await self._process.wait()
                 side.cancel_scope.cancel()
+
+    async def _show_log_end(self) -> None:
+        while True:
+            await anyio.sleep(_LOG_END_SECONDS)
+            if self._transcript.has_unshown_end:
+                await anyio.to_thread.run_sync(self._transcript.show_end, limiter=self._writer)
 
     async def _watch(self, watchdog: Watchdog) -> None:
         self._abort(await watchdog())

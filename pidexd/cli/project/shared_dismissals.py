@@ -7,8 +7,8 @@ import tomlkit
 from tomlkit.items import AoT
 
 from pidexd.cli.project.repository import Repository
-from pidexd.cli.project.toml_edit import editing
 from pidexd.config.project_file import PROJECT_FILE, SharedDismissal, parse_project_file
+from pidexd.config.toml_edit import editing
 from pidexd.core.errors import ConfigError, NotFoundError, PidexdError, UsageError
 from pidexd.core.redact import safe_message
 from pidexd.core.text import one_line

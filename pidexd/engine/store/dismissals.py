@@ -12,7 +12,9 @@ from pidexd.core.clock import timestamp
 from pidexd.core.errors import NotFoundError, UsageError
 from pidexd.core.redact import safe_message
 from pidexd.engine.store.database import Database
+from pidexd.engine.store.lane_records import recount
 from pidexd.records.finding import Finding
+from pidexd.records.run import Run
 from pidexd.source.git_folder import git_folders
 from pidexd.source.work_tree import work_tree
 
@@ -108,6 +110,7 @@ class Dismissals:
             f"INSERT OR REPLACE INTO dismissals ({', '.join(row)}) VALUES (?, ?, ?, ?, ?, ?, ?)",
             list(row.values()),
         )
+        await self._recount_lanes(dismissal.fingerprint)
         return dismissal
 
     async def remove(self, project: str | None, fingerprint: str) -> Dismissal:
@@ -119,7 +122,15 @@ class Dismissals:
                 "DELETE FROM dismissals WHERE project = ? AND fingerprint = ?",
                 (item.project, item.fingerprint),
             )
+        await self._recount_lanes(found[0].fingerprint)
         return found[0]
+
+    async def _recount_lanes(self, fingerprint: str) -> None:
+        query = "SELECT run FROM runs WHERE instr(run, ?) ORDER BY seq DESC LIMIT ?"
+        for row in await self._database.query(query, (fingerprint, _SEARCHED_RUNS)):
+            run = await run_sync(Run.model_validate_json, row["run"])
+            dismissed = {item.fingerprint for item in await self.listed(run.project_key)}
+            await recount(self._database, run, dismissed)
 
 
 def _require_one(

@@ -4,11 +4,13 @@ import itertools
 import sqlite3
 import statistics
 import time
+from collections.abc import Container
 
 from pydantic import BaseModel, Field
 
 from pidexd.core.clock import timestamp
 from pidexd.engine.store.database import Database
+from pidexd.records.finding import Finding
 from pidexd.records.run import Run
 
 KEPT_DAYS = 366
@@ -41,17 +43,32 @@ def record_outcomes(connection: sqlite3.Connection, run: Run) -> None:
         if lane.status not in ("success", "failed"):
             continue
         found = [finding for finding in run.findings if lane.lane_id in finding.sources]
-        accepted = [finding for finding in found if finding.disposition == "accepted"]
         connection.execute(
             "INSERT OR REPLACE INTO lane_outcomes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 *(run.run_id, lane.lane_id, run.project_key, time.time()),
                 *(lane.status == "success", lane.duration_ms or 0, len(found)),
                 sum(finding.evidence_status in ("verified", "moved") for finding in found),
-                len(accepted),
-                sum(len(finding.sources) == 1 for finding in accepted),
+                *_credit(found),
             ),
         )
+
+
+async def recount(database: Database, run: Run, dismissed: Container[str]) -> None:
+    """A lane keeps no credit for a finding that the user has dismissed since the run."""
+    standing = [finding for finding in run.findings if finding.fingerprint not in dismissed]
+    for lane in run.lanes:
+        found = [finding for finding in standing if lane.lane_id in finding.sources]
+        await database.execute(
+            "UPDATE lane_outcomes SET accepted = ?, alone = ? WHERE run_id = ? AND lane_id = ?",
+            (*_credit(found), run.run_id, lane.lane_id),
+        )
+
+
+def _credit(found: list[Finding]) -> tuple[int, int]:
+    """How many of a lane's findings were accepted, and how many of those it alone found."""
+    accepted = [finding for finding in found if finding.disposition == "accepted"]
+    return len(accepted), sum(len(finding.sources) == 1 for finding in accepted)
 
 
 async def lane_records(database: Database, *, days: float, project: str | None) -> list[LaneRecord]:

@@ -9,6 +9,7 @@ from pidexd.records.finding import Finding
 from pidexd.records.run import Run
 
 _NOTHING_TO_REVIEW = ("no-diff", "docs-only")
+_MOST_OMISSIONS = 10
 _GATES = {
     "continue": "Passed",
     "needs-correction": "Needs correction",
@@ -84,7 +85,7 @@ def location(run: Run, finding: Finding | None) -> Location:
 
 
 def from_repository_root(run: Run, path: str) -> str:
-    return posixpath.join("", path)
+    return posixpath.join(run.subject.prefix if run.subject else "", path)
 
 
 def reviewer(source: str) -> str:
@@ -118,7 +119,15 @@ def reviewed_subject(run: Run) -> str | None:
     if subject.kind == "workspace":
         return "The whole project, which has no git history"
     since = f" since {subject.base[:10]}" if subject.base else ""
-    return f"{count(subject.file_count, 'file')} changed{since}"
+    described = f"{count(subject.file_count, 'file')} changed{since}"
+    if subject.tree:
+        described += f", as in the tree {subject.tree[:10]}"
+    if subject.omitted:
+        listed = [f"`{item.path}` ({item.reason})" for item in subject.omitted[:_MOST_OMISSIONS]]
+        if more := subject.omitted_count - len(listed):
+            listed.append(f"and {more:,} more")
+        described += f". Not quoted to the lanes: {', '.join(listed)}"
+    return described
 
 
 def caveats(run: Run) -> list[str]:
