@@ -23,6 +23,7 @@ _EVERY_DAY = {
     "review": Command("commands.review", "Get second opinions on a change or a plan"),
     "runs": Command("commands.runs", "List past reviews, or show one"),
     "dismiss": Command("commands.dismiss", "Silence a finding, for you or for everyone"),
+    "hook": Command("commands.hook", "Review on each commit or push, or when an agent stops"),
 }
 _WHILE_IT_RUNS = {
     "wait": Command("commands.runs", "Wait for a review's gate"),

@@ -41,10 +41,11 @@ def add_gate_flags(parser: ArgumentParser) -> None:
     add("--require-coverage", "block if part of the change cannot be quoted", action="store_true")
     add("--allow-empty", "require no lanes when there is no change", action="store_true")
     add("--allow-docs-only", "require no lanes for a docs-only change", action="store_true")
+    add("--by-agent", "ignore dismissals that the change itself adds", action="store_true")
 
 
 def add_pipeline_flags(parser: ArgumentParser) -> None:
-    add = _group(parser, "in a PIDEX pipeline")
+    add = _group(parser, "in an orchestrator's pipeline")
     add("--primary", "a review under agents.output/", metavar="FILE", field="primary_artifact")
     add(
         "--mode",

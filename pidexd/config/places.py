@@ -51,6 +51,7 @@ class Places:
         self.private = f"{self.state}/parallel-agents/pidexd"
         self.database = f"{self.private}/pidexd.db"
         self.log_file = f"{self.private}/daemon.log"
+        self.hook_sessions = f"{self.private}/hook-sessions"
         self.transcripts = f"{self.private}/transcripts"
 
     def written_by_pidexd(self) -> list[str]:

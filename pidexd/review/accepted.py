@@ -14,6 +14,7 @@ class Pinned(BaseModel):
     skip: tuple[SkipReason, str] | None = None
     # Why the lanes cannot have been shown all of the change.
     gap: str | None = None
+    prune_artifacts: int | None = None
 
 
 class AcceptedReview(BaseModel):

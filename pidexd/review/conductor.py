@@ -29,6 +29,7 @@ from pidexd.review.accepted import AcceptedReview
 from pidexd.review.evidence import Reviews, check_findings, load_reviews, redacted
 from pidexd.review.material import Material, load_material
 from pidexd.review.merge_document import built_in_merge, completed_merge
+from pidexd.review.old_artifacts import prune_artifacts
 from pidexd.review.planning import BUILT_IN, plan_adjudicator
 from pidexd.review.primary import authority
 from pidexd.review.primary.reading import read_primary
@@ -78,7 +79,16 @@ class _Review:
         outcome = authority.held_to_primary(outcome, self._run, self._request)
         if self._pin is None:
             return outcome
+        await self._prune_artifacts()
         return await self._parts.pins.conclude(self._run, self._active.request, self._pin, outcome)
+
+    async def _prune_artifacts(self) -> None:
+        pinned = self._active.request.pinned
+        if pinned and pinned.prune_artifacts and self._run.project_mode != "project-pipeline":
+            # Under the lock, or a fence could blame another run's lane for the deletions.
+            async with self._place.lock():
+                unfinished = [i.run.run_id for i in await self._parts.journal.store.unfinished()]
+                await prune_artifacts(self._place.workspace, pinned.prune_artifacts, unfinished)
 
     async def _skip(self, reason: SkipReason, why: str) -> RunOutcome:
         """A skip spares the lanes alone, so the run still waits for its primary."""

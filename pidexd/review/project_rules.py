@@ -1,5 +1,6 @@
 """The rules that a project sets for its reviews, read so that a change cannot weaken its own."""
 
+import os
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 
@@ -17,6 +18,7 @@ from pidexd.core.errors import ConfigError
 from pidexd.core.templates import quoted
 from pidexd.core.text import count, decode
 from pidexd.records.run import Run
+from pidexd.source.work_tree import work_tree
 
 # Takes paths from the repository's root and a limit in bytes, and returns those that are files.
 Reader = Callable[[Collection[str], int], Awaitable[dict[str, bytes]]]
@@ -40,6 +42,11 @@ class ProjectRules:
     def for_prompt(self) -> list[str]:
         parts = [quoted(f"Guidelines: {path}", text) for path, text in self.guidelines.items()]
         return [_INTRODUCTION, *parts] if parts else []
+
+
+def has_project_file(run: Run) -> bool:
+    """Looks at the live files, and starts no process."""
+    return os.path.exists(f"{work_tree(run.project) or run.project}/{PROJECT_FILE}")
 
 
 async def load_rules(

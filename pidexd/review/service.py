@@ -24,6 +24,7 @@ from pidexd.review.accepted import AcceptedReview
 from pidexd.review.planning import plan_adjudicator, triage
 from pidexd.review.primary import authority
 from pidexd.review.primary.reading import read_primary
+from pidexd.review.project_rules import has_project_file
 from pidexd.review.subject.identity import (
     SUBJECT_FIELDS,
     add_demands,
@@ -84,7 +85,11 @@ class ReviewService:
                     setattr(accepted.request, name, getattr(active.request.request, name))
         # With nothing eligible no process may start, not even git.
         needs_pin = not run.skipped or any(active.request.pinned for active in joinable())
-        pin = await self._pin(draft, accepted) if needs_pin else None
+        # Only a project's own file is worth that, since it may require lanes.
+        needs_rules = run.state == "finished" and await run_sync(has_project_file, run)
+        pin = await self._pin(draft, accepted) if needs_pin or needs_rules else None
+        if needs_rules:
+            run = await run_sync(self._triaged, draft, accepted)
         try:
             async with engine.admission:
                 if known := await engine.by_key(key):

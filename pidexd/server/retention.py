@@ -47,6 +47,7 @@ async def prune(services: Services) -> None:
     await pins.prune()
     await run_sync(_prune_log, places.log_file, before)
     long_ago = min(before, time.time() - _SHORTEST_MEMORY_SECONDS)
+    await run_sync(_prune_files, places.hook_sessions, long_ago)
     await services.alerts.prune(long_ago)
     await Pipelines(database).prune(long_ago)
     await EventFiles(database).prune(long_ago)
@@ -66,6 +67,13 @@ def _prune_log(path: str, before: float) -> None:
         with contextlib.suppress(OSError):
             if os.path.getmtime(name) < before:
                 os.unlink(name)
+
+
+def _prune_files(folder: str, before: float) -> None:
+    with contextlib.suppress(OSError):
+        for path in Path(folder).iterdir():
+            if path.stat().st_mtime < before:
+                path.unlink()
 
 
 def _scratch_entries(services: Services) -> list[Path]:

@@ -139,6 +139,8 @@ class _Resolver:
         return fork
 
     async def _range_start(self, start: str | None, head: str) -> str:
+        if start == self._repository.empty_tree:
+            return self._repository.empty_tree
         if start is None:
             names = self._default_branches()
             commits = [self._refs[n].commit for n in names if n.startswith("refs/remotes/")]

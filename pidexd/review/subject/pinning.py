@@ -15,6 +15,7 @@ from pidexd.core.errors import PidexdError, StorageError
 from pidexd.engine.active import RunOutcome
 from pidexd.engine.store.runs import RunStore
 from pidexd.execution.fence.policy import is_cache
+from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Run
 from pidexd.review.accepted import AcceptedReview, Pinned
 from pidexd.review.project_rules import ProjectRules, Reader, load_rules
@@ -119,13 +120,13 @@ class Pins:
         reader = SubjectReader(run, pin, self.settings().limits.inline_kb * 1024, 1)
         patches = await reader.read_inputs()
         if request.trigger == "after-plan":
-            reader.texts.rules = await _rules(run, pin)
+            reader.texts.rules = await _rules(run, request, pin)
             subject = reader.of_plan()
         else:
             async with self._slots:
                 left_out = functools.partial(self.left_out, root)
                 await pin.pin_code(_selection(run, accepted), left_out, lasting=lasting)
-                rules = reader.texts.rules = await _rules(run, pin)
+                rules = reader.texts.rules = await _rules(run, request, pin)
                 is_excluded = exclusion_rule(
                     pin.prefix, request.path, request.exclude, rules.file.exclude
                 )
@@ -139,7 +140,12 @@ class Pins:
         def keep() -> Pinned:
             reader.texts.save(pin.folder)
             identity = subject_identity(subject, request, pin)
-            return Pinned(identity=identity, skip=reader.skip(subject), gap=reader.gap)
+            return Pinned(
+                identity=identity,
+                skip=reader.skip(subject),
+                gap=reader.gap,
+                prune_artifacts=reader.texts.rules.file.prune_artifacts,
+            )
 
         accepted.pinned = await pin.on_disk(keep)
         run.subject = subject
@@ -165,15 +171,17 @@ class Pins:
         return f"the subject has changed since it was pinned for review: {list_names(moved)}"
 
 
-async def _rules(run: Run, pin: Pin) -> ProjectRules:
+async def _rules(run: Run, request: ReviewRequest, pin: Pin) -> ProjectRules:
     """Where there is no base, as for a plan, the project's file is read as it is."""
     read_subject: Reader = functools.partial(pin.read, from_top=True)
     read_base = read_subject
     if pin.snapshot and pin.snapshot.repository.git_dir:
         read_base = functools.partial(pin.read_base, from_top=True)
-    return await load_rules(
-        run, read_base, read_subject, untrusted=False, by_agent=bool(run.pipeline_id)
-    )
+    by_agent = request.by_agent or bool(run.pipeline_id) or run.project_mode != "host-direct"
+    rules = await load_rules(run, read_base, read_subject, untrusted=False, by_agent=by_agent)
+    if "require_lanes" not in request.model_fields_set:
+        request.require_lanes = rules.file.require_lanes
+    return rules
 
 
 def _selection(run: Run, accepted: AcceptedReview) -> Selection:

@@ -1,0 +1,1 @@
+"""Review on commit, on push, and when an agent stops."""

@@ -1,0 +1,168 @@
+"""Add pidexd to a git hook and take it out again, keeping whatever else the hook does.
+
+A block at the top of the script first runs the script again without the block, and then the
+review. So a formatter runs before the review, and the script keeps its name, which hook managers
+such as husky depend on.
+"""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from pidexd.cli.hooks.launcher import launch_command
+from pidexd.cli.project.repository import Repository
+from pidexd.config.places import Places
+from pidexd.core.errors import PidexdError
+from pidexd.core.files import write_atomically
+
+_BLOCK = re.compile(r"^# >>> pidexd\b.*?^# <<< pidexd\n", re.MULTILINE | re.DOTALL)
+_SHELL_SCRIPT = re.compile(r"#![^\n]*[/ ](?:ba|da|z|k)?sh(?: [^\r\n]*)?\n")
+_NEW_SCRIPT = "#!/bin/sh\n# Made by pidexd. Lines that you add at the end run before its review.\n"
+_ONLY_IN = "--only-in"
+
+
+def install(kind: str, repository: Repository, places: Places) -> list[str]:
+    """Returns what to tell the user."""
+    path = repository.git_path("hooks") / kind
+    report = [f"Installed {path}"]
+    script = _read_shell_script(path)
+    if script is None:
+        script = _NEW_SCRIPT
+        if os.path.lexists(path):
+            report.append(f"The hook that was there is now {_move_aside(path)}, and runs first.")
+            script += _call_of_moved_hook(path)
+    elif not _BLOCK.sub("", script).startswith(_NEW_SCRIPT):
+        report.append("The hook that was there still runs, before the review.")
+
+    repositories = []
+    if _is_shared(path, repository):
+        repositories = sorted({*_repositories_in(script), str(repository.common_folder())})
+        report.append("Other repositories may use this hook; it reviews only where you install it.")
+    elif _is_tracked(path, repository):
+        report.append("Git tracks this file. Commit it only if everyone should have the hook.")
+    _write(path, _with_block(script, _block(kind, places, repositories)))
+    return report
+
+
+def uninstall(kind: str, repository: Repository, places: Places) -> list[str]:
+    hooks = repository.git_path("hooks")
+    # `pre-commit install` renames the hook that it finds, and goes on calling it.
+    for path in (hooks / kind, hooks / f"{kind}.legacy"):
+        script = _read_shell_script(path, must_run=False)
+        if script and _BLOCK.search(script):
+            break
+    else:
+        return [f"pidexd is not in {hooks / kind}"]
+
+    others = sorted(set(_repositories_in(script)) - {str(repository.common_folder())})
+    if others:
+        _write(path, _with_block(script, _block(kind, places, others)))
+        return [f"Switched off for this repository. {path} stays for: {', '.join(others)}"]
+    script = _BLOCK.sub("", script)
+    if script in (_NEW_SCRIPT, _NEW_SCRIPT + _call_of_moved_hook(hooks / kind)):
+        path.unlink()
+        _move_back(hooks / kind, path)
+    else:
+        write_atomically(path, os.fsencode(script))
+    return [f"Removed pidexd from {path}"]
+
+
+def _block(kind: str, places: Places, repositories: list[str]) -> str:
+    only_in = [word for repository in repositories for word in (_ONLY_IN, repository)]
+    rest = 'pidexd_inner="$0" "$0" "$@"'
+    review = launch_command(kind, places, *only_in)
+    if kind == "pre-push":
+        # Both need the list of refs. The dot keeps the shell from dropping its last newline.
+        steps = [
+            "pidexd_refs=$(cat; echo .)",
+            f'printf %s "${{pidexd_refs%.}}" | {rest} || exit',
+            f'printf %s "${{pidexd_refs%.}}" | {{ {review}; }}',
+        ]
+    elif kind == "post-commit":
+        steps = [f"{rest} || true", review]
+    else:
+        steps = [f"{rest} || exit", review]
+    lines = [
+        f"# >>> pidexd: runs the rest of this file, then a review. `pidexd hook uninstall {kind}`",
+        'if [ "${pidexd_inner:-}" != "$0" ]; then',
+        *(f"  {step}" for step in [*steps, "exit"]),
+        "fi",
+        "unset pidexd_inner",
+        "# <<< pidexd",
+    ]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _with_block(script: str, block: str) -> str:
+    shebang, _, rest = _BLOCK.sub("", script).partition("\n")
+    return f"{shebang}\n{block}{rest}"
+
+
+def _repositories_in(script: str) -> list[str]:
+    block = _BLOCK.search(script)
+    lexer = shlex.shlex(block[0] if block else "", posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    words = list(lexer)
+    return [words[index + 1] for index, word in enumerate(words) if word == _ONLY_IN]
+
+
+def _read_shell_script(path: Path, *, must_run: bool = True) -> str | None:
+    """None for what the block cannot be added to: a link, a disabled hook or another language."""
+    if path.is_symlink() or not path.is_file():
+        return None
+    script = os.fsdecode(path.read_bytes())
+    is_disabled = must_run and not os.access(path, os.X_OK) and not _BLOCK.search(script)
+    return script if _SHELL_SCRIPT.match(script) and not is_disabled else None
+
+
+def _write(path: Path, script: str) -> None:
+    write_atomically(path, os.fsencode(script))
+    if not os.access(path, os.X_OK):
+        path.chmod(path.stat().st_mode | 0o111)
+
+
+def _is_shared(path: Path, repository: Repository) -> bool:
+    """Whether core.hooksPath leads out of the repository, as a user's global setting does."""
+    common = repository.common_folder()
+    return not any(map(path.is_relative_to, (repository.root, common, common.parent)))
+
+
+def _is_tracked(path: Path, repository: Repository) -> bool:
+    if not path.is_relative_to(repository.root):
+        return False
+    return bool(repository.ask("ls-files", "--", f":(literal){path.relative_to(repository.root)}"))
+
+
+def _moved_path(path: Path) -> Path:
+    return path.parent.with_name(f"{path.parent.name}.{path.name}.before-pidexd") / path.name
+
+
+def _call_of_moved_hook(path: Path) -> str:
+    moved = shlex.quote(os.path.relpath(_moved_path(path), path.parent))
+    return f'moved="$(dirname "$0")"/{moved}\n[ ! -x "$moved" ] || exec "$moved" "$@"\n'
+
+
+def _move_aside(path: Path) -> Path:
+    """A hook may go by its own name, its depth or its neighbours, so it keeps all three."""
+    moved = _moved_path(path)
+    if os.path.lexists(moved):
+        raise PidexdError(f"{moved} holds an earlier hook; delete its folder or move the hook back")
+    moved.parent.mkdir(exist_ok=True)
+    for neighbour in path.parent.iterdir():
+        link = moved.with_name(neighbour.name)
+        if neighbour != path and neighbour.suffix != ".sample" and not os.path.lexists(link):
+            link.symlink_to(os.path.relpath(neighbour, moved.parent))
+    return path.rename(moved)
+
+
+def _move_back(original: Path, path: Path) -> None:
+    moved = _moved_path(original)
+    if not os.path.lexists(moved):
+        return
+    moved.rename(path)
+    for neighbour in moved.parent.iterdir():
+        if neighbour.is_symlink():
+            neighbour.unlink()
+    if not any(moved.parent.iterdir()):
+        moved.parent.rmdir()

@@ -1,0 +1,143 @@
+"""What pidexd does when git calls one of its hooks."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from pidexd.cli.client import Client
+from pidexd.cli.following import EXIT_CODES, run_route, start_run, wait_for
+from pidexd.cli.formats import show
+from pidexd.cli.hooks.pushes import PushedRef, parse_refs, ranges_to_review
+from pidexd.cli.output import notify
+from pidexd.cli.project.repository import Repository
+from pidexd.cli.session import connect
+from pidexd.config.places import Places
+
+_REPLAY_STATES = ("rebase-merge", "rebase-apply", "sequencer")
+_RECENT_RUNS = 20
+
+
+def hook_request(repository: Repository, **fields: object) -> dict[str, Any]:
+    """A hook fires often, so it never pays twice for one subject, or blocks on an empty one."""
+    return {
+        "project": str(repository.root),
+        "trigger": "after-implementation",
+        "allow_empty": True,
+        "allow_docs_only": True,
+        **fields,
+    }
+
+
+def pre_commit(repository: Repository, places: Places) -> int:
+    # Under `git commit -a` or `git commit PATH`, the commit is made from a temporary index.
+    index = os.environ.get("GIT_INDEX_FILE")
+    request = hook_request(repository, staged=True, index_file=index and os.path.abspath(index))
+    with connect(places) as client:
+        return _review(client, request, "commit")
+
+
+def pre_push(repository: Repository, places: Places) -> int:
+    ranges = ranges_to_review(repository, _pushed_refs())
+    if not ranges:
+        return 0
+    with connect(places) as client:
+        for pushed in ranges:
+            notify(f"reviewing what is pushed to {pushed.name}")
+            request = hook_request(repository, range=f"{pushed.base}..{pushed.tip}")
+            if status := _review(client, request, "push"):
+                return status
+    return 0
+
+
+def _pushed_refs() -> list[PushedRef]:
+    environ = os.environ
+    if "PRE_COMMIT_REMOTE_BRANCH" not in environ:
+        return parse_refs(os.fsdecode(sys.stdin.buffer.read()))
+    # The pre-commit framework reads git's input itself, and passes on the first ref alone.
+    local = environ["PRE_COMMIT_LOCAL_BRANCH"]
+    tip, old = environ.get("PRE_COMMIT_TO_REF", local), environ.get("PRE_COMMIT_FROM_REF", "0")
+    return [PushedRef(local, tip, environ["PRE_COMMIT_REMOTE_BRANCH"], old)]
+
+
+def _review(client: Client, request: dict[str, Any], action: str) -> int:
+    run = start_run(client, "/v1/runs", request)
+    status = EXIT_CODES[run["gate"]]
+    if status or run["skipped"] != "no-diff":
+        show(run, as_json=False)
+    if status:
+        notify(f"the {action} was refused. `git {action} --no-verify` skips the review.")
+    return status
+
+
+def post_commit(repository: Repository, places: Places) -> int:
+    action = repository.ask("log", "--walk-reflogs", "-1", "--format=%gs", "HEAD") or ""
+    if not _is_new_work(repository, action):
+        return 0
+    commit = repository.resolve("HEAD") or "HEAD"
+    amended = repository.resolve("HEAD@{1}") if action.startswith("commit (amend)") else None
+    if amended and repository.resolve(amended, "tree") == repository.resolve(commit, "tree"):
+        return 0
+    release_git = _fork()
+    if release_git is None:
+        return 0
+    with connect(places) as client:
+        recent = client.get("/v1/runs", project=repository.root, limit=_RECENT_RUNS)["runs"]
+        earlier = [run for run in recent if (run["subject"] or {}).get("source") == "commit"]
+        _remind_of_last_result(earlier)
+        run = client.post("/v1/runs", hook_request(repository, commit=commit))
+        if run["state"] != "finished":
+            notify(f"reviewing {commit[:7]} in the background: pidexd wait {commit[:7]}")
+        elif run["skipped"] not in ("no-diff", "docs-only"):
+            show(run, as_json=False)
+        release_git()
+        for other in earlier:
+            if other["state"] != "finished" and other["subject"]["head"] == amended:
+                client.post(f"{run_route(other['run_id'])}/cancel")
+        if not client.is_daemon:
+            wait_for(client, run["run_id"])
+    return 0
+
+
+def _is_new_work(repository: Repository, action: str) -> bool:
+    """A merge brings in others' commits, and a rebase replays ones that were already reviewed."""
+    if repository.resolve("HEAD^2"):
+        return False
+    is_replaying = any(repository.git_path(name).exists() for name in _REPLAY_STATES)
+    return not is_replaying or action.startswith(("commit:", "commit (amend):"))
+
+
+def _remind_of_last_result(runs: list[dict[str, Any]]) -> None:
+    last = next((run for run in runs if run["gate"] not in (None, "cancelled")), None)
+    if last is None or last["skipped"]:
+        return
+    if last["gate"] != "continue" or not last["reviewed"]:
+        outcome = "NOT reviewed" if last["gate"] == "continue" else last["gate"]
+        commit = last["subject"]["head"][:7]
+        notify(f"the last background review, of {commit}: {outcome}. pidexd runs {last['run_id']}")
+
+
+def _fork() -> Callable[[], None] | None:
+    """Returns None in the parent, once the child has ended or has called the function it gets.
+
+    Git waits only until the run is accepted, so an error in the request is still seen.
+    """
+    reader, writer = os.pipe()
+    sys.stdout.flush()
+    if os.fork():
+        os.close(writer)
+        os.read(reader, 1)
+        return None
+    os.setsid()
+
+    def release() -> None:
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+        # Whoever collects git's output would otherwise wait for this process too.
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for descriptor in (0, 1, 2):
+            os.dup2(nowhere, descriptor)
+        os.close(writer)
+
+    return release
