@@ -166,7 +166,7 @@ def _agent(agent: Fields, trigger: str) -> dict[str, Any]:
         enabled=agent.flag("enabled", False),
         trigger=agent.text("trigger", trigger),
         mode=_mode(agent, "mode"),
-        timeout_seconds=agent.number("timeout_seconds", 600),
+        timeout_seconds=agent.number("timeout_seconds", 600, zero=True) or 600,
         notify_on_unavailable=agent.flag("notify_on_unavailable", True),
         provider_models=_models(agent),
     )

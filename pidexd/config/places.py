@@ -44,9 +44,12 @@ class Places:
         self.settings_file = f"{self.config}/pidexd.toml"
         self.environment_file = f"{self.config}/pidexd.env"
         self.telegram_token_file = f"{self.config}/telegram-bot-token"
-        self.routes_file = f"{self.config}/agents.json"
+        routes = environ.get("PIDEX_CONFIG_FILE")
+        self.routes_file = _absolute(routes) if routes else f"{self.config}/agents.json"
         self.prompts = f"{self.config}/prompts"
-        self.status_file = f"{self.state}/parallel-agents/status.json"
+        # PIDEX keeps lane status and sandboxes under its root, whatever the variables say.
+        self.pidex_state = state if self.state != state and self.is_pidex_checkout() else self.state
+        self.status_file = f"{self.pidex_state}/parallel-agents/status.json"
         # State that PIDEX does not share is kept in one folder, so that a fence can hide it.
         self.private = f"{self.state}/parallel-agents/pidexd"
         self.database = f"{self.private}/pidexd.db"
@@ -57,7 +60,18 @@ class Places:
     def written_by_pidexd(self) -> list[str]:
         """State that changes while lanes run, in case it lies inside a workspace."""
         names = ("parallel-agents", "metrics", "telegram", "pipeline-events", "project-archives")
-        return [os.path.realpath(f"{self.state}/{name}") for name in names]
+        return [os.path.realpath(f"{state}/{name}") for state in self.states() for name in names]
+
+    def states(self) -> list[str]:
+        return list(dict.fromkeys((self.pidex_state, self.state)))
+
+    def sandbox_record(self, project_id: str) -> str:
+        paths = [f"{state}/sandbox-projects/{project_id}.json" for state in self.states()]
+        return next(filter(os.path.exists, paths), paths[0])
+
+    def archive(self, project_id: str) -> str:
+        state = os.path.dirname(os.path.dirname(self.sandbox_record(project_id)))
+        return f"{state}/project-archives/{project_id}"
 
     def transcript(self, run_id: str, lane_key: str) -> str:
         return f"{self.transcripts}/{run_id}/{lane_key}.log"

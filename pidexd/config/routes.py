@@ -10,6 +10,9 @@ from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
 from pidexd.runners.registry import DEFAULT_PROGRAM
 
+# To PIDEX, a route's timeout of 0 means no limit.
+_A_WEEK = 7 * 24 * 3600
+
 
 class Route(NamedTuple):
     provider: str
@@ -28,7 +31,7 @@ def load_route(places: Places, agent: str) -> Route | None:
             entry.text("provider", route.provider),
             entry.text("model", route.model),
             entry.text("effort", route.effort),
-            float(entry.number("timeout_seconds", route.timeout_seconds)),
+            float(entry.number("timeout_seconds", route.timeout_seconds, zero=True) or _A_WEEK),
         )
     _raise_faults(places, top)
     if not route.provider and not route.model:

@@ -10,6 +10,8 @@ import anyio
 import structlog
 from anyio.to_thread import run_sync
 
+from pidexd.config import anthropic_guard
+from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.clock import timestamp
 from pidexd.core.errors import StorageError
@@ -38,6 +40,7 @@ class Dispatcher:
     health: HealthRecorder
     metric_rows: MetricRows
     settings: Callable[[], Settings]
+    places: Places
 
     async def run(
         self,
@@ -105,6 +108,8 @@ class Dispatcher:
         skip_reason: str | None
         if place.stops_at_fence_failure and any(item.error in FENCE_ERRORS for item in run.lanes):
             skip_reason = "an earlier lane's fence failed"
+        elif skip_reason := await self._forbidden(run, job):
+            run.warn(f"{lane.lane_id}: {skip_reason}")
         else:
             skip_reason = await self.health.claim(run, lane, heed_cooldown=heed_cooldown)
         if skip_reason:
@@ -127,6 +132,12 @@ class Dispatcher:
         if outcome.error in _ADVISORY_ERRORS and run.project_mode != "project-pipeline":
             await shielded(run_sync(_check_disk_space, outcome, f"{job.workspace}/{OUTPUT_FOLDER}"))
         await self._finish(run, lane, outcome)
+
+    async def _forbidden(self, run: Run, job: LaneJob) -> str | None:
+        is_on_host = run.project_mode != "project-pipeline"
+        if is_on_host and anthropic_guard.covers(job.runner, job.model):
+            return await run_sync(anthropic_guard.refusal, self.places, job.model)
+        return None
 
     async def _settle_stopped(
         self, active: ActiveRun[Any], place: Place, lane: Lane, job: LaneJob

@@ -19,6 +19,8 @@ _GIT_HOUSEKEEPING = re.compile(
     r"(?:^|/)\.git/(?:(?:modules/(?!.+/refs/).+|worktrees/[^/]+)/)?"
     r"(?:index(?:\.lock)?|sharedindex\.\w+|fsmonitor--daemon(?:\.ipc|/.*)|lfs/tmp/.*)\Z"
 )
+# PIDEX appends to this log whenever its orchestrator records an event, also while lanes run.
+_PIDEX_EVIDENCE = re.compile(r"pidex/state/modules/evidence/[0-9-]+\.jsonl")
 # Installed packages may be called `target` or `build`, or hold folders of those names.
 _DEPENDENCY_FOLDERS = frozenset({"node_modules", "site-packages", "vendor"})
 _ALWAYS_A_CACHE = re.compile(r"^(?:\..*(?:cache|vite|vite-temp)|__pycache__)\Z")
@@ -130,6 +132,9 @@ def in_question(changes: Iterable[Change], rules: Rules) -> list[Change]:
         # What a lane puts at or under its artifact's path is judged as an artifact.
         if not is_within(change.path, rules.artifact) and not is_git_housekeeping(change)
     ]
+    # A fence that discards writes sees only the lane's own.
+    if not rules.discards:
+        left = [change for change in left if not _is_pidex_evidence(change)]
     for old, new in rules.housekeeping_moves:
         gone = {_below(c, old) for c in left if c.kind == "deleted"}
         moved = gone & {_below(c, new) for c in left if c.kind == "created"} - {None}
@@ -141,6 +146,10 @@ def is_git_housekeeping(change: Change) -> bool:
     """Whether a rewritten index stages anything new is for a backend to find out."""
     lost_its_index = change.kind == "deleted" and change.path.endswith("/index")
     return not lost_its_index and bool(_GIT_HOUSEKEEPING.search(change.path))
+
+
+def _is_pidex_evidence(change: Change) -> bool:
+    return change.kind in ("created", "modified") and bool(_PIDEX_EVIDENCE.fullmatch(change.path))
 
 
 def _below(change: Change, folder: str) -> tuple[str, Hashable] | None:
