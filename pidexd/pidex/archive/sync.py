@@ -16,7 +16,9 @@ from pidexd.execution.container import manifest
 from pidexd.execution.container.workspace import ContainerWorkspace
 from pidexd.execution.fence.differences import Entry
 from pidexd.pidex.archive import exclusions
+from pidexd.pidex.archive.deferred import kept_files
 from pidexd.pidex.archive.exclusions import ARCHIVED_FOLDERS, MAX_FILE_BYTES
+from pidexd.pidex.archive.lock import archive_lock
 from pidexd.pidex.archive.strays import StrayWrites
 from pidexd.pidex.archive.swap import replace_folder
 from pidexd.source.files import read_inside
@@ -143,6 +145,15 @@ def _take(
 
 
 def _store(selection: Selection, folder: Path, strays: StrayWrites) -> None:
+    with archive_lock(folder):
+        _keep_earlier_copies(selection, folder, strays)
+        selection.files |= kept_files(folder, selection.files)
+        selection.size = sum(map(len, selection.files.values()))
+        report = json.dumps(_report(selection), indent=2).encode() + b"\n"
+        replace_folder(folder, {**selection.files, REPORT: report}, (*ARCHIVED_FOLDERS, REPORT))
+
+
+def _keep_earlier_copies(selection: Selection, folder: Path, strays: StrayWrites) -> None:
     # What a lane overwrote or deleted stays in the archive as it was.
     overwritten = strays.written.keys() & selection.left_out.keys()
     folders = {parent for path in selection.files for parent in _parents(path)}
@@ -150,8 +161,6 @@ def _store(selection: Selection, folder: Path, strays: StrayWrites) -> None:
         earlier = _archived_copy(folder, path) if exclusions.is_safe_name(path) else None
         if earlier is not None and selection.files.keys().isdisjoint(_parents(path)):
             selection.offer(path, earlier, strays)
-    files = {**selection.files, REPORT: json.dumps(_report(selection), indent=2).encode() + b"\n"}
-    replace_folder(folder, files, owned=(*ARCHIVED_FOLDERS, REPORT))
 
 
 def _parents(path: str) -> list[str]:
