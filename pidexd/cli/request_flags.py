@@ -55,6 +55,9 @@ def add_pipeline_flags(parser: ArgumentParser) -> None:
     )
     add("--project-id", "the Project Sandbox, in project-pipeline mode", metavar="ID")
     add("--pipeline-id", "compare findings with this pipeline's last round", metavar="ID")
+    add("--plan-key", "the plan that its metric rows and merge belong to", metavar="KEY")
+    add("--project-run-id", "the sandbox run that its metric rows belong to", metavar="ID")
+    add("--next-phase", "the agent that an approval routes to", metavar="AGENT")
 
 
 def request_fields(args: Namespace) -> dict[str, Any]:

@@ -4,14 +4,18 @@ import fcntl
 import json
 import os
 import re
+from collections.abc import Callable, Container
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 
 from pidexd.config.places import Places
+from pidexd.config.settings import Settings
 from pidexd.core.clock import timestamp
 from pidexd.core.errors import StorageError
+from pidexd.pidex.registry import host_folder
 from pidexd.records.run import Lane, Run
+from pidexd.runners.registry import runner_route
 
 
 def slug(text: str, otherwise: str) -> str:
@@ -19,11 +23,13 @@ def slug(text: str, otherwise: str) -> str:
     return cleaned if cleaned.strip(".") else otherwise
 
 
-def metric_row(run: Run, lane: Lane) -> dict[str, object]:
+def metric_row(
+    run: Run, lane: Lane, project: str, command_runners: Container[str]
+) -> dict[str, object]:
     return {
         "timestamp": lane.finished_at or timestamp(),
-        "project": run.root_of(lane),
-        "plan": run.plan_key or "unknown-plan",
+        "project": project,
+        "plan": _plan(run),
         "project_mode": run.project_mode,
         "pipeline_id": run.pipeline_id,
         "project_id": run.project_id,
@@ -32,8 +38,7 @@ def metric_row(run: Run, lane: Lane) -> dict[str, object]:
         "parallel_trigger": run.trigger,
         "parallel_role": "merge" if lane.role == "merge" else "secondary",
         "agent": lane.agent,
-        "provider": lane.provider,
-        "model": lane.model,
+        **_runner(lane, command_runners),
         "duration_ms": lane.duration_ms or 0,
         # An agent program may exit 0 on a failure, and PIDEX's reports go by this field.
         "exit_code": lane.exit_code or int(lane.status != "success"),
@@ -49,6 +54,20 @@ def metric_row(run: Run, lane: Lane) -> dict[str, object]:
     }
 
 
+def _plan(run: Run) -> str:
+    if run.project_mode == "project-pipeline":
+        return run.plan_key or "project-pipeline"
+    return run.plan_key or "unknown-plan"
+
+
+def _runner(lane: Lane, command_runners: Container[str]) -> dict[str, str]:
+    """PIDEX gives the runner as the provider. Its dashboard drops a row that says openrouter."""
+    runner, model = lane.provider, lane.model
+    if runner != "pidexd":
+        runner, model = runner_route(runner, model, command_runners)
+    return {"provider": runner, "model": model}
+
+
 def _identity(run: Run, lane: Lane) -> dict[str, str]:
     return {"run_id": run.run_id, "lane_key": lane.key}
 
@@ -58,8 +77,9 @@ def _encode(row: object) -> bytes:
 
 
 class Telemetry:
-    def __init__(self, places: Places) -> None:
-        self._folder = Path(places.state, "metrics")
+    def __init__(self, places: Places, settings: Callable[[], Settings]) -> None:
+        self._places = places
+        self._settings = settings
 
     async def append(self, run: Run, lane: Lane) -> None:
         if run.kind != "test":
@@ -70,13 +90,14 @@ class Telemetry:
 
     def _append(self, run: Run, lane: Lane) -> None:
         path = self._file(run, lane)
+        row = metric_row(run, lane, self._project(run, lane), self._settings().runners)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with open(path, "a+b", buffering=0) as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
                 size = os.fstat(file.fileno()).st_size
                 torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-                line = b"\n" * torn + _encode(metric_row(run, lane)) + b"\n"
+                line = b"\n" * torn + _encode(row) + b"\n"
                 if file.write(line) < len(line):
                     file.truncate(size)
                     raise StorageError(f"cannot write {path}: No space left on device")
@@ -91,6 +112,12 @@ class Telemetry:
         except FileNotFoundError:
             return False
 
+    def _project(self, run: Run, lane: Lane) -> str:
+        if run.project_mode == "project-pipeline":
+            return host_folder(self._places, run.project_id or "")
+        return run.root_of(lane)
+
     def _file(self, run: Run, lane: Lane) -> Path:
-        plan = slug(run.plan_key or "", "unknown-plan")
-        return self._folder / slug(run.root_of(lane), "unknown-project") / f"{plan}.jsonl"
+        project = slug(self._project(run, lane), "unknown-project")
+        plan = slug(_plan(run), "unknown-plan")
+        return Path(self._places.state, "metrics", project, f"{plan}.jsonl")

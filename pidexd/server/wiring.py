@@ -50,7 +50,9 @@ def wire(
     alerts = Alerts(database, places, current, health, metrics.count_alert)
     recorder = HealthRecorder(health, alerts, current)
     scheduler = Scheduler(current().max_concurrency)
-    dispatcher = Dispatcher(journal, scheduler, recorder, Telemetry(places), current)
+    dispatcher = Dispatcher(
+        journal, scheduler, recorder, Telemetry(places, current), current, places
+    )
     engine = Engine(journal, tasks, current, recorder)
     fences, locks, dismissals = FenceChooser(), WorkspaceLocks(), Dismissals(database)
 

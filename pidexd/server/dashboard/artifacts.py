@@ -55,7 +55,7 @@ def _root(run: Run, path: str, places: Places) -> str:
     if path not in roots or not posixpath.normpath(path).startswith(f"{OUTPUT_FOLDER}/"):
         raise NotFoundError(f"run {run.run_id} has no artifact {path}", code="artifact-not-found")
     if run.project_mode == "project-pipeline":
-        return f"{places.state}/project-archives/{run.project_id}"
+        return places.archive(run.project_id or "")
     return roots[path]
 
 

@@ -49,7 +49,11 @@ async def _version(name: str, program: str, cwd: str = "/", /, **variables: str)
 
 
 async def check_container_engine(places: Places, settings: Settings) -> list[Check]:
-    records = glob.glob(f"{glob.escape(places.state)}/sandbox-projects/*.json")
+    records = [
+        path
+        for state in places.states()
+        for path in glob.glob(f"{glob.escape(state)}/sandbox-projects/*.json")
+    ]
     if not records:
         return []
     needed_by = f"{count(len(records), 'Project Sandbox record')} in {os.path.dirname(records[0])}"
