@@ -6,6 +6,7 @@ import time
 from pydantic import BaseModel
 
 from pidexd.engine.store.database import Database
+from pidexd.records.run import Ruling
 
 
 class Stage(BaseModel):
@@ -30,6 +31,10 @@ class Pipeline(BaseModel):
     reviews: dict[str, str] = {}
     # The stages that have started and not completed, by actor.
     stages: dict[str, Stage] = {}
+    # The digest of each reviewer's latest artifact, from PIDEX's receipt for it.
+    receipts: dict[str, str] = {}
+    # PIDEX's rulings on the stages that have no completion row yet, by actor.
+    rulings: dict[str, Ruling] = {}
     # Runs whose stage has completed. A later start is a new round, and must not join them.
     closed_runs: list[str] = []
     # Whose stage the latest stage row was about.

@@ -1,6 +1,7 @@
 """Act once on each new row of an event file."""
 
 import contextlib
+import functools
 import json
 import os
 import time
@@ -194,15 +195,24 @@ class Follower:
 
 def _parse(reading: _Reading, row_kb: int) -> list[tuple[Line, Row]]:
     found = []
+    start = functools.cache(lambda: _start_row(reading.path, reading.batch.cursor.offset))
     for line in reading.batch.lines:
         try:
             if line.text is None:
                 raise UsageError(f"the row is longer than {row_kb:,} KiB (limits.row_kb)")
-            if row := read_row(line.text, reading.path):
+            if row := read_row(line.text, reading.path, start):
                 found.append((line, row))
         except UsageError as error:
             reading.faults.append((line, error.message))
     return found
+
+
+def _start_row(path: str, length: int) -> Row | None:
+    for text in tail.read_history(path, length):
+        with contextlib.suppress(UsageError):
+            if (row := read_row(text, path)) and row.type == rows.STARTED:
+                return row
+    return None
 
 
 def _open_pipelines_rows(path: str, length: int) -> list[Row]:

@@ -16,10 +16,11 @@ from pidexd.core.redact import redact
 from pidexd.engine.store.pipelines import Pipeline, Pipelines, Stage
 from pidexd.pidex.events import rows
 from pidexd.pidex.events.rows import AUTHORS, Row
-from pidexd.pidex.events.stage_artifact import named_artifact, newest_artifact
+from pidexd.pidex.events.stage_artifact import artifact_with_digest, named_artifact, newest_artifact
 from pidexd.records.request import ReviewRequest, parse_request
 from pidexd.records.routing import read_route, read_verdict
-from pidexd.records.run import Primary, Run
+from pidexd.records.run import Primary, Ruling, Run
+from pidexd.review.primary.rulings import RULINGS
 from pidexd.review.service import ReviewService, TooLateError
 from pidexd.source.git_folder import read_head
 
@@ -32,6 +33,8 @@ _NO_PRIMARY_ARTIFACT = "the primary's stage completed, but its artifact could no
 _LONGEST_STAGE_SECONDS = 6 * 3600
 # A row's time may be cut to whole seconds.
 _ROUNDING_SECONDS = 1
+
+Span = tuple[float, float]
 
 log = structlog.get_logger()
 
@@ -62,32 +65,62 @@ class Interpreter:
         pipeline.plan_key = row.plan_key or pipeline.plan_key
         may_start = alive and await anyio.to_thread.run_sync(self._stage_events)
         moment = min(row.time or time.time() - 1, time.time())
+        span = _span(pipeline, row, moment, late) if alive else None
         if row.type == rows.STARTED:
             await anyio.to_thread.run_sync(_remember_start, pipeline, row, moment, late)
-            return pipeline
-        if row.type == rows.STAGE_STARTED:
+        elif row.type == rows.RECEIPT:
+            pipeline.receipts[row.actor] = row.said("artifactdigest") or ""
+        elif row.type == rows.OUTCOME:
+            await self._take_ruling(pipeline, row, span)
+        elif row.type == rows.STAGE_STARTED:
+            _forget_a_ruled_stage(pipeline, row.actor)
             stage = pipeline.stages.setdefault(row.actor, Stage(began_at=moment))
             if row.actor in _REVIEWERS and stage.run_id is None and may_start:
                 stage.run_id = (await self._start(pipeline, row, key, None)).run_id
+            pipeline.last_actor = row.actor
         else:
-            span = _span(pipeline, row, moment, late) if alive else None
-            if row.actor in AUTHORS:
-                pipeline.inputs.pop(AUTHORS[row.actor], None)
-                if artifact := await self._artifact(pipeline, row, span):
-                    pipeline.inputs[AUTHORS[row.actor]] = artifact
-            elif row.actor in _REVIEWERS:
-                primary = _primary(row, await self._artifact(pipeline, row, span))
-                if primary.artifact:
-                    pipeline.reviews[row.actor] = primary.artifact
-                await self._hand_in(pipeline, row, key, primary, may_start)
+            await self._complete_stage(pipeline, row, key, span, may_start)
             pipeline.stages.pop(row.actor, None)
-            pipeline.quiet_since = moment
-        pipeline.last_actor = row.actor
+            pipeline.quiet_since, pipeline.last_actor = moment, row.actor
         return pipeline
+
+    async def _complete_stage(
+        self, pipeline: Pipeline, row: Row, key: str, span: Span | None, may_start: bool
+    ) -> None:
+        if row.actor in AUTHORS:
+            pipeline.inputs.pop(AUTHORS[row.actor], None)
+            if artifact := await self._artifact(pipeline, row, span):
+                pipeline.inputs[AUTHORS[row.actor]] = artifact
+        elif row.actor in _REVIEWERS:
+            artifact = await self._artifact(pipeline, row, span)
+            if ruling := pipeline.rulings.pop(row.actor, None):
+                artifact = artifact or pipeline.reviews.get(row.actor)
+            await self._hand_in(pipeline, row, key, _primary(row, artifact, ruling), may_start)
+
+    async def _take_ruling(self, pipeline: Pipeline, row: Row, span: Span | None) -> None:
+        """Hand the primary to a run that waits for it. Only a stage's own rows start one."""
+        _forget_a_ruled_stage(pipeline, row.actor)
+        ruling = RULINGS.get(row.said("outcome") or "")
+        digest = pipeline.receipts.pop(row.actor, None)
+        if ruling is None:
+            return
+        artifact = None
+        if digest and span and await self._reviews.has_lanes():
+            artifact = await anyio.to_thread.run_sync(artifact_with_digest, row.project, digest)
+        artifact = artifact or await self._artifact(pipeline, row, span)
+        pipeline.reviews.pop(row.actor, None)
+        pipeline.rulings[row.actor] = ruling
+        if run_id := await self._hand_in(pipeline, row, "", _primary(row, artifact, ruling), False):
+            # The completion row that follows must find this run, and not start another.
+            stage = pipeline.stages.setdefault(row.actor, Stage(began_at=pipeline.quiet_since))
+            stage.run_id = run_id
 
     async def _hand_in(
         self, pipeline: Pipeline, row: Row, key: str, primary: Primary, may_start: bool
-    ) -> None:
+    ) -> str | None:
+        """Returns the id of the run that it was for."""
+        if primary.artifact:
+            pipeline.reviews[row.actor] = primary.artifact
         stage = pipeline.stages.get(row.actor)
         awaiting = [
             active.run.run_id
@@ -97,12 +130,13 @@ class Interpreter:
         run_id = (stage and stage.run_id) or next(reversed(awaiting), None)
         if run_id:
             try:
-                await self._reviews.hand_in(run_id, primary, _warning(primary))
+                run_id = (await self._reviews.hand_in(run_id, primary, _warning(primary))).run_id
             except (TooLateError, NotFoundError):
                 log.debug("primary.not-needed", run_id=run_id)
         elif may_start:
             run_id = (await self._start(pipeline, row, key, primary)).run_id
         pipeline.closed_runs = [*pipeline.closed_runs[-9:], *filter(None, [run_id])]
+        return run_id
 
     async def _start(self, pipeline: Pipeline, row: Row, key: str, primary: Primary | None) -> Run:
         fields = {
@@ -125,9 +159,7 @@ class Interpreter:
             apart_from=() if repeated else pipeline.closed_runs,
         )
 
-    async def _artifact(
-        self, pipeline: Pipeline, row: Row, span: tuple[float, float] | None
-    ) -> str | None:
+    async def _artifact(self, pipeline: Pipeline, row: Row, span: Span | None) -> str | None:
         others = [p for trigger, p in pipeline.inputs.items() if trigger != AUTHORS.get(row.actor)]
         others += [path for actor, path in pipeline.reviews.items() if actor != row.actor]
         search = functools.partial(named_artifact, row, apart_from=others)
@@ -140,7 +172,13 @@ class Interpreter:
         return await anyio.to_thread.run_sync(search)
 
 
-def _span(pipeline: Pipeline, row: Row, moment: float, late: bool) -> tuple[float, float]:
+def _forget_a_ruled_stage(pipeline: Pipeline, actor: str) -> None:
+    """A stage that PIDEX has ruled on is over, even if nobody wrote its completion row."""
+    if pipeline.rulings.pop(actor, None):
+        pipeline.stages.pop(actor, None)
+
+
+def _span(pipeline: Pipeline, row: Row, moment: float, late: bool) -> Span:
     """When a completed stage can have written its artifact."""
     stage = pipeline.stages.get(row.actor)
     since = stage.began_at if stage else max(pipeline.quiet_since, moment - _LONGEST_STAGE_SECONDS)
@@ -176,12 +214,14 @@ def _trigger_request(row: Row, key: str) -> ReviewRequest:
     return parse_request(ReviewRequest, defaults | given)
 
 
-def _primary(row: Row, artifact: str | None) -> Primary:
+def _primary(row: Row, artifact: str | None, ruling: Ruling | None) -> Primary:
     verdict = read_verdict(row.said("verdict") or "")
     if not verdict and not artifact and (prose := _REJECTION_IN_PROSE.search(row.message or "")):
         verdict = prose[1]
     route = read_route(row.said("route_to") or "")
-    return Primary(state="ready", artifact=artifact, reported_verdict=verdict, route_to=route)
+    return Primary(
+        state="ready", artifact=artifact, reported_verdict=verdict, route_to=route, ruling=ruling
+    )
 
 
 def _warning(primary: Primary) -> str | None:

@@ -4,22 +4,30 @@ import contextlib
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from pidexd.config.lanes import AGENT_FOR_TRIGGER
 from pidexd.core.clock import parse_timestamp
 from pidexd.core.documents import parse_json
 from pidexd.core.errors import ConfigError, UsageError
 from pidexd.core.text import display_path
+from pidexd.review.primary.rulings import TRIGGER_FOR_GATE
 
 STARTED = "pipeline_started"
 STAGE_STARTED = "pipeline_stage_started"
 STAGE_COMPLETED = "pipeline_stage_completed"
 TRIGGER = "parallel_trigger"
+# PIDEX's own code writes these two for each review. They name no project, pipeline or actor.
+RECEIPT = "completion_prepared"
+OUTCOME = "review_outcome"
 ENDINGS = ("pipeline_completed", "pipeline_failed", "pipeline_aborted", "pipeline_cancelled")
 # Whose artifact is the input of which review.
 AUTHORS = {"pidex-planner": "after-plan", "pidex-implementer": "after-implementation"}
-_ACTED_ON = frozenset({STARTED, STAGE_STARTED, STAGE_COMPLETED, TRIGGER, *ENDINGS})
+_ACTED_ON = frozenset(
+    {STARTED, STAGE_STARTED, STAGE_COMPLETED, TRIGGER, RECEIPT, OUTCOME, *ENDINGS}
+)
 
 
 @dataclass(frozen=True)
@@ -66,8 +74,11 @@ def _stem(path: str) -> str:
     return display_path(os.path.basename(path).rpartition(".")[0])
 
 
-def read_row(text: str, path: str) -> Row | None:
-    """None for a row that means nothing to pidexd. A bad one raises UsageError."""
+def read_row(text: str, path: str, start: Callable[[], Row | None] = lambda: None) -> Row | None:
+    """None for a row that means nothing to pidexd. A bad one raises UsageError.
+
+    `start` gives the row that started the file's pipeline, to which a review row belongs.
+    """
     try:
         document = parse_json(text, "the row")
     except ConfigError as error:
@@ -81,6 +92,12 @@ def read_row(text: str, path: str) -> Row | None:
     if kind not in _ACTED_ON:
         return None
     metadata = _metadata(fields.get("metadata"))
+    if kind in (RECEIPT, OUTCOME):
+        trigger = TRIGGER_FOR_GATE.get(_text(metadata, "reviewgate") or "")
+        if not trigger or not (owner := start()):
+            return None
+        fields |= {"project_path": owner.project, "pipeline_id": owner.pipeline_id}
+        fields["actor"] = AGENT_FOR_TRIGGER[trigger]
     project = _text(fields, "project_path") or ""
     if (kind != TRIGGER and not os.path.isabs(project)) or "\0" in project:
         raise UsageError("project_path: it must be an absolute path")

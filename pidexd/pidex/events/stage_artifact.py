@@ -1,6 +1,7 @@
 """Find the artifact of a stage whose row may not name it."""
 
 import contextlib
+import hashlib
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -9,6 +10,7 @@ from pidexd.core.text import decode
 from pidexd.pidex.events.rows import AUTHORS, Row
 from pidexd.records.routing import read_routing
 from pidexd.records.run import ARTIFACT_FOLDER, OUTPUT_FOLDER
+from pidexd.review.primary.outcome_block import read_block
 from pidexd.source.base import is_within
 from pidexd.source.files import read_inside
 
@@ -47,15 +49,25 @@ def _existing(project: str, written: str) -> tuple[float, str] | None:
 def newest_artifact(
     project: str, since: float, until: float, *, apart_from: Collection[str]
 ) -> str | None:
-    """The newest file written in that time that ends in a verdict."""
+    """The newest file written in that time that has a verdict."""
     recent = (
         (modified, path)
         for modified, path in _output_files(project)
         if since - _CLOCK_TICK_SECONDS <= modified <= until and path not in apart_from
     )
     for _, path in sorted(recent, reverse=True)[:_MOST_OPENED]:
-        routing = read_routing(decode(read_inside(project, path, _LONGEST_ARTIFACT) or b""))
-        if routing and routing.verdict:
+        text = decode(read_inside(project, path, _LONGEST_ARTIFACT) or b"")
+        routing, block = read_routing(text), read_block(text)
+        if (routing and routing.verdict) or block.outcome or block.fault:
+            return path
+    return None
+
+
+def artifact_with_digest(project: str, digest: str) -> str | None:
+    """PIDEX's receipt for a review gives the artifact's SHA-256, and not its path."""
+    for _, path in sorted(_output_files(project), reverse=True)[:_MOST_OPENED]:
+        data = read_inside(project, path, _LONGEST_ARTIFACT)
+        if data is not None and hashlib.sha256(data).hexdigest() == digest:
             return path
     return None
 

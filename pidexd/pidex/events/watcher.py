@@ -18,7 +18,7 @@ from pidexd.source.base import is_within
 
 # watchfiles looks for notifications on this timer. A row waits one or two steps, and every step
 # wakes an idle daemon, so the value trades delay against idle processor time.
-_NOTIFY_STEP_MS = 25
+_NOTIFY_STEP_MS = 30
 _TICK_SECONDS = 1.0
 _TICK_SECONDS_UNWATCHED = 0.25
 _SCAN_SECONDS = 2.0
