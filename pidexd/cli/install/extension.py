@@ -30,7 +30,7 @@ def add_install_extension(parser: ArgumentParser) -> None:
 def run_install_extension(args: Namespace, places: Places) -> int:
     agent_folder = os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
     folder = Path(agent_folder).expanduser().absolute() / "extensions/pidexd"
-    files = {path.name: path.read_bytes() for path in sorted(_SOURCE.glob("*.ts"))}
+    files = {path.name: path.read_bytes() for path in sorted(_SOURCE.glob("*ts"))}
     record = {
         "installed_by": "pidexd",
         "python": sys.executable,

@@ -1,18 +1,31 @@
 /** A way to pidexd's socket API: the daemon's, or that of a stand-in while the link is open. */
 
 import { type ChildProcess, spawn } from "node:child_process";
-import { closeSync, openSync, readFileSync } from "node:fs";
+import { closeSync, openSync } from "node:fs";
 import { type IncomingMessage, request } from "node:http";
 import { basename, dirname } from "node:path";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
+import { pythonModule, REINSTALL } from "./installation.mts";
 
-const REINSTALL = "Run `pidexd install-extension` again, then /reload.";
+const ANSWER_PATIENCE_MS = 120_000;
+
+/** `since` is in milliseconds. A pipeline that was last heard of before it does not count. */
+export interface About {
+  project: string;
+  since: number;
+}
 
 export interface Greeting {
   socket: string;
   daemon: boolean;
-  /** The pipeline whose event rows are arriving for the project that was asked about. */
+  /** The open pipeline of the project that was asked about. */
+  pipeline_id: string | null;
+  plan_key: string | null;
+}
+
+export interface Facts {
+  lanes: { lane_id: string; trigger: string }[];
   pipeline_id: string | null;
 }
 
@@ -25,19 +38,39 @@ export class Refusal extends Error {
   }
 }
 
-function start(words: string[]): ChildProcess {
-  let installation;
-  try {
-    installation = JSON.parse(readFileSync(new URL("installation.json", import.meta.url), "utf8"));
-  } catch (error) {
-    throw new Error(`pidexd's extension is not fully installed: ${error}. ${REINSTALL}`);
-  }
-  // The places belong together, so a root in Pi's own environment replaces them all.
-  const places = process.env.PIDEXD_ROOT ? {} : installation.environment;
-  // -P: a file in the project must not pass for one of Python's modules.
-  return spawn(installation.python, ["-P", "-m", "pidexd.cli.extension_link", ...words], {
-    env: { ...places, ...process.env },
+interface Helper<Line> {
+  line: Line;
+  child: ChildProcess;
+  ended: Promise<unknown>;
+}
+
+/** Start pidexd's helper, and wait for the one line that it prints. */
+async function startHelper<Line>(words: string[], about?: About): Promise<Helper<Line>> {
+  const subject = about ? [about.project, String(about.since / 1000)] : [];
+  const { program, args, env } = pythonModule("pidexd.cli.extension_link", ...words, ...subject);
+  const child = spawn(program, args, { env });
+  let complaint = "";
+  child.on("error", (error) => (complaint = error.message));
+  child.stdin?.on("error", () => {});
+  child.stderr?.on("data", (data) => (complaint = (complaint + data).slice(-2000)));
+  const ended = new Promise((resolve) => child.once("close", resolve));
+  const printed = new Promise<string>((resolve) => {
+    if (child.stdout) createInterface(child.stdout).once("line", resolve);
   });
+  const text = await Promise.race([printed, ended.then(() => undefined)]);
+  if (text === undefined) {
+    throw new Error(`pidexd could not be started: ${complaint.trim()}\n${REINSTALL}`);
+  }
+  const line = JSON.parse(text);
+  if (line.error) throw new Refusal(line.error.code, line.error.message);
+  return { line, child, ended };
+}
+
+/** Needs no daemon, and does not wait for one that hangs. */
+export async function describe(about: About): Promise<Facts> {
+  const { line, ended } = await startHelper<Facts>(["--describe"], about);
+  await ended;
+  return line;
 }
 
 export class Link {
@@ -51,24 +84,9 @@ export class Link {
     this.ended = ended;
   }
 
-  /** `since` is in milliseconds: pipelines that were last heard of before it do not count. */
-  static async open(about?: { project: string; since: number }): Promise<Link> {
-    const child = start(about ? [about.project, String(about.since / 1000)] : []);
-    let complaint = "";
-    child.on("error", (error) => (complaint = error.message));
-    child.stdin?.on("error", () => {});
-    child.stderr?.on("data", (data) => (complaint = (complaint + data).slice(-2000)));
-    const ended = new Promise((resolve) => child.once("close", resolve));
-    const greeted = new Promise<string>((resolve) => {
-      if (child.stdout) createInterface(child.stdout).once("line", resolve);
-    });
-    const line = await Promise.race([greeted, ended.then(() => undefined)]);
-    if (line === undefined) {
-      throw new Error(`pidexd could not be started: ${complaint.trim()}\n${REINSTALL}`);
-    }
-    const answer = JSON.parse(line);
-    if (answer.error) throw new Refusal(answer.error.code, answer.error.message);
-    return new Link(answer, child, ended);
+  static async open(about?: About): Promise<Link> {
+    const { line, child, ended } = await startHelper<Greeting>([], about);
+    return new Link(line, child, ended);
   }
 
   static async use<T>(work: (link: Link) => Promise<T>): Promise<T> {
@@ -86,18 +104,20 @@ export class Link {
     await this.ended;
   }
 
-  get(path: string, signal?: AbortSignal): Promise<any> {
+  /** Without a signal, it gives up on a daemon that does not answer. */
+  get<Answer>(path: string, signal?: AbortSignal): Promise<Answer> {
     return this.call("GET", path, undefined, signal);
   }
 
-  post(path: string, body?: object): Promise<any> {
+  post<Answer>(path: string, body?: object): Promise<Answer> {
     return this.call("POST", path, body);
   }
 
-  private async call(method: string, path: string, body?: object, signal?: AbortSignal) {
+  private async call(method: string, path: string, body?: object, abort?: AbortSignal) {
     const { socket } = this.greeting;
+    const signal = abort ?? AbortSignal.timeout(ANSWER_PATIENCE_MS);
     let folder: number | undefined;
-    let answer;
+    let refusal: { code: string; message: string };
     try {
       // An address holds only 108 bytes, and the socket may lie deep.
       folder = openSync(dirname(socket), "r");
@@ -107,14 +127,18 @@ export class Link {
           .on("error", reject)
           .end(body && JSON.stringify(body));
       });
-      answer = JSON.parse(await text(response));
-      if (response.statusCode! < 400) return answer;
+      const answer = JSON.parse(await text(response));
+      if (!answer.error?.code) return answer;
+      refusal = answer.error;
     } catch (error) {
-      if (signal?.aborted) throw error;
-      throw new Refusal("connection-lost", `no answer on ${socket}; start it with \`pidexd serve\``);
+      if (abort?.aborted) throw error;
+      throw new Refusal(
+        "connection-lost",
+        `no answer on ${socket}; start it with \`pidexd serve\``,
+      );
     } finally {
       if (folder !== undefined) closeSync(folder);
     }
-    throw new Refusal(answer.error.code, answer.error.message);
+    throw new Refusal(refusal.code, refusal.message);
   }
 }

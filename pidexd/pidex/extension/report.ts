@@ -1,6 +1,7 @@
 /** Tell the orchestrator about a run. What a model wrote is quoted, apart from our instructions. */
 
 import type { Run } from "./runs.ts";
+import { STAGES, type Trigger } from "./session.ts";
 
 const MOST_FINDINGS = 20;
 const LONGEST_TEXT = 400;
@@ -20,7 +21,7 @@ function quoted(record: object): string {
 }
 
 /** The adjudicator chose it, so it is passed on only if it is a plain name. */
-export function correctionRoute(run: Run): string | undefined {
+function correctionRoute(run: Run): string | undefined {
   const isName = /^[a-z][a-z0-9-]{0,39}$/.test(run.route_to ?? "");
   return run.gate === "needs-correction" && isName ? run.route_to! : undefined;
 }
@@ -30,10 +31,13 @@ export function progress(run: Run): string {
   return [`Run ${run.run_id}: ${run.state}`, ...lanes].map(oneLine).join("\n");
 }
 
-export function started(run: Run): string {
+export function started(run: Run, isApproved: boolean): string {
   const what = run.skipped
     ? `No lane runs (${run.skipped}).`
     : `Run ${run.run_id} has started: ${run.lanes.map((lane) => lane.lane_id).join(", ")}.`;
+  if (isApproved) {
+    return `${what}\nThe primary's approval stands. Call pidexd_review with action "finish".`;
+  }
   return (
     `${what}\nNow run the primary reviewer. Whatever its verdict, then call pidexd_review with ` +
     `action "finish", trigger "${run.trigger}" and its artifact.`
@@ -41,13 +45,29 @@ export function started(run: Run): string {
 }
 
 function instruction(run: Run): string {
+  if (run.gate === "continue" && run.primary?.ruling === "closed") {
+    return (
+      "Warning: the primary rejected for the third time, so PIDEX has closed this gate and filed " +
+      "the open findings in wiki/tbr/. Tell the user so, and go on to the next phase."
+    );
+  }
   if (run.gate === "continue" && run.reviewed) return "Go on to the next phase.";
   if (run.gate === "continue") {
     const why = run.skipped ? `the lanes were skipped: ${run.skipped}` : "every lane failed";
     return `No second opinion was had (${why}). Say so, and go on by the primary's verdict.`;
   }
   if (run.gate === "needs-correction") {
-    const to = correctionRoute(run) ?? "the user";
+    const to = correctionRoute(run) ?? "user";
+    if (to === "user") {
+      return "Do not go on. Route to the user, who can open the gate with /pdparallel release.";
+    }
+    if (run.primary?.ruling === "approved") {
+      const { primary } = STAGES[run.trigger as Trigger];
+      return (
+        `Do not go on. Route to ${to}. Do not call ${primary} afterwards: its approval has ` +
+        `closed PIDEX's gate. Call pidexd_review with action "finish" again instead.`
+      );
+    }
     return `Do not go on. Route to ${to}, and have the corrected work reviewed again.`;
   }
   return "Do not go on. Tell the user what happened, and let them decide whether to try again.";

@@ -1,20 +1,29 @@
 /** The orchestrator's tool: start the lanes, hand in the primary's artifact, wait for the gate. */
 
-import { realpathSync, statSync } from "node:fs";
+import { existsSync, realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { StringEnum } from "@earendil-works/pi-ai";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { type Static, Type } from "typebox";
 import { Link, Refusal } from "./link.ts";
 import * as report from "./report.ts";
-import { cancel, route, type Run, untilFinished } from "./runs.ts";
-import { currentTask, note, type Round, type Task, type Trigger, TRIGGERS } from "./session.ts";
+import { cancel, type Run, route, untilFinished } from "./runs.ts";
+import {
+  currentTask,
+  type Decision,
+  note,
+  type Round,
+  type Task,
+  TRIGGERS,
+  type Trigger,
+} from "./session.ts";
 
 const optionalText = (description: string) => Type.Optional(Type.String({ description }));
 
 const Parameters = Type.Object({
   action: StringEnum(["start", "finish"] as const, {
-    description: "start returns at once. finish waits for the gate, and starts the lanes if need be.",
+    description:
+      "start returns at once. finish waits for the gate, and starts the lanes if need be.",
   }),
   trigger: StringEnum(TRIGGERS),
   primary_artifact: optionalText("For finish: the primary review, a file under agents.output/."),
@@ -34,6 +43,8 @@ const GUIDELINES = [
     "pidex-code-reviewer. Outside a pipeline, call it only when the user asks for second opinions.",
   "When the primary has answered, even with a rejection, call pidexd_review with action finish " +
     "and the primary's artifact. Go on to the next phase only if it says GATE: continue.",
+  "If the primary approved and pidexd_review asks for a correction, have it made and call finish " +
+    "again. Do not call the primary again: PIDEX closes a gate at its approval.",
   "pidexd_review takes the place of PIDEX's own parallel lanes: do not list eligible lanes, call " +
     "pidex_agent with a laneId, or write a merge. It also decides whether lanes are worth running.",
 ];
@@ -54,26 +65,44 @@ function projectOf(call: Call, task: Task, ctx: ExtensionContext): string {
   }
 }
 
+/** The plan that the planner named, for an orchestrator that names none. */
+function defaultInputs(call: Call, round: Round, project: string): string[] | undefined {
+  if (call.trigger !== "after-plan" || !round.artifact) return undefined;
+  return existsSync(resolve(project, round.artifact)) ? [round.artifact] : undefined;
+}
+
 /** One call of the tool. */
 class Review {
   link: Link;
   round: Round;
-  request: Record<string, any>;
+  request: { project: string; trigger: string; pipeline_id: string; [field: string]: unknown };
+  inPipeline: boolean;
 
   constructor(link: Link, call: Call, project: string, task: Task, sessionId: string) {
+    const { pipeline_id, plan_key } = link.greeting;
     this.link = link;
     this.round = task.rounds[call.trigger as Trigger];
+    this.inPipeline = task.inPipeline || pipeline_id !== null;
     this.request = {
       project,
-      trigger: call.trigger,
+      trigger: call.trigger as Trigger,
       project_mode: call.project_mode,
-      inputs: call.inputs?.map(bare),
+      inputs: call.inputs?.length
+        ? call.inputs.map(bare)
+        : defaultInputs(call, this.round, project),
       base: call.base || undefined,
       next_phase: call.next_phase || undefined,
       task: task.words.join("\n\n").slice(0, MOST_WORDS) || undefined,
-      // PIDEX's own id brings its base commit and its plan, and joins a run that a row started.
-      pipeline_id: link.greeting.pipeline_id ?? `pi-${sessionId}-${task.beganAt}`,
+      // PIDEX's own id brings its rulings and its base commit, and joins a run that a row started.
+      pipeline_id: pipeline_id ?? `pi-${sessionId}-${task.beganAt}`,
+      plan_key,
     };
+  }
+
+  /** The artifact with which the primary closed this pipeline's gate in an earlier round. */
+  get approval(): string | undefined {
+    const approval = this.round.decision?.approval;
+    return approval?.pipelineId === this.request.pipeline_id ? approval.artifact : undefined;
   }
 
   async start(): Promise<Run> {
@@ -83,27 +112,40 @@ class Review {
   }
 
   /** The run that has the primary, and whether it had been given that very one before. */
-  async handIn(artifact: string | undefined): Promise<[Run, boolean]> {
+  async handIn(named: string | undefined): Promise<[Run, boolean]> {
     const run = await this.startedRun();
     if (run && (run.state === "finished" || run.primary?.state === "ready")) return [run, false];
-    if (!artifact && (run || this.round.owed)) {
-      throw new Error("primary_artifact: name the primary's review, a file under agents.output/");
+    const primary_artifact = named ?? this.approval;
+    if (!primary_artifact && (run || this.round.owed || this.inPipeline)) {
+      throw new Error(
+        "primary_artifact: name the primary's review, a file under agents.output/. " +
+          "If the primary has not reviewed yet, run it first.",
+      );
     }
-    const judged = !run && artifact && (await this.alreadyJudged(artifact));
+    if (run) return [await this.handInTo(run, primary_artifact), false];
+    const judged = primary_artifact && (await this.alreadyJudged(primary_artifact));
     if (judged) return [judged, true];
-    // With the pipeline's id, the request joins the run that is waiting for it.
-    const pipeline_id = run?.pipeline_id ?? this.request.pipeline_id;
-    const request = { ...this.request, pipeline_id, primary_artifact: artifact };
-    return [await this.link.post("/v1/runs", request), false];
+    return [await this.link.post("/v1/runs", { ...this.request, primary_artifact }), false];
   }
 
-  /** A skip is decided anew, for nothing. A run that saw earlier work is stopped. */
+  private async handInTo(run: Run, primary_artifact: string | undefined): Promise<Run> {
+    const body = { primary_artifact, next_phase: this.request.next_phase };
+    try {
+      return await this.link.post(`${route(run.run_id)}/primary`, body);
+    } catch (error) {
+      // An event row has handed the primary in meanwhile, or the run has ended.
+      if (error instanceof Refusal && error.code === "primary-too-late") return run;
+      throw error;
+    }
+  }
+
+  /** A skip that has ended is decided anew, for nothing. A run that saw earlier work is stopped. */
   private async startedRun(): Promise<Run | undefined> {
     if (!this.round.runId) return undefined;
-    const run: Run | undefined = await this.link.get(route(this.round.runId)).catch((error) => {
+    const run = await this.link.get<Run>(route(this.round.runId)).catch((error) => {
       if (!(error instanceof Refusal && error.code === "run-not-found")) throw error;
     });
-    if (!run || run.skipped) return undefined;
+    if (!run || (run.skipped && run.state === "finished")) return undefined;
     if (this.isCurrent(run)) return run;
     await cancel(this.link, run);
     return undefined;
@@ -116,7 +158,7 @@ class Review {
   private async alreadyJudged(artifact: string): Promise<Run | undefined> {
     const { project, pipeline_id, trigger } = this.request;
     const query = new URLSearchParams({ project, limit: String(RECENT_RUNS) });
-    const { runs }: { runs: Run[] } = await this.link.get(`/v1/runs?${query}`);
+    const { runs } = await this.link.get<{ runs: Run[] }>(`/v1/runs?${query}`);
     const last = runs.find((run) => run.pipeline_id === pipeline_id && run.trigger === trigger);
     if (!last?.merge_artifact || last.gate === "blocked" || !this.isCurrent(last)) return undefined;
     const path = resolve(project, artifact);
@@ -124,6 +166,12 @@ class Review {
     const isSame = resolve(project, last.primary?.artifact ?? "") === path;
     return isSame && writtenAt < Date.parse(last.finished_at ?? "") ? last : undefined;
   }
+}
+
+function approvalIn(run: Run): Decision["approval"] {
+  const { pipeline_id, primary } = run;
+  if (!pipeline_id || primary?.ruling !== "approved" || !primary.artifact) return undefined;
+  return { pipelineId: pipeline_id, artifact: primary.artifact };
 }
 
 export function registerReviewTool(pi: ExtensionAPI): void {
@@ -167,7 +215,7 @@ export function registerReviewTool(pi: ExtensionAPI): void {
           if (signal?.aborted) run = await cancel(link, run);
           keep = !link.greeting.daemon && run.state !== "finished";
           note(pi, { kind: "started", trigger, runId: run.run_id });
-          return result(run, report.started(run));
+          return result(run, report.started(run, review.approval !== undefined));
         }
         const artifact = call.primary_artifact ? bare(call.primary_artifact) : undefined;
         const [accepted, repeated] = await review.handIn(artifact);
@@ -176,9 +224,11 @@ export function registerReviewTool(pi: ExtensionAPI): void {
         keep = false;
         const show = (run: Run) => onUpdate?.(result(run, report.progress(run)));
         const run = await untilFinished(link, accepted, signal, show);
-        const routeTo = report.correctionRoute(run);
-        note(pi, { kind: "decided", trigger, runId: run.run_id, gate: run.gate!, routeTo });
-        const remark = "This primary review was judged before. A new round needs a new one.";
+        const approval = approvalIn(run);
+        note(pi, { kind: "decided", trigger, runId: run.run_id, gate: run.gate ?? "", approval });
+        const remark = approval
+          ? "This work was judged before. A new round needs a correction by its author."
+          : "This primary review was judged before. A new round needs a new one.";
         return result(run, report.decided(run, repeated ? [remark] : []));
       } catch (error) {
         if (error instanceof Refusal && error.code === "connection-lost") keep = false;

@@ -28,7 +28,7 @@ export interface Run {
   task_checked: boolean;
   warnings: string[];
   config_errors: string[];
-  primary: { state: string; artifact: string | null } | null;
+  primary: { state: string; artifact: string | null; ruling: string | null } | null;
   lanes: Lane[];
   findings: Record<string, string | number | null>[];
   created_at: string;
@@ -55,29 +55,36 @@ export async function untilFinished(
   onProgress: (run: Run) => void,
 ): Promise<Run> {
   if (run.state === "finished") return run;
-  let heardAt = Date.now();
+  // Counted in looks and not by the clock, which jumps when the machine wakes from sleep.
+  let unanswered = 0;
   let waiting = true;
+  const silence = new AbortController();
   const look = async () => {
-    const latest = await link.get(route(run.run_id));
-    heardAt = Date.now();
+    if (++unanswered * PROGRESS_MS > RESTART_PATIENCE_MS) return silence.abort();
+    const latest = await link.get<Run>(route(run.run_id), silence.signal);
+    unanswered = 0;
     if (waiting) onProgress(latest);
   };
+  const interrupted = AbortSignal.any([silence.signal, ...(signal ? [signal] : [])]);
   onProgress(run);
   const timer = setInterval(() => look().catch(() => {}), PROGRESS_MS);
   try {
     for (;;) {
       try {
-        return await link.get(`${route(run.run_id)}?wait=true`, signal);
+        return await link.get(`${route(run.run_id)}?wait=true`, interrupted);
       } catch (error) {
         if (signal?.aborted) return await cancel(link, run);
+        if (silence.signal.aborted) {
+          throw new Refusal("connection-lost", `no answer on ${link.greeting.socket} for 30 s`);
+        }
         const passing = error instanceof Refusal && PASSING.includes(error.code);
-        const patient = link.greeting.daemon && Date.now() - heardAt < RESTART_PATIENCE_MS;
-        if (!passing || !patient) throw error;
+        if (!passing || !link.greeting.daemon) throw error;
         await sleep(PROGRESS_MS / 2);
       }
     }
   } finally {
     waiting = false;
     clearInterval(timer);
+    silence.abort();
   }
 }

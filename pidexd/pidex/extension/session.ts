@@ -5,15 +5,29 @@ import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-a
 export const TRIGGERS = ["after-plan", "after-implementation"] as const;
 export type Trigger = (typeof TRIGGERS)[number];
 
+export const STAGES: Record<Trigger, { author: string; primary: string; later: string[] }> = {
+  "after-plan": {
+    author: "pidex-planner",
+    primary: "pidex-critic",
+    later: ["pidex-designer", "pidex-implementer"],
+  },
+  "after-implementation": {
+    author: "pidex-implementer",
+    primary: "pidex-code-reviewer",
+    later: ["pidex-security", "pidex-qa", "pidex-uat", "pidex-devops"],
+  },
+};
+
 export interface Decision {
   runId: string;
   gate: string;
-  routeTo?: string;
+  /** The primary's approval. It has closed PIDEX's gate, so it serves the later rounds too. */
+  approval?: { pipelineId: string; artifact: string };
 }
 
 export type Note =
   | { kind: "words"; text: string; opensPipeline: boolean }
-  | { kind: "authored" | "primary-reviewed"; trigger: Trigger; project?: string }
+  | { kind: "authored" | "primary-reviewed"; trigger: Trigger; project?: string; artifact?: string }
   | { kind: "started"; trigger: Trigger; runId: string }
   | ({ kind: "decided"; trigger: Trigger } & Decision)
   | { kind: "released" };
@@ -21,6 +35,8 @@ export type Note =
 export interface Round {
   /** When the plan or the code was last worked on. Runs from before then saw something else. */
   authoredAt: number;
+  /** What the planner or the implementer wrote last. */
+  artifact?: string;
   /** A run that was started, and whose gate has not been asked for. */
   runId?: string;
   /** The primary has reviewed, and the gate has not been asked for. */
@@ -30,6 +46,7 @@ export interface Round {
 
 export interface Task {
   beganAt: number;
+  inPipeline: boolean;
   words: string[];
   project?: string;
   rounds: Record<Trigger, Round>;
@@ -61,13 +78,12 @@ export function recordUsersWords(pi: ExtensionAPI): void {
 
 function newTask(beganAt: number): Task {
   const rounds = { "after-plan": { authoredAt: 0 }, "after-implementation": { authoredAt: 0 } };
-  return { beganAt, words: [], rounds };
+  return { beganAt, inPipeline: false, words: [], rounds };
 }
 
 /** A task begins with /pidex. Without PIDEX, it also ends when its implementation has passed. */
 export function currentTask(ctx: ExtensionContext): Task {
   let task = newTask(Date.parse(ctx.sessionManager.getHeader()?.timestamp ?? "") || 0);
-  let inPipeline = false;
   for (const entry of ctx.sessionManager.getBranch()) {
     if (entry.type !== "custom" || entry.customType !== ENTRY) continue;
     const noted = entry.data as Note;
@@ -75,8 +91,8 @@ export function currentTask(ctx: ExtensionContext): Task {
     if (noted.kind === "words") {
       const last = task.rounds["after-implementation"];
       const passed = last.decision?.gate === "continue" && !last.runId;
-      if (noted.opensPipeline || (passed && !inPipeline)) task = newTask(time);
-      inPipeline ||= noted.opensPipeline;
+      if (noted.opensPipeline || (passed && !task.inPipeline)) task = newTask(time);
+      task.inPipeline ||= noted.opensPipeline;
       if (noted.text) task.words.push(noted.text);
     } else {
       apply(task, noted, time);
@@ -94,10 +110,12 @@ function apply(task: Task, noted: Exclude<Note, { kind: "words" }>, time: number
   if (noted.kind === "started") {
     round.runId = noted.runId;
   } else if (noted.kind === "decided") {
-    task.rounds[noted.trigger] = { authoredAt: round.authoredAt, decision: noted };
+    // A run that was cancelled or blocked may have ended before it read the approval.
+    const decision = { ...noted, approval: noted.approval ?? round.decision?.approval };
+    task.rounds[noted.trigger] = { authoredAt: round.authoredAt, artifact: round.artifact, decision };
   } else {
     task.project = noted.project ?? task.project;
-    if (noted.kind === "authored") round.authoredAt = time;
+    if (noted.kind === "authored") Object.assign(round, { authoredAt: time, artifact: noted.artifact });
     else Object.assign(round, { owed: true, decision: undefined });
   }
 }

@@ -1,4 +1,4 @@
-"""Would PIDEX launch the same lanes as pidexd, so that each review is paid for twice?"""
+"""Is this a PIDEX that pidexd knows, and would the two pay for the same lanes twice?"""
 
 import os
 from collections.abc import Iterator
@@ -9,8 +9,10 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
+from pidexd.core.text import one_line
 from pidexd.records.check import Check, passed, problem
 
+TRIED_VERSIONS = ("0.4.1",)
 _CONFIG_NAMES = ("parallel-agents.local.json", "parallel-agents.json")
 _FIX = (
     "Set stage_events = false in pidexd.toml. Or disable the lanes in that file, and give pidexd "
@@ -24,6 +26,7 @@ def check_pidex(places: Places, settings: Settings) -> Iterator[Check]:
         yield passed("pidex", "no PIDEX checkout writes to the watched folders")
     ours = _agents_with_lanes(load_lane_config(places).config)
     for checkout in checkouts:
+        yield _check_version(checkout)
         path, theirs = _pidex_config(checkout)
         if not settings.follows_stage_events(places):
             message = f"stage_events is off, so PIDEX at {checkout} starts no lane here by its rows"
@@ -39,6 +42,18 @@ def check_pidex(places: Places, settings: Settings) -> Iterator[Check]:
             yield problem("pidex", message, "Set that variable for pidexd alone.", fatal=False)
         else:
             yield passed("pidex", f"PIDEX at {checkout} and pidexd never launch the same lanes")
+
+
+def _check_version(checkout: str) -> Check:
+    try:
+        version = one_line(str(read_json(f"{checkout}/package.json")["version"]), 40)
+    except (OSError, ConfigError, KeyError, TypeError):
+        version = "of an unknown version"
+    message = f"PIDEX at {checkout} is {version}; pidexd was tried with {', '.join(TRIED_VERSIONS)}"
+    if version in TRIED_VERSIONS:
+        return passed("pidex-version", message)
+    fix = "Its review rules may differ. Watch the gates of a first pipeline, or use that version."
+    return problem("pidex-version", message, fix, fatal=False)
 
 
 def _checkouts(places: Places, settings: Settings) -> list[str]:
