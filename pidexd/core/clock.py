@@ -9,6 +9,15 @@ def timestamp(seconds: float | None = None) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def uptime() -> tuple[str, float]:
+    """This boot's id, and the seconds since it, suspended ones included."""
+    try:
+        with open("/proc/sys/kernel/random/boot_id") as file:
+            return file.read().strip(), time.clock_gettime(time.CLOCK_BOOTTIME)
+    except OSError:
+        return "", 0
+
+
 def parse_timestamp(value: object) -> float | None:
     """Seconds since the epoch, or None if the value is no time. No zone means UTC."""
     if not isinstance(value, str):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import stat
 from typing import IO, Any
 
 from pidexd.core.errors import ConfigError
@@ -46,10 +47,21 @@ def read_bounded(file: IO[bytes], origin: str) -> bytes:
     return data
 
 
-def read_document(path: str | os.PathLike[str]) -> str:
+def open_document(path: str | os.PathLike[str], *, allow_pipe: bool = False) -> IO[bytes]:
+    """A pipe is refused unless the user named it, since nobody may ever write to it."""
+    if allow_pipe:
+        return open(path, "rb")
+    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
+    if stat.S_ISFIFO(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise ConfigError(f"{path}: it is a pipe, not a file")
+    return file
+
+
+def read_document(path: str | os.PathLike[str], *, allow_pipe: bool = False) -> str:
     """The file's text. FileNotFoundError passes through: absence is the caller's to judge."""
     try:
-        with open(path, "rb") as file:
+        with open_document(path, allow_pipe=allow_pipe) as file:
             data = read_bounded(file, os.fspath(path))
     except FileNotFoundError:
         raise
@@ -58,8 +70,8 @@ def read_document(path: str | os.PathLike[str]) -> str:
     return decode_document(data, os.fspath(path))
 
 
-def read_json(path: str | os.PathLike[str]) -> Any:
-    return parse_json(read_document(path), os.fspath(path))
+def read_json(path: str | os.PathLike[str], *, allow_pipe: bool = False) -> Any:
+    return parse_json(read_document(path, allow_pipe=allow_pipe), os.fspath(path))
 
 
 def parse_json(source: str | bytes, origin: str) -> Any:

@@ -67,6 +67,9 @@ def keep_aside(path: str) -> str:
     """Copy a broken file that is about to be replaced, and return the copy's path."""
     aside = f"{path}.broken-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(2).hex()}"
     try:
+        if Path(path).is_fifo():
+            os.rename(path, aside)
+            return aside
         # The copy is private, because the file may have been refused for holding a credential.
         with (
             open(path, "rb") as broken,

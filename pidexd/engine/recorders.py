@@ -1,5 +1,6 @@
 """Pass outcomes on to lane health and alerts."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
@@ -7,9 +8,9 @@ import anyio
 import structlog
 from anyio.to_thread import run_sync
 
-from pidexd.config.lanes import lane_id
+from pidexd.config.lanes import DEFAULT_MODEL, lane_id, split_lane_id
 from pidexd.config.settings import Settings
-from pidexd.core.errors import StorageError
+from pidexd.core.errors import PidexdError, StorageError
 from pidexd.core.files import LOCK_PATIENCE_SECONDS
 from pidexd.core.tasks import retry_while_locked, shielded
 from pidexd.health.alerts.outbox import Alerts
@@ -30,7 +31,7 @@ class MetricRows(Protocol):
 
 def health_id(lane: Lane) -> str:
     """A batch's tasks have ids of their own, but share their agent's model and its limits."""
-    return lane_id(lane.agent, lane.provider, lane.model or "default")
+    return lane_id(lane.agent, lane.provider, lane.model)
 
 
 def _warn_of_lost_health(run: Run, error: StorageError) -> None:
@@ -61,6 +62,19 @@ class HealthRecorder:
     def cooldown(self, lane: Lane) -> str | None:
         """Why the lane could not run now, or None. It reads files, and writes nothing."""
         return self._health.admit(health_id(lane), self._login(lane), trial_seconds=0, claim=False)
+
+    async def notice_new_logins(self) -> None:
+        """End the cooldowns that a new login has made void, so that no view still shows them."""
+
+        def login_of(name: str) -> str:
+            _, provider, model = split_lane_id(name)
+            model = "" if model == DEFAULT_MODEL else model
+            return choose_runner(provider, model, self._settings()).login_digest()
+
+        health = self._health.without_waiting()
+        # The next look, or the lane's next run, makes up for a failure.
+        with contextlib.suppress(PidexdError):
+            await run_sync(health.end_cooldowns_of_old_logins, login_of)
 
     async def claim(self, run: Run, lane: Lane, *, heed_cooldown: bool) -> str | None:
         """Return why a lane that is about to start may not, or None."""

@@ -1,4 +1,4 @@
-"""The daemon-wide bound on lane processes, shared fairly between runs."""
+"""The daemon-wide bound on lane processes, shared fairly between projects and runs."""
 
 import contextlib
 from collections import Counter, deque
@@ -13,20 +13,21 @@ class Scheduler:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._running: Counter[str] = Counter()
-        # The run that has waited longest for a slot comes first.
-        self._waiting: dict[str, deque[anyio.Event]] = {}
+        self._by_project: Counter[str] = Counter()
+        self._by_run: Counter[str] = Counter()
+        # By project, then by run. At both levels, whichever has waited longest comes first.
+        self._waiting: dict[str, dict[str, deque[anyio.Event]]] = {}
         self._starting = anyio.Lock(fast_acquire=True)
         self._paused = False
         self._idle: anyio.Event | None = None
 
     @property
     def running(self) -> int:
-        return self._running.total()
+        return self._by_project.total()
 
     @property
     def waiting(self) -> int:
-        return sum(map(len, self._waiting.values()))
+        return sum(len(tickets) for runs in self._waiting.values() for tickets in runs.values())
 
     def resize(self, limit: int) -> None:
         self._limit = limit
@@ -40,9 +41,9 @@ class Scheduler:
             await self._idle.wait()
 
     @contextlib.asynccontextmanager
-    async def slot(self, run_id: str) -> AsyncIterator[None]:
+    async def slot(self, run_id: str, project: str = "") -> AsyncIterator[None]:
         ticket = anyio.Event()
-        self._waiting.setdefault(run_id, deque()).append(ticket)
+        self._waiting.setdefault(project, {}).setdefault(run_id, deque()).append(ticket)
         self._grant()
         try:
             await ticket.wait()
@@ -52,25 +53,34 @@ class Scheduler:
             yield
         finally:
             if ticket.is_set():
-                self._release(run_id)
+                self._release(project, run_id)
             else:
-                self._waiting[run_id].remove(ticket)
-                if not self._waiting[run_id]:
-                    del self._waiting[run_id]
+                self._waiting[project][run_id].remove(ticket)
+                if not self._waiting[project][run_id]:
+                    self._send_to_the_back(project, run_id)
 
-    def _release(self, run_id: str) -> None:
-        self._running -= Counter([run_id])
-        if run_id in self._waiting:
-            self._waiting[run_id] = self._waiting.pop(run_id)
+    def _release(self, project: str, run_id: str) -> None:
+        self._by_project -= Counter([project])
+        self._by_run -= Counter([run_id])
+        self._send_to_the_back(project, run_id)
         self._grant()
         if self._idle and not self.running:
             self._idle.set()
 
     def _grant(self) -> None:
+        """A slot goes to the project that holds fewest, and there to the run that holds fewest."""
         while self._waiting and self.running < self._limit and not self._paused:
-            run_id = min(self._waiting, key=self._running.__getitem__)
-            tickets = self._waiting.pop(run_id)
-            tickets.popleft().set()
-            self._running[run_id] += 1
-            if tickets:
-                self._waiting[run_id] = tickets
+            project = min(self._waiting, key=self._by_project.__getitem__)
+            run_id = min(self._waiting[project], key=self._by_run.__getitem__)
+            self._waiting[project][run_id].popleft().set()
+            self._by_project[project] += 1
+            self._by_run[run_id] += 1
+            self._send_to_the_back(project, run_id)
+
+    def _send_to_the_back(self, project: str, run_id: str) -> None:
+        """A run or a project with no lane left waiting leaves the queue."""
+        runs = self._waiting.pop(project, {})
+        if tickets := runs.pop(run_id, None):
+            runs[run_id] = tickets
+        if runs:
+            self._waiting[project] = runs

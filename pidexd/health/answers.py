@@ -76,7 +76,8 @@ def _with_health(agent: str, model: dict[str, Any], status: dict[str, Any]) -> d
     shown = {key: model[key] for key in model if key not in (*_ONCE_KNOWN, "cooldown_until")}
     shown.update(lane_id=identity, warning_active=bool(lane.get("warning_active")))
     shown.update({key: lane[key] for key in _ONCE_KNOWN if key in lane})
-    if (cooldown_end(lane) or 0) > time.time():
+    now = time.time()
+    if (cooldown_end(lane, now) or 0) > now:
         shown["cooldown_until"] = lane["cooldown_until"]
     return shown
 

@@ -1,6 +1,7 @@
-"""What a failure means, judged by its words first and its HTTP status last.
+"""What a failure means, judged by its HTTP status first and its words second.
 
-Providers disagree about statuses: "out of money" comes as 400, 402, 403, 429 and 500.
+Providers disagree about statuses, and "out of money" comes as 400, 402, 403, 429 and 500. So each
+status has a few phrases that may overrule it, and the vague ones leave it all to the words.
 """
 
 import re
@@ -17,34 +18,45 @@ TOOLING = "tooling-error"
 UNKNOWN = "unknown-error"
 WARNING_TYPES = (USAGE, AUTH, UNAVAILABLE, TIMEOUT, TOOLING, UNKNOWN)
 
+Rules = tuple[tuple[str, str], ...]
+
 _HEAD, _TAIL = 3000, 5000
 
-# The first match wins.
+_SPENT = ((phrases.MONEY, USAGE), (phrases.ALLOWANCE, USAGE))
+_SERVER_ERROR = (*_SPENT, (phrases.NO_FIRST_BYTE, TIMEOUT))
+# For each status: its class, and the phrases that overrule it.
+_BY_STATUS: dict[str, tuple[str, Rules]] = {
+    "401": (AUTH, ((phrases.MONEY, USAGE),)),
+    "402": (USAGE, ()),
+    "404|410": (UNAVAILABLE, (*_SPENT, (unless("model", phrases.NO_SUCH_ADDRESS), TOOLING))),
+    "408|504|524": (TIMEOUT, ()),
+    "429": (USAGE, (*_SPENT, (phrases.BUSY, UNAVAILABLE))),
+    "500": (UNAVAILABLE, (*_SERVER_ERROR, (phrases.TOO_LONG, TOOLING), (phrases.SLOW, TIMEOUT))),
+    "5[0-3][0-9]": (UNAVAILABLE, _SERVER_ERROR),
+}
+# For any other status, and for none. The first match wins.
 _RULES = (
     (phrases.THIS_MACHINE, TOOLING),
-    # With a 5xx, it is the provider's program that crashed.
-    (unless(status("5[0-3][0-9]"), phrases.CRASH), TOOLING),
+    (phrases.CRASH, TOOLING),
     (phrases.MONEY, USAGE),
     (phrases.ALLOWANCE, USAGE),
     (phrases.LOGIN, AUTH),
+    (phrases.NO_FIRST_BYTE, TIMEOUT),
     (phrases.BUSY, UNAVAILABLE),
     (phrases.RATE, USAGE),
+    (phrases.ASKS_FOR_UPGRADE, USAGE),
     (phrases.TOO_LONG, TOOLING),
-    (status("401"), AUTH),
     (phrases.QUOTA, USAGE),
     # With these statuses, the limit is on the request's size.
     (unless(status("400|413|422"), phrases.SOME_LIMIT), USAGE),
-    (status("402|429"), USAGE),
+    (unless(status("403"), phrases.NO_SUCH_MODEL), UNAVAILABLE),
     (phrases.BAD_CALL, TOOLING),
-    # Before the 5xx, in which a gateway wraps whatever the provider answered.
     (status("403"), AUTH),
-    (status("502|503"), UNAVAILABLE),
     (phrases.SLOW, TIMEOUT),
-    (status("408|504|524"), TIMEOUT),
     (phrases.DENIED, AUTH),
-    (status("40[04-69]|41[0-5]|42[26]|431"), TOOLING),
-    (status("424|499|5[0-3][0-9]"), UNAVAILABLE),
-    # Before DOWN: gateways report these as "upstream request failed" or "connection error".
+    (status("40[0569]|41[1-5]|42[26]|431"), TOOLING),
+    (status("424|499"), UNAVAILABLE),
+    # This precedes DOWN, since gateways report a rejection as "upstream request failed".
     (phrases.REJECTED, TOOLING),
     (phrases.DOWN, UNAVAILABLE),
     (phrases.ABOUT_LOGIN, AUTH),
@@ -72,15 +84,30 @@ def _words(message: str) -> str:
     return re.sub(r"[_ \t]+", " ", text).lower().strip()
 
 
-def _first_match(words: str) -> str | None:
-    return next((kind for pattern, kind in _RULES if re.search(pattern, words)), None)
+def _first_match(rules: Rules, words: str) -> str | None:
+    return next((kind for pattern, kind in rules if re.search(pattern, words)), None)
 
 
-def classify(message: str) -> str:
+def _last_status(words: str) -> str:
+    """The last one counts, since a gateway quotes the provider's status after its own."""
+    found = re.findall(status("4[0-9][0-9]|5[0-3][0-9]"), words)
+    return re.findall(r"[45]\d\d", found[-1])[-1] if found else ""
+
+
+def classify(message: str, http_status: int | None = None) -> str:
+    """`http_status` is for a program that reports the status apart from its message."""
     words = _words(message)
+    if http_status and http_status >= 400:
+        words = f"status {http_status}: {words}"
     # Guesses at the cause, and labels put on every error, count only if no cause is stated.
     stated = re.sub(phrases.ASIDE, "", words)
-    return (stated != words and _first_match(stated)) or _first_match(words) or UNKNOWN
+    code = str(http_status) if http_status and 400 <= http_status < 500 else _last_status(words)
+    for codes, (kind, exceptions) in _BY_STATUS.items():
+        if re.fullmatch(codes, code):
+            return _first_match(exceptions, stated) or kind
+    return (
+        (stated != words and _first_match(_RULES, stated)) or _first_match(_RULES, words) or UNKNOWN
+    )
 
 
 def is_rate_limit(message: str) -> bool:

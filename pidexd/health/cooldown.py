@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
-from pidexd.health.classify import AUTH, USAGE, is_rate_limit, readable
+from pidexd.health.classify import AUTH, UNAVAILABLE, USAGE, is_rate_limit, readable
 
 RATE_LIMIT_SECONDS = 60
 BALANCE_OR_AUTH_SECONDS = 15 * 60
@@ -53,22 +53,36 @@ _MOMENTS = (
 )
 
 
-def cooldown_until(warning_type: str, message: str, now: float) -> float | None:
-    """When the lane may be tried again, or None if this type of failure needs no rest."""
+def stated_reset(warning_type: str | None, message: str, now: float) -> float | None:
+    """When the message says that the lane may be tried again, if it says so believably."""
+    text = " ".join(readable(message).split())
+    if warning_type == UNAVAILABLE:
+        # A program's own "retrying in 5 s" is not the provider's word, so only the header counts.
+        text = " ".join(re.findall(r"(?i)retry[-_]after.{0,50}", text))
+    elif warning_type not in (USAGE, AUTH):
+        return None
+    # The dates in a refused login are those of its token, and promise nothing.
+    if warning_type == AUTH and not re.search(r"(?i)try again|retry|reset", text):
+        return None
+    return next((at for at in _resets(text, now) if now < at <= now + LONGEST_SECONDS), None)
+
+
+def cooldown_until(
+    warning_type: str, message: str, now: float, retry_at: float | None = None
+) -> float | None:
+    """When the lane may be tried again, or None if this failure needs no rest."""
+    if retry_at and now < retry_at <= now + LONGEST_SECONDS:
+        return retry_at
+    if stated := stated_reset(warning_type, message, now):
+        return stated
     if warning_type not in (USAGE, AUTH):
         return None
-    text = " ".join(readable(message).split())
-    # The dates in a refused login are those of its token, and promise nothing.
-    if warning_type == USAGE or re.search(r"(?i)try again|retry|reset", text):
-        for moment in _resets(text, now):
-            if now < moment <= now + LONGEST_SECONDS:
-                return moment
     brief = warning_type == USAGE and is_rate_limit(message)
     return now + (RATE_LIMIT_SECONDS if brief else BALANCE_OR_AUTH_SECONDS)
 
 
 def _resets(text: str, now: float) -> Iterator[float]:
-    """Every reading of a reset, surest first: a span depends on no clock and no zone."""
+    """Every reading of a reset. Spans come first, since they depend on no clock and no zone."""
     lower = text.lower()
     for pattern in _SPANS:
         for found in re.finditer(pattern, lower):

@@ -108,7 +108,7 @@ RATE = _any(r"""
 """)
 QUOTA = _any(r"""
     \bquotas?\b(?! project); resource~exhausted; \bbilling\b; \bsubscription\b; \bsubscribe to
-    \bpricing\b; \bpurchase\b; \bupgrad\w+\b~\b(?:plan|tier|pro|plus|premium|paid|account)\b
+    \bpricing\b; \bpurchase\b
     \b(?:plan|tier|seat)\b~(?:not|n't) (?:includ|cover); \bonly~\b(?:paid|paying|subscribers)\b
     \bfree (?:plan|user|account)s? can; premium requests
 """)
@@ -161,15 +161,51 @@ TOO_LONG = _any(r"""
     (?:number of|too many|max\w*) (?:\w+ )?(?:tools|images|functions|files|turns|steps|iterations)\b
     \b(?:length|output|turn|step|iteration|tool call|depth|nesting) limit; limit~\d ?> ?\d
 """)
+# What may stand between "model" and what is said of it: a name, and a few linking words.
+_MODEL = (
+    r"\b(?:models?|deployment|engine)\b(?: (?:id|name))?:?(?: [^ \n]*[^ \n:]){,2}?"
+    r"(?: (?:you|that|requested|specified|selected|asked|for|is|are|was|has|have|been|does|could"
+    r"|can|may|now|currently|permanently))*"
+)
+_GONE = (
+    r"(?:deprecated|decommissioned|retired|discontinued|removed|withdrawn|disabled|delisted|gone"
+    r"|unknown|unsupported|unrecogni[sz]ed|unavailable|invalid|shut ?down"
+    r"|phased out|taken (?:off|down))"
+)
+_ON_OFFER = (
+    r"(?:exists?|found|supported|available|offered|served|hosted|recogni[sz]ed|known|listed|valid"
+    r"|accessible|deployed|enabled|active|in (?:the|our) (?:catalog|list))"
+)
+NO_SUCH_MODEL = _any(rf"""
+    {_MODEL} ?(?:{_GONE}|(?:not|n't|no longer) (?:be |an? |yet |currently )?{_ON_OFFER})\b
+    (?:{_GONE}|no such|not an? (?:valid|supported|known)) model\b(?! (?:out|resp|par|conf))
+    (?:not|n't|no longer|to) (?:find|serve|offer|host|support|recogni[sz]e) (?:\w+ ){{,2}}model\b
+    no endpoints found; \bend[ -]of[ -]life; \bsunset; \bno model (?:named|called|with|match)
+    (?:supported|available) (?:\w+ )?model(?:s| names) (?:are|incl); non-?existent model
+    \bno (?:\w+ )?(?:providers?|deployments?|routes?)\b~\bmodel\b; モデルが(?:見つか|存在し)
+    模型~(?:不存在|下线|停用|未找到); (?:不支持|未知|无效|找不到)[的该此]?模型
+""")
+NO_SUCH_ADDRESS = _any(r"""
+    (?:page|route) not found; cannot (?:post|get); (?:invalid|unknown) (?:request )?(?:url|path)
+    \b(?:item|file|tool|conversation|thread|session|response)\b~not found
+""")
+_FIRST = r"\bfirst[ -](?:\w+ )?(?:byte|token|chunk|event)"
+NO_FIRST_BYTE = _any(rf"""
+    (?:\bno|not|n't|never|without|before|wait\w*)\b~{_FIRST}; \bttf[bt]\b; time[ -]to[ -]first
+    {_FIRST}\b~(?:time|deadline|never|not |exceed); \bheaders? time ?out
+    \bno (?:\w+ ){{,2}}(?:bytes?|data|headers|chunks?|events?|output)\b~\b(?:within|in time)
+    (?:not|n't|never) (?:start|beg[aiu]n)\w* (?:to )?(?:stream|respond|answer|send)
+""")
+ASKS_FOR_UPGRADE = _any(r"""
+    \bupgrad\w+\b~\b(?:plan|tier|pro|plus|premium|paid|account|subscription|limits?)\b
+""")
 BAD_CALL = _any(r"""
-    \bmodel\b~(?:not found|not exist|n't exist|not supported|deprecated|decommissioned|retired)
-    (?:unknown|invalid|unsupported|no such|not a valid) (?:model|provider); no endpoints found
-    \bmodel\b~(?:disabled|no longer (?!run)|not available for); end of life; \bsunset
+    (?:unknown|invalid|unsupported|no such|not a valid) provider
     no (?:\w+ )?models? (?:selected|found|load); (?:does not|doesn't) support; trusted directory
     validation exception; content (?:filter|policy|management|exists risk); usage polic; moderation
     (?:unknown|unexpected|unrecogni[sz]ed|unsupported|invalid) (?:\w+ )?(?:option|argument|flag)
     (?:unknown|unsupported|invalid|missing required) (?:parameter|field|value|variant|schema)
-    no such file; \benoent\b; \beacces\b; \beperm\b; \be2big\b; 模型不存在; 参数; 超长; 不支持; 敏感
+    no such file; \benoent\b; \beacces\b; \beperm\b; \be2big\b; 参数; 超长; 不支持; 敏感
     cannot find (?:module|package); read-only file system; operation not permitted
     (?:version|client|cli)\b~(?:no longer supported|outdated|too old)
     (?:update|upgrade)~\bversion\b; (?:thinking|thought|reasoning)[ .`](?:block|signature|content)

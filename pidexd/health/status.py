@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pidexd.config.lanes import lane_id as join_lane_id
 from pidexd.config.lanes import load_lane_config, split_lane_id
 from pidexd.config.places import Places
-from pidexd.core.clock import parse_timestamp, timestamp
+from pidexd.core.clock import parse_timestamp, timestamp, uptime
 from pidexd.core.errors import UsageError
 from pidexd.core.redact import status_message
 from pidexd.core.text import one_line
@@ -26,7 +26,12 @@ _COOLDOWN_FIELDS = (
     "cooldown_login",
     "cooldown_failure_at",
     "cooldown_trial_until",
+    "cooldown_trial_from",
+    "cooldown_boot",
+    "cooldown_uptime",
 )
+# Clocks of two writers may differ a little without either being wrong.
+_CLOCK_SLACK_SECONDS = 5
 
 
 def lane_entry(status: dict[str, Any], lane_id: str) -> Entry:
@@ -34,13 +39,28 @@ def lane_entry(status: dict[str, Any], lane_id: str) -> Entry:
     return entry if isinstance(entry, dict) else {}
 
 
-def cooldown_end(lane: Entry) -> float | None:
+def cooldown_end(lane: Entry, now: float | None = None) -> float | None:
     """When the lane's cooldown ends or ended, or None if it has none."""
+    now = time.time() if now is None else now
     # PIDEX's `clear` leaves these fields behind, and its next `warn` must not revive them.
     failed_at = lane.get("last_failure_at")
     if not lane.get("warning_active") or lane.get("cooldown_failure_at", failed_at) != failed_at:
         return None
-    return parse_timestamp(lane.get("cooldown_until"))
+    end = parse_timestamp(lane.get("cooldown_until"))
+    if end is None or not (_is_future(failed_at, now) or _has_run_its_length(lane)):
+        return end
+    # The clock has been set back since the failure.
+    return min(end, now)
+
+
+def _is_future(stamp: object, now: float) -> bool:
+    return (parse_timestamp(stamp) or 0) > now + _CLOCK_SLACK_SECONDS
+
+
+def _has_run_its_length(lane: Entry) -> bool:
+    """By the machine's uptime, which no correction of the clock moves."""
+    until, (boot, seconds) = lane.get("cooldown_uptime"), uptime()
+    return isinstance(until, float) and lane.get("cooldown_boot") == boot and seconds >= until
 
 
 class LaneHealth:
@@ -68,7 +88,14 @@ class LaneHealth:
         return self._file.read()
 
     def record_failure(
-        self, lane_id: str, message: str, warning_type: str, *, cool: bool, login: str = ""
+        self,
+        lane_id: str,
+        message: str,
+        warning_type: str,
+        *,
+        cool: bool,
+        login: str = "",
+        retry_at: float | None = None,
     ) -> None:
         # Imported here to keep them off the path of `eligible`, which runs before every gate.
         from pidexd.health.classify import WARNING_TYPES
@@ -79,17 +106,19 @@ class LaneHealth:
                 f"invalid warning type {one_line(warning_type, 60)!r}: "
                 f"use one of {', '.join(WARNING_TYPES)}"
             )
-        until = cooldown_until(warning_type, message, self._clock()) if cool else None
+        until = cooldown_until(warning_type, message, self._clock(), retry_at) if cool else None
         stored = status_message(message)
 
         def change(lane: Entry, warnings: list[Any], now: float) -> None:
-            at, end = timestamp(now), cooldown_end(lane)
+            at, end = timestamp(now), cooldown_end(lane, now)
             # A run's failure after the cooldown lapsed is the outcome of its trial.
             if until is not None or end is None or (cool and end <= now):
                 _end_cooldown(lane)
             if until is not None:
                 lane["cooldown_until"] = timestamp(until)
                 lane["cooldown_cause"] = one_line(f"{warning_type}: {stored}", 200)
+                boot, seconds = uptime()
+                lane.update(cooldown_boot=boot, cooldown_uptime=round(seconds + until - now, 3))
                 lane["cooldown_login"] = login
             if "cooldown_until" in lane:
                 lane["cooldown_failure_at"] = at
@@ -123,7 +152,7 @@ class LaneHealth:
         """None if the lane may run, or else the reason why not."""
 
         def decide(lane: Entry, _: list[Any], now: float) -> str | None:
-            end = cooldown_end(lane)
+            end = cooldown_end(lane, now)
             if end is None or lane.get("cooldown_login", login) != login:
                 _end_cooldown(lane)
                 return None
@@ -131,11 +160,16 @@ class LaneHealth:
             if now < end:
                 return f"cooling down until {timestamp(end)} after {cause}"
             trial_end = parse_timestamp(lane.get("cooldown_trial_until"))
-            if trial_end is not None and now < trial_end:
+            if (
+                trial_end
+                and now < trial_end
+                and not _is_future(lane.get("cooldown_trial_from"), now)
+            ):
                 return (
                     f"cooling down until its trial run ends, by {timestamp(trial_end)}, "
                     f"after {cause}"
                 )
+            lane["cooldown_trial_from"] = timestamp(now)
             lane["cooldown_trial_until"] = timestamp(now + trial_seconds)
             return None
 
@@ -143,7 +177,7 @@ class LaneHealth:
         if cooldown_end(seen) is None:
             return None
         refusal = decide(seen, [], self._clock())
-        # Decided again under the lock, where only one of several callers gets the trial.
+        # It is decided again under the lock, where only one of several callers gets the trial.
         return refusal if refusal or not claim else self._update(lane_id, decide)
 
     def release_trial(self, lane_id: str) -> None:
@@ -154,6 +188,15 @@ class LaneHealth:
         """Its warning stays until the lane succeeds."""
         if cooldown_end(self._entry(lane_id)) is not None:
             self._update(lane_id, lambda lane, *_: _end_cooldown(lane))
+
+    def end_cooldowns_of_old_logins(self, login_of: Callable[[str], str]) -> None:
+        """End each cooldown that began under another login than its lane has now."""
+        status = self._file.read(shared=True)[0]
+        for lane_id in status["lanes"]:
+            lane = lane_entry(status, lane_id)
+            login = lane.get("cooldown_login")
+            if login and cooldown_end(lane) and login != login_of(lane_id):
+                self.end_cooldown(lane_id)
 
     def _entry(self, lane_id: str) -> Entry:
         return dict(lane_entry(self._file.read(shared=True)[0], lane_id))

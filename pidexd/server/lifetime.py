@@ -35,7 +35,8 @@ async def running_services(
     kernel.prctl(kernel.DUMPABLE, 0)
     _watch_children_without_threads()
     asyncio.get_running_loop().set_exception_handler(_report_unless_unread_input)
-    with contextlib.closing(await run_sync(Database, places.database)) as database:
+    database = await run_sync(lambda: Database(places.database, restores=owner is None))
+    with contextlib.closing(database):
         configure_logging(places.log_file, settings.current().log_level, to_stderr=owner is None)
         async with anyio.create_task_group() as runs:
             services = wire(places, settings, database, runs, owner)
@@ -47,7 +48,7 @@ async def running_services(
 
 @contextlib.asynccontextmanager
 async def serving(app: web.Application, listener: socket.socket) -> AsyncIterator[None]:
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2, handler_cancellation=False)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2, handler_cancellation=True)
     await runner.setup()
     try:
         await web.SockSite(runner, listener, backlog=socket.SOMAXCONN).start()

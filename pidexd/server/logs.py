@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import os
+import select
 import sys
 from collections.abc import MutableMapping
 from typing import Any
@@ -16,6 +17,7 @@ from pidexd.core.log_lines import readable
 from pidexd.core.redact import redact_all
 
 _ROTATE_BYTES = 10 * 1024 * 1024
+_STDERR_WAIT_MS = 200
 
 
 class _Sink:
@@ -23,15 +25,15 @@ class _Sink:
         self._path = path
         self._to_stderr = to_stderr
         self._is_terminal = to_stderr and sys.stderr.isatty()
+        self._is_stalled = False
 
     def write(self, **event: Any) -> None:
         line = json.dumps(event) + "\n"
         # Neither a closed terminal nor a full disk may stop the work.
         with contextlib.suppress(OSError, ValueError):
             if self._to_stderr:
-                sys.stderr.write(readable(event) + "\n" if self._is_terminal else line)
-                sys.stderr.flush()
-        # Opened each time: one-off commands write and rotate it too.
+                self._write_stderr(readable(event) + "\n" if self._is_terminal else line)
+        # The file is opened each time, since one-off commands write and rotate it too.
         with contextlib.suppress(OSError):
             file = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
             try:
@@ -42,6 +44,17 @@ class _Sink:
                     os.replace(self._path, f"{self._path}.1")
             finally:
                 os.close(file)
+
+    def _write_stderr(self, text: str) -> None:
+        """A reader that has stopped reading loses lines, which the log file still gets."""
+        data, ready = text.encode("utf-8", "replace"), select.poll()
+        ready.register(sys.stderr, select.POLLOUT)
+        while data:
+            self._is_stalled = not ready.poll(0 if self._is_stalled else _STDERR_WAIT_MS)
+            if self._is_stalled:
+                return
+            # A pipe that is ready takes this much without waiting.
+            data = data[os.write(sys.stderr.fileno(), data[: select.PIPE_BUF]) :]
 
     debug = info = warning = error = critical = exception = write
 

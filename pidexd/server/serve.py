@@ -26,6 +26,7 @@ from pidexd.server.listener import activated_or_own_socket, sole_daemon
 from pidexd.server.logs import configure_logging
 from pidexd.server.retention import prune_forever
 from pidexd.server.services import Services
+from pidexd.server.upkeep import keep_up_forever
 from pidexd.server.wiring import wire_watcher
 
 _OPEN_FILES = 8192
@@ -63,6 +64,7 @@ async def _serve(places: Places, settings: SettingsFile, listener: socket.socket
             services.engine.start()
             side.start_soon(services.alerts.deliver_forever, name="alerts")
             side.start_soon(prune_forever, services, name="retention")
+            side.start_soon(keep_up_forever, services, name="upkeep")
             await _report_set_up(services)
             log.info("daemon.ready", version=__version__, socket=places.socket, state=places.state)
             systemd.notify("READY=1")

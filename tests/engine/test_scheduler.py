@@ -32,7 +32,7 @@ class Lanes:
             await settle()
 
     async def _lane(self, name):
-        async with self.scheduler.slot(name[0]):
+        async with self.scheduler.slot(name[0], name.partition("@")[2]):
             self.started.append(name)
             await self._ends[name].wait()
             if name.endswith("!"):
@@ -76,6 +76,18 @@ async def test_runs_take_turns_at_a_single_slot():
         await lanes.end(lanes.started[-1])
 
     assert lanes.started == ["a1", "b1", "c1", "a2", "b2", "a3", "a4"]
+
+
+async def test_a_project_with_one_run_does_not_wait_behind_another_s_queue():
+    lanes = Lanes(2)
+    await lanes.add(*(f"{run}1@busy" for run in "abcdef"), "x1@quiet", "y1@quiet", "z1@third")
+
+    for number in range(9):
+        await lanes.end(lanes.started[number])
+
+    projects = [name.partition("@")[2] for name in lanes.started]
+    assert projects[:6] == ["busy", "busy", "quiet", "third", "busy", "quiet"]
+    assert lanes.load == (0, 0)
 
 
 async def test_a_free_slot_goes_to_the_run_that_holds_fewest():

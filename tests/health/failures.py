@@ -19,6 +19,10 @@ BY_CLASS = {
         Upgrade your plan to use this model
         status 429
         HTTP 402
+        402: the prompt is too long for this key
+        Prompt size limit passed: 9000 > 4000. Upgrade to a paid account for more
+        402: invalid token count for an expired key
+        429: your API key is invalid for this many calls
         调用过于频繁
         今日次数已用完
         Demasiadas solicitudes
@@ -37,6 +41,8 @@ BY_CLASS = {
         Access to this deployment is denied
         Unauthenticated
         status 401
+        401: too many requests with a key that we do not know
+        401: the server is busy checking who you are
         HTTP 403
         密钥已过期
         認証に失敗しました
@@ -59,6 +65,20 @@ BY_CLASS = {
         HTTP 502
         服务器繁忙
         Servicio no disponible
+        404: the model tiny-2 does not exist
+        The model tiny-1 was retired in May
+        模型不存在
+        404: we have nothing by that name
+        410: tiny-1 is with us no more
+        400: the 'tiny-3' model is not supported with this kind of account
+        400: tiny-9 is not a valid model ID
+        400: the model you requested has been discontinued
+        400: we no longer serve this model
+        400: unknown_model
+        404: the model tiny-2 does not exist or you do not have access to it
+        503: authentication service did not answer
+        502: the rate limiter is unreachable
+        500: failed to refresh the token cache
     """,
     TIMEOUT: """
         The read timed out
@@ -71,12 +91,17 @@ BY_CLASS = {
         status 524
         応答がタイムアウトしました
         Zeitüberschreitung
+        The provider sent no first byte
+        503: first byte timeout
+        Gave up on the server before its first token
+        TTFT over 45 s
+        The model never began to answer
+        No response headers within the limit
+        504: the login service is overloaded
     """,
     TOOLING: """
         400: the prompt is too long for this model
         The context window holds 8,192 tokens, and 9,000 were sent
-        404: the model tiny-2 does not exist
-        The model tiny-1 was retired in May
         Unsupported parameter: top_k
         This model does not support tools
         Blocked by the content filter
@@ -89,7 +114,9 @@ BY_CLASS = {
         thread 'main' panicked
         Segmentation fault
         HTTP 422
-        模型不存在
+        404 page not found
+        400: temperature is not supported with this model
+        Model tiny-2: streaming is not supported
     """,
     UNKNOWN: """
         Something went wrong

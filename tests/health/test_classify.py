@@ -91,6 +91,22 @@ def test_words_are_read_for_their_meaning(message, kind):
     assert classify(message) == kind
 
 
+@pytest.mark.parametrize(
+    ("message", "status", "kind"),
+    [
+        ("no", 401, AUTH),
+        ("the request timed out on a rate limit", 401, AUTH),
+        ("see error 404 in the manual", 429, USAGE),
+        ("credit balance is too low", 400, USAGE),
+        ("hm", 400, TOOLING),
+        ("upstream answered with 401", 502, AUTH),
+        ("overloaded", 200, UNAVAILABLE),
+    ],
+)
+def test_a_status_that_the_program_reports_apart_comes_first(message, status, kind):
+    assert classify(message, status) == kind
+
+
 @pytest.mark.parametrize("filler", ["a", "a/", "a.", "\\", " ", "key ", "no ", "1", "\n ", "A_"])
 def test_a_flood_neither_hangs_nor_hides_its_last_line(filler):
     assert classify(filler * 500_000 + "\n402 Insufficient Balance") == USAGE

@@ -87,6 +87,19 @@ def test_other_failures_do_not_rest(kind):
     assert cooldown_until(kind, "try again in 20s", NOW) is None
 
 
+def test_an_outage_rests_only_for_a_retry_after_header():
+    outage = "provider-unavailable"
+    assert cooldown_until(outage, "503, Retry-After: 120", NOW) == NOW + 120
+    dated = "503; retry-after: Sat, 04 Jul 2026 23:00:00 GMT"
+    assert cooldown_until(outage, dated, NOW) == parse_timestamp("2026-07-04T23:00:00Z")
+
+
+def test_a_reset_that_the_program_reports_wins_if_it_can_be_true():
+    assert cooldown_until(USAGE, "try again in 20s", NOW, NOW + HOUR) == NOW + HOUR
+    assert cooldown_until(USAGE, "try again in 20s", NOW, NOW - 1) == NOW + 20
+    assert cooldown_until(USAGE, "try again in 20s", NOW, NOW * 1000) == NOW + 20
+
+
 PIECES = ["resets ", "again in ", "at ", "Feb 29", "ſep 1", "0000-", "2026-", "02-", "30", "T", "9"]
 PIECES += [":", "pm", " (a/b)", "(America/Argentina)", "+99", "s", "秒后", "٣", "²", " ", "."]
 

@@ -234,3 +234,49 @@ def test_what_follows_a_trial(rig, end, admitted):
     assert rig.admit() is None
     end(rig)
     assert [rig.admit() is None, rig.admit() is None] == admitted
+
+
+def test_a_cooldown_from_a_clock_that_was_ahead_has_lapsed(rig):
+    rig.fail()
+    assert rig.admit()
+
+    rig.now -= 365 * 86400
+
+    assert rig.admit() is None
+    assert "trial" in rig.admit()
+    rig.now -= 365 * 86400
+    assert rig.admit() is None
+
+
+def test_a_small_correction_of_the_clock_does_not_lengthen_a_cooldown(rig, monkeypatch):
+    monkeypatch.setattr("pidexd.health.status.uptime", lambda: ("boot", 100.0))
+    rig.fail()
+    rig.now += 1
+
+    monkeypatch.setattr("pidexd.health.status.uptime", lambda: ("another boot", 161.0))
+    assert rig.admit(claim=False)
+    monkeypatch.setattr("pidexd.health.status.uptime", lambda: ("boot", 159.0))
+    assert rig.admit(claim=False)
+    monkeypatch.setattr("pidexd.health.status.uptime", lambda: ("boot", 161.0))
+    assert rig.admit(claim=False) is None
+
+
+def test_a_new_login_ends_a_cooldown_before_any_run(rig):
+    rig.fail("401", AUTH)
+
+    rig.health.end_cooldowns_of_old_logins(lambda lane: "one")
+    assert "cooldown_until" in rig.status()["lanes"][LANE]
+    rig.health.end_cooldowns_of_old_logins(lambda lane: "two")
+    assert "cooldown_until" not in rig.status()["lanes"][LANE]
+
+
+def test_a_pipe_in_place_of_the_file_is_kept_aside_and_never_opened(rig):
+    rig.file.parent.mkdir(parents=True)
+    os.mkfifo(rig.file)
+
+    assert "is a pipe" in rig.health.read()[1]
+    assert rig.admit() is None
+    rig.fail()
+
+    assert rig.admit()
+    assert Path(rig.notices[0].rpartition(" as ")[2]).is_fifo()

@@ -65,7 +65,9 @@ def run_save_config(args: Namespace, places: Places) -> int:
     given = args.config_json
     try:
         file = os.path.expanduser(given[1:]) if given.startswith("@") else None
-        raw = parse_json(given, "--config-json") if file is None else read_json(file)
+        raw = (
+            parse_json(given, "--config-json") if file is None else read_json(file, allow_pipe=True)
+        )
         answer = ask_daemon(places, "PUT", "/v1/config", {"config": raw})
         return _print(answer or {"ok": True, "config_path": save_lane_config(places, raw)}, args)
     except FileNotFoundError:

@@ -9,9 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+import structlog
+
 from pidexd.core.errors import StorageError
 from pidexd.core.files import LockedError
 from pidexd.core.tasks import retry_while_locked, shielded
+from pidexd.engine.store.recovery import inodes_of, restore
 
 T = TypeVar("T")
 
@@ -20,32 +23,44 @@ LOCK_TIMEOUT_SECONDS = 5.0
 _LOCK_RETRY_SECONDS = 0.01
 
 
+log = structlog.get_logger()
+
+
+class StateLostError(StorageError):
+    pass
+
+
 class Database:
     """Statements run in the database's own thread, in the order in which they were asked for.
 
     Opening and closing block, so an event loop has to do both in a worker thread.
     """
 
-    def __init__(self, path: str, *, migrations: Path = MIGRATIONS) -> None:
-        self.path = path
+    def __init__(self, path: str, *, migrations: Path = MIGRATIONS, restores: bool = False) -> None:
+        """Only the daemon `restores` a lost file, since two processes would undo each other."""
+        self.path, self._migrations, self._restores = path, migrations, restores
+        self._thread = ThreadPoolExecutor(1, "database")
+        self._open()
+
+    def _open(self) -> None:
         try:
-            os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+            os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)
             self._connection = sqlite3.connect(
-                path, isolation_level=None, timeout=0, check_same_thread=False
+                self.path, isolation_level=None, timeout=0, check_same_thread=False
             )
         except (OSError, sqlite3.Error) as error:
-            raise StorageError(f"cannot open the database {path}: {error}") from None
+            raise StorageError(f"cannot open the database {self.path}: {error}") from None
         self._connection.row_factory = sqlite3.Row
-        self._thread = ThreadPoolExecutor(1, "database")
         deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
         while True:
             try:
-                self._prepare(sorted(migrations.glob("*.sql")))
+                self._prepare(sorted(self._migrations.glob("*.sql")))
+                self._inodes = inodes_of(self.path)
                 return
             except sqlite3.Error as error:
                 failure = self._explain(error)
                 if not isinstance(failure, LockedError) or time.monotonic() > deadline:
-                    self.close()
+                    self._connection.close()
                     raise failure from None
                 time.sleep(_LOCK_RETRY_SECONDS)
 
@@ -60,7 +75,31 @@ class Database:
         self, change: Callable[[sqlite3.Connection], T], *, timeout: float = LOCK_TIMEOUT_SECONDS
     ) -> T:
         """Run `change` in one transaction. It runs in a thread, so it must read no live record."""
-        return await retry_while_locked(lambda: self._call(lambda: self._transact(change)), timeout)
+
+        def attempt() -> T:
+            self._verify()
+            return self._transact(change)
+
+        return await retry_while_locked(lambda: self._call(attempt), timeout)
+
+    async def verify(self) -> None:
+        await self._call(self._verify)
+
+    def _verify(self) -> None:
+        """SQLite goes on writing to a deleted file, where all would be lost at the next start."""
+        folder = os.path.dirname(self.path)
+        try:
+            inodes = inodes_of(self.path)
+            if inodes == self._inodes:
+                return
+            if not self._restores or inodes[folder] != self._inodes[folder]:
+                raise StateLostError(f"{self.path} was deleted or replaced while it was in use")
+            log.error(
+                "database.restored", message=restore(self._connection, self.path, self._inodes)
+            )
+        except OSError as error:
+            raise StorageError(f"cannot restore the database {self.path}: {error}") from None
+        self._open()
 
     async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
         """Write with one statement, and return how many rows it changed."""
@@ -96,6 +135,8 @@ class Database:
             self._connection.execute(f"PRAGMA {pragma}")
         if version < len(migrations):
             self._transact(lambda _: self._migrate(migrations))
+        # The first read makes the write-ahead log's files.
+        self._checked_version(len(migrations))
 
     def _checked_version(self, newest: int) -> int:
         version = int(self._connection.execute("PRAGMA user_version").fetchone()[0])

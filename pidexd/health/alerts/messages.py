@@ -15,7 +15,10 @@ _MOST_LANES = 8
 LANE_ADVICE = {
     USAGE: ("hit a usage limit or ran out of balance", "Top up, or wait for the limit to reset"),
     AUTH: ("could not authenticate", "Log in again, or replace the provider's API key"),
-    UNAVAILABLE: ("cannot reach its provider", "Look at the network and the provider's status"),
+    UNAVAILABLE: (
+        "cannot reach its provider or model",
+        "Look at the network, the provider's status and the model's name",
+    ),
 }
 _RUN_ADVICE = {
     "write-fence-violation": "See which files the lane changed or tried to, before you go on",

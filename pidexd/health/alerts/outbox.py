@@ -16,7 +16,7 @@ from pidexd.core.errors import PidexdError, StorageError
 from pidexd.core.tasks import shielded
 from pidexd.health.alerts.credentials import Credentials, load_credentials, switched_off
 from pidexd.health.alerts.messages import LANE_ADVICE, blocked_text, lane_text
-from pidexd.health.alerts.sender import AlertDatabase, AlertSender
+from pidexd.health.alerts.sender import AlertDatabase, AlertSender, due_at
 from pidexd.health.shared_file import SharedFile
 from pidexd.health.status import LaneHealth
 
@@ -120,7 +120,7 @@ class Alerts:
         with anyio.move_on_after(seconds) as bound:
             try:
                 while alert := await self._sender.next_alert():
-                    if alert["due_at"] > time.time():
+                    if due_at(alert) > time.time():
                         return
                     wait = await self._sender.paused_until() - time.time()
                     credentials = await _usable_credentials()
@@ -176,7 +176,7 @@ class Alerts:
         alert = await self._sender.next_alert()
         if alert is None or (credentials := await _usable_credentials()) is None:
             return POLL_SECONDS
-        wait = max(float(alert["due_at"]), await self._sender.paused_until()) - time.time()
+        wait = max(due_at(alert), await self._sender.paused_until()) - time.time()
         if wait <= 0:
             await self._sender.deliver_next(credentials)
         return max(wait, 0)

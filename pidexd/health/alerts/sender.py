@@ -17,7 +17,7 @@ from pidexd.core.errors import StorageError
 from pidexd.core.files import LockedError, locked
 from pidexd.core.tasks import shielded
 from pidexd.health.alerts.credentials import Credentials
-from pidexd.health.alerts.telegram import Reply, send_message
+from pidexd.health.alerts.telegram import LONGEST_PAUSE_SECONDS, Reply, send_message
 
 PACE_SECONDS = 1.0
 GROUP_MESSAGES_A_MINUTE = 20
@@ -47,6 +47,15 @@ def retry_delay(attempts: int) -> float:
     return min(FIRST_RETRY_SECONDS * 2.0 ** min(attempts - 1, 20), LONGEST_RETRY_SECONDS)
 
 
+def due_at(alert: sqlite3.Row) -> float:
+    return _believable(alert["due_at"], LONGEST_RETRY_SECONDS)
+
+
+def _believable(moment: float, longest_wait: float) -> float:
+    """A moment further ahead than any wait was set while the clock was wrong, and has passed."""
+    return moment if moment <= time.time() + longest_wait else 0
+
+
 @dataclass(frozen=True)
 class AlertSender:
     database: AlertDatabase
@@ -64,7 +73,7 @@ class AlertSender:
 
     async def paused_until(self) -> float:
         """The pace and `retry_after` bind the chat, so they hold for every alert and process."""
-        return float(await self.database.fact(_PAUSE_FACT) or 0)
+        return _believable(float(await self.database.fact(_PAUSE_FACT) or 0), LONGEST_PAUSE_SECONDS)
 
     async def deliver_next(self, credentials: Credentials) -> Reply | None:
         """Try the alert that is due. None if there is none, or another process is sending."""
@@ -77,7 +86,7 @@ class AlertSender:
             try:
                 await run_sync(held.enter_context, lock)
                 alert = await self.next_alert()
-                if alert is None or max(alert["due_at"], await self.paused_until()) > time.time():
+                if alert is None or max(due_at(alert), await self.paused_until()) > time.time():
                     return None
                 return await self._deliver(alert, credentials)
             except LockedError:
@@ -138,10 +147,12 @@ def _settle(
     chat_id: str,
     now: float,
 ) -> None:
-    due_at = now + retry_delay(alert["attempts"] + 1) if reply.kind == "outage" else alert["due_at"]
+    next_at = (
+        now + retry_delay(alert["attempts"] + 1) if reply.kind == "outage" else alert["due_at"]
+    )
     connection.execute(
         "UPDATE alerts SET state = ?, due_at = ?, settled_at = ?, error = ? WHERE id = ?",
-        (state, due_at, None if state == "pending" else now, reply.reason or None, alert["id"]),
+        (state, next_at, None if state == "pending" else now, reply.reason or None, alert["id"]),
     )
     pause = now + max(PACE_SECONDS, reply.retry_after)
     if chat_id.startswith(("-", "@")):

@@ -15,7 +15,7 @@ from pidexd.health.alerts.credentials import is_loopback
 
 REQUEST_SECONDS = 10.0
 _LONGEST_REPLY = 1 << 20
-_LONGEST_PAUSE_SECONDS = 86400
+LONGEST_PAUSE_SECONDS = 86400
 _GENERAL_TOPIC = 1
 
 
@@ -98,5 +98,5 @@ def _interpret(status: int, data: bytes) -> Reply:
     if isinstance(moved := hints.get("migrate_to_chat_id"), int):
         return Reply("migrated", reason, new_chat_id=str(moved))
     if isinstance(pause := hints.get("retry_after"), int | float) and pause > 0:
-        return Reply("throttled", reason, retry_after=min(pause, _LONGEST_PAUSE_SECONDS))
+        return Reply("throttled", reason, retry_after=min(pause, LONGEST_PAUSE_SECONDS))
     return Reply("refused" if 400 <= code < 500 and code not in (408, 429) else "outage", reason)

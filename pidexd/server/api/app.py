@@ -1,5 +1,6 @@
 """Build an aiohttp application from route tables, with one form for every error."""
 
+import asyncio
 from collections.abc import Iterable
 
 import structlog
@@ -28,6 +29,9 @@ SOCKET_ROUTES = RouteTable(
     for route in table.routes
 )
 
+# The event loop holds its tasks only weakly.
+_abandoned: set[asyncio.Future[Reply]] = set()
+
 log = structlog.get_logger()
 
 
@@ -47,12 +51,29 @@ def make_app(services: Services, routes: Iterable[Route], guard: Middleware) -> 
 
 def _adapt(route: Route, services: Services) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
-        reply = await route.handler(Call(request, services))
+        call = Call(request, services)
+        # aiohttp cancels this task when the caller hangs up. That may end a wait, but must not
+        # cut a change short, so the handler has a task of its own.
+        task = asyncio.ensure_future(route.handler(call))
+        try:
+            reply = await asyncio.shield(task)
+        except asyncio.CancelledError:
+            call.connected.cancel()
+            _abandoned.add(task)
+            task.add_done_callback(_forget)
+            raise
         if isinstance(reply, BaseModel):
             return model_response(reply)
         return web.json_response(reply) if isinstance(reply, dict) else reply
 
     return handle
+
+
+def _forget(task: asyncio.Future[Reply]) -> None:
+    _abandoned.discard(task)
+    error = None if task.cancelled() else task.exception()
+    if error and not isinstance(error, PidexdError | ConnectionError):
+        log.error("request.crashed", exc_info=error)
 
 
 def _error(status: int, code: str, message: str) -> web.Response:

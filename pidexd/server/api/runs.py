@@ -36,7 +36,7 @@ class RunPage(BaseModel):
 
 async def accepted(call: Call, run: Run, waiting: Waiting, form: Format | None = None) -> Reply:
     if waiting.wait and run.state != "finished":
-        run = await call.services.engine.wait(run.run_id)
+        run = await call.wait_for(run.run_id)
     return model_response(await with_report(run, form), 200 if waiting.wait else 202)
 
 
@@ -78,7 +78,7 @@ async def list_runs(call: Call) -> Reply:
 async def get_run(call: Call) -> Reply:
     """Read one run."""
     engine, run_id, reading = call.services.engine, call.path("id"), call.query(Reading)
-    run = await (engine.wait(run_id) if reading.wait else engine.get(run_id))
+    run = await (call.wait_for(run_id) if reading.wait else engine.get(run_id))
     return await with_report(run, reading.format)
 
 
@@ -95,4 +95,4 @@ async def hand_in_primary(call: Call) -> Reply:
 async def cancel_run(call: Call) -> Reply:
     """Stop a run, and answer once its processes are gone. A finished run stays as it is."""
     await call.services.engine.cancel(call.path("id"))
-    return await call.services.engine.wait(call.path("id"))
+    return await call.wait_for(call.path("id"))

@@ -68,6 +68,7 @@ async def read_health(call: Call) -> Reply:
 @routes.add("GET", "/v1/eligible", query=LaneFilter)
 async def read_eligible(call: Call) -> Reply:
     """What `pidexd eligible` prints."""
+    await call.services.health.notice_new_logins()
     services, wanted = call.services, call.query(LaneFilter)
     runners = (await services.settings.refresh()).runners
     return await run_sync(eligible_answer, services.places, runners, wanted.agent, wanted.trigger)
@@ -76,6 +77,7 @@ async def read_eligible(call: Call) -> Reply:
 @routes.add("GET", "/v1/status")
 async def read_status(call: Call) -> Reply:
     """What `pidexd show` prints."""
+    await call.services.health.notice_new_logins()
     return await run_sync(
         show_answer, call.services.places, (await call.services.settings.refresh()).runners
     )
@@ -103,7 +105,7 @@ async def save_config(call: Call) -> Reply:
 async def warn_lane(call: Call) -> Reply:
     """Set a warning on a lane, as `pidexd warn` does."""
     services, body = call.services, await call.body(LaneWarning)
-    kind = body.type or await run_sync(classify, body.message)
+    kind = body.type or await run_sync(lambda: classify(body.message))
     await services.health.change(
         lambda h: h.record_failure(body.lane, body.message, kind, cool=False)
     )

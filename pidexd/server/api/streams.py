@@ -51,16 +51,17 @@ async def stream_events(call: Call) -> Reply:
     )
     await response.prepare(call.request)
     await response.write(b": connected\n\n")
-    while not engine.stopping:
-        published = journal.published.next
-        if events := await journal.store.events_after(last):
-            last = events[-1][0]
-            await response.write("".join(f"id: {n}\ndata: {e}\n\n" for n, e in events).encode())
-            continue
-        with anyio.move_on_after(_HEARTBEAT_SECONDS) as quiet:
-            await published.wait()
-        if quiet.cancelled_caught:
-            await response.write(b": alive\n\n")
+    with call.connected:
+        while not engine.stopping:
+            published = journal.published.next
+            if events := await journal.store.events_after(last):
+                last = events[-1][0]
+                await response.write("".join(f"id: {n}\ndata: {e}\n\n" for n, e in events).encode())
+                continue
+            with anyio.move_on_after(_HEARTBEAT_SECONDS) as quiet:
+                await published.wait()
+            if quiet.cancelled_caught:
+                await response.write(b": alive\n\n")
     return response
 
 

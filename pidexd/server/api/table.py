@@ -1,15 +1,17 @@
 """Declare a route once: aiohttp serves it, and the OpenAPI document describes it."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import anyio
 from aiohttp import web
 from pydantic import BaseModel
 
 from pidexd.core.documents import TooDeepError, parse_json
 from pidexd.core.errors import ConfigError, PidexdError, UsageError
 from pidexd.records.request import parse_request
+from pidexd.records.run import Run
 from pidexd.server.services import Services
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -28,6 +30,13 @@ class ErrorAnswer(BaseModel):
 class Call:
     request: web.Request
     services: Services
+    # It is cancelled when the caller hangs up. A handler enters it around a wait without end.
+    connected: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+
+    async def wait_for(self, run_id: str) -> Run:
+        with self.connected:
+            return await self.services.engine.wait(run_id)
+        raise ConnectionResetError
 
     def path(self, name: str) -> str:
         return self.request.match_info[name]
