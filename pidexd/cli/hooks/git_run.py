@@ -76,8 +76,10 @@ def post_commit(repository: Repository, places: Places) -> int:
     if not _is_new_work(repository, action):
         return 0
     commit = repository.resolve("HEAD") or "HEAD"
-    amended = repository.resolve("HEAD@{1}") if action.startswith("commit (amend)") else None
-    if amended and repository.resolve(amended, "tree") == repository.resolve(commit, "tree"):
+    # Trees are compared, since a new message changes the commit's id and nothing that is reviewed.
+    is_amended = action.startswith("commit (amend)")
+    replaced = repository.resolve("HEAD@{1}", "tree") if is_amended else None
+    if replaced == repository.resolve(commit, "tree"):
         return 0
     release_git = _fork()
     if release_git is None:
@@ -93,7 +95,7 @@ def post_commit(repository: Repository, places: Places) -> int:
             show(run, as_json=False)
         release_git()
         for other in earlier:
-            if other["state"] != "finished" and other["subject"]["head"] == amended:
+            if other["state"] != "finished" and other["subject"]["tree"] == replaced:
                 client.post(f"{run_route(other['run_id'])}/cancel")
         if not client.is_daemon:
             wait_for(client, run["run_id"])
