@@ -19,6 +19,7 @@ BENCHMARKS = {
     "run": run_cost.whole_run,
     "disabled": run_cost.disabled_trigger,
     "eligible": run_cost.eligible,
+    "cold": run_cost.cold_review,
     "start": latency.lane_start,
     "wide": load.many_lanes,
     "idle": load.idle,

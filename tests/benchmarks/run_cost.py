@@ -1,11 +1,13 @@
 """What an orchestrator pays at each gate."""
 
 import functools
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 from tests.benchmarks.bench import NO_OP, ask, medians, review_plan
+from tests.support.project import Project
 
 
 def whole_run(bench):
@@ -56,3 +58,22 @@ def eligible(bench):
             lambda: run([sys.executable, "-c", "import json, socket, argparse"]),
         )
     bench.compare("eligible", ours, imports, "importing json, socket and argparse", at_most=2)
+
+
+def cold_review(bench):
+    """`pidexd review` of a small change by two no-op lanes, with no daemon"""
+    project = Project.with_a_bug(bench.folder() / "shop")
+    with bench.installation() as pidexd:
+        pidexd.lanes(a=NO_OP, b=NO_OP)
+        run = functools.partial(
+            subprocess.run, env=pidexd.environment, capture_output=True, text=True, check=True
+        )
+        review = ["-m", "pidexd", "review", str(project), "--require-lanes", "2"]
+        # The baseline imports just the modules that a review does, also with the collector off.
+        listing = run([sys.executable, "-X", "importtime", *review]).stderr
+        modules = re.findall(r"\| +(pidexd\.[\w.]+)$", listing, re.MULTILINE)
+        imports = f"import gc; gc.disable(); import {', '.join(modules)}; gc.freeze()"
+        ours, baseline = medians(
+            15, lambda: run([sys.executable, *review]), lambda: run([sys.executable, "-c", imports])
+        )
+    bench.compare("cold review", ours, baseline, "its imports", at_most=1.5)

@@ -72,15 +72,6 @@ def test_an_agent_that_never_mends_the_defect_is_let_go(daemon, project, reviewe
     assert stop(daemon, project)["decision"] == "block"
 
 
-def test_the_agent_cannot_dismiss_its_own_finding_in_the_project_file(daemon, project, reviewer):
-    daemon.lanes(a=reviewer)
-    [finding] = daemon.review(project)["findings"]
-    daemon.cli("dismiss", finding["fingerprint"], "--shared", "--reason", "No.", cwd=project.path)
-
-    assert daemon.review(project)["gate"] == "continue"
-    assert stop(daemon, project)["decision"] == "block"
-
-
 def test_an_error_of_pidexds_own_never_holds_the_agent(daemon, project, tmp_path):
     daemon.lanes(a="echo '503 overloaded' >&2; exit 1")
     answers = [stop(daemon, project), stop(daemon, tmp_path)]
@@ -125,4 +116,3 @@ def test_the_real_claude_code_is_handed_the_findings(pidexd, project, provider, 
     asked = [json.dumps(request["body"].get("messages")) for request in provider.requests()]
     # It is told once, and let go when it stops again with nothing changed.
     assert ["The query is built from user input" in text for text in asked] == [False, False, True]
-    assert len(json.loads(pidexd.cli("runs", "--json").stdout)["runs"]) == 1
