@@ -109,7 +109,7 @@ def _finding(finding: Item, has_rounds: bool) -> RenderableType:
         place,
         f"evidence {finding['evidence_status']}",
         "outside the change" if finding["in_change"] is False else "",
-        {"new": "new", "open": "still open"}[finding["round"]] if has_rounds else "",
+        finding["round"].replace("open", "still open") if has_rounds else "",
         "" if finding["disposition"] == "accepted" else finding["disposition"],
         f"dismissed: {finding['dismissed']}" if finding["dismissed"] else "",
         finding["fingerprint"],

@@ -1,10 +1,12 @@
 """What one reviewer said, before anything is checked."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from pidexd.core.text import one_line, printable
-from pidexd.records.finding import Finding
+from pidexd.records.finding import Finding, Proof
 
 TITLE_LIMIT = 200
 TEXT_LIMIT = 1000
@@ -13,12 +15,16 @@ PATH_LIMIT = 500
 MOST_QUOTES = 6
 MOST_FINDINGS = 300
 
+QuoteRole = Literal["source", "other", "mention"]
+
 
 @dataclass(frozen=True)
 class Quote:
     text: str
-    # Code that is only mentioned may be a proposal, so its absence proves nothing.
-    offered_as_evidence: bool = True
+    # Only `source` claims to stand in a file, so only its absence refutes a finding. `other` is
+    # shown as evidence, but may be a command, an output or a proposal. A `mention` is code in
+    # running text.
+    role: QuoteRole = "source"
 
 
 class Claim(Finding):
@@ -27,6 +33,9 @@ class Claim(Finding):
     file_is_guess: bool = False
     # The first of these that exists is meant, rather than `file`.
     fuller_names: tuple[str, ...] = ()
+    # Files that it names besides `file`. A part of its quote may come from them.
+    other_files: tuple[str, ...] = ()
+    reported_proof: Proof | None = None
     located_by_tool: bool = False
     rule: str | None = None
 
@@ -39,7 +48,7 @@ def as_claim(finding: Finding) -> Claim:
     if isinstance(finding, Claim):
         return finding
     quotes = (Quote(finding.evidence),) if finding.evidence else ()
-    return Claim(**finding.model_dump(), quotes=quotes)
+    return Claim(**dict(finding), quotes=quotes)
 
 
 def brief(text: str | None, limit: int = TEXT_LIMIT) -> str | None:
@@ -56,4 +65,8 @@ def clip_quote(text: str) -> str:
 
 
 def first_evidence(quotes: Sequence[Quote]) -> str | None:
-    return next((quote.text for quote in quotes if quote.offered_as_evidence), None)
+    return next((quote.text for quote in quotes if quote.role == "source"), None)
+
+
+def is_name(text: str) -> bool:
+    return bool(re.fullmatch(r"[\w.:#$-]+(?:\(\))?", text))

@@ -3,14 +3,14 @@
 import posixpath
 import re
 import unicodedata
-from collections.abc import Collection
 from dataclasses import dataclass
 from urllib.parse import unquote
 
 from pidexd.findings.claim import PATH_LIMIT
+from pidexd.source.patches import _unquote
 
 _CONTAINER_ROOT = "/workspace/"
-_MOST_NAMESAKES = 10
+_MOST_FILES_NAMED = 10
 _KNOWN_NAME = re.compile(
     r"\.(?:pyi?|[cm]?[jt]sx?|go|rs|java|kts?|rb|php|cc|[ch](?:pp)?|cs|swift|scala|sh|sql|mdx?|rst"
     r"|txt|json|ya?ml|toml|ini|cfg|html|s?css|vue|svelte|tf|xml|lua|exs?|dart|proto)$"
@@ -22,6 +22,7 @@ _LINES_AFTER = re.compile(
     rf"[`*\"']{{0,3}}(?::~? ?|#|\((?=\d{{1,9}}[,)])|[ ,(:—–@-]{{1,4}}"
     rf"(?:(?:at|on|around|near) )?[`*]{{0,2}}(?:[Ll]ines?[:*]{{0,3}} ?~?|(?=L\d))){_RANGE}"
 )
+_LINES_AT_THE_END = re.compile(rf"(?:{_LINES_AFTER.pattern})\)?$")
 _LINES_ALONE = re.compile(_RANGE)
 _LINES_IN_PROSE = re.compile(rf"\b(?:[Ll]ines? ~?|(?=L\d{{2}})){_RANGE}")
 _SEGMENT = r"(?:[\w@.+$~%-]|(?<=/)[\[(]{1,2}[\w.-]{1,40}[\])]{1,2})"
@@ -72,6 +73,12 @@ def find_place(text: str) -> Place:
     return Place(bare)
 
 
+def files_named(text: str) -> tuple[str, ...]:
+    paths = (found[0].rstrip(".") for found in _PATH.finditer(text))
+    names = (path for path in paths if len(path) <= PATH_LIMIT and _KNOWN_NAME.search(path))
+    return tuple(dict.fromkeys(names))[:_MOST_FILES_NAMED]
+
+
 def is_only_a_place(text: str) -> bool:
     text = text.strip("`*: ")
     path = _PATH.match(text)
@@ -112,16 +119,19 @@ def read_place(value: str) -> Place:
     return place
 
 
-def fuller_names(file: str, text: str) -> tuple[str, ...]:
-    """What else the text may call the file, longest first.
+def fuller_names(file: str | None, value: str, text: str) -> tuple[str, ...]:
+    """What else the `file` field's `value`, or the text, may call the file, longest first.
 
     A name can hold a space, a bracket or any other sign, so only the files that exist can tell
-    where it starts.
+    where it starts and ends.
     """
-    before, found, _ = text.partition(file)
-    before = before.rpartition("\n")[2][-PATH_LIMIT // 2 :] if found else ""
-    starts = [start.start() for start in _NAME_START.finditer(before)][-_MOST_FULLER_NAMES:]
-    written = [*(before[start:] + file for start in starts), file]
+    whole = _LINES_AT_THE_END.sub("", value.strip()[:PATH_LIMIT].strip("`*")).strip("`*")
+    written = [_unquote(whole)] if whole else []
+    if file:
+        before, found, _ = text.partition(file)
+        before = before.rpartition("\n")[2][-PATH_LIMIT // 2 :] if found else ""
+        starts = [start.start() for start in _NAME_START.finditer(before)][-_MOST_FULLER_NAMES:]
+        written += [*(before[start:] + file for start in starts), file]
     spellings = (
         spelling
         for name in written
@@ -142,16 +152,3 @@ def relative_path(cited: str, root: str) -> str | None:
     if path in ("", ".", "..") or path.startswith("../") or "\0" in path:
         return None
     return path
-
-
-def candidates(cited: str, root: str, known: Collection[str]) -> list[str]:
-    """Workspace paths that a citation may mean, the most literal first."""
-    path = relative_path(cited, root)
-    if path is None:
-        return [cited[1:]] if cited.startswith("/") and cited[1:] in known else []
-    paths = [path]
-    if path.startswith(("a/", "b/", posixpath.basename(root) + "/")):
-        paths.append(path.split("/", 1)[1])
-    ending = "/" + paths[-1]
-    paths += sorted(name for name in known if name.endswith(ending))[:_MOST_NAMESAKES]
-    return [path for path in dict.fromkeys(paths) if relative_path(path, root) == path]

@@ -11,12 +11,13 @@ _NAMES: dict[Severity, str] = {
     "critical": "critical crit blocker fatal p0 sev0",
     "high": "high major blocking severe serious important error must-fix p1 sev1",
     "medium": "medium med moderate warning warn should-fix p2 sev2",
-    "low": "low minor nit nitpick trivial non-blocking nonblocking suggestion nice-to-have p3 sev3",
+    "low": "low minor nit nitpick trivial non-blocking nonblocking not-blocking non-critical "
+    "suggestion nice-to-have p3 sev3",
     "info": "info informational note fyi p4",
 }
 WORDS = {word: severity for severity, words in _NAMES.items() for word in words.split()}
 # Everyday words: "Note: I ran the tests" rates nothing.
-_EVERYDAY = {"note", "fyi", "info", "error", "warning", "warn", "important", "suggestion"}
+EVERYDAY = {"note", "fyi", "info", "error", "warning", "warn", "important", "suggestion"}
 _EMOJI: dict[str, Severity] = {
     **dict.fromkeys("🚨⛔🛑", "critical"),
     **dict.fromkeys("🔴🟥🟠🟧", "high"),
@@ -34,7 +35,7 @@ _RATING = (
 _ANY_WORD = re.compile(rf"(?<![a-z])(?<!not )(?:{_WORD})(?![a-z])", re.IGNORECASE)
 _DECORATION = r"[^\w\[(`\"'/.~]{0,12}"
 _ID = re.compile(
-    rf"{_DECORATION}[\[(]?(?:(?i:finding|issue|bug|problem|concern) ?#?\d{{1,3}}"
+    rf"{_DECORATION}[\[(]?(?:(?i:finding|issue|bug|problem|concern|comment) ?#?\d{{1,3}}"
     r"|(?P<letter>(?!P\d|UTF|SHA|MD5|AES|TLS|SSL|HTTP|RFC|EC2)[A-Z]{1,4}|[mn])-?\d{1,3}"
     r"|\d{1,3}(?:\.\d{1,2})?(?=[.):\]]))"
     r"(?:[\]).:*]{1,4}(?: |$)| |$)(?:[-–—:·|] )?"
@@ -49,8 +50,12 @@ _LEADING = [
     )
 ]
 _SHOUTED = re.compile(rf"{_DECORATION}(?P<word>CRITICAL|HIGH|MAJOR|MEDIUM|MINOR|LOW|P[0-4]) ")
+_CATEGORY = r"\w[\w &:-]{0,30}?"
+_DIVIDER = r"(?: ?[,/|·;—–] ?| - |: )"
 _BRACKETED = re.compile(
-    rf"[\[(]{_DECORATION}{_RATING}[*_]{{0,2}}(?:[,/] ?[\w -]{{1,30}})?[\])]", re.IGNORECASE
+    rf"[\[(](?:{_CATEGORY}{_DIVIDER})??{_DECORATION}{_RATING}[*_]{{0,2}}"
+    rf"(?:(?:{_DIVIDER}|-(?=(?:{_WORD})[\])])){_CATEGORY})?[\])]",
+    re.IGNORECASE,
 )
 _TRAILING = re.compile(
     rf"(?:[-–—|·] |(?=severity\W)){_DECORATION}{_RATING}[*_. ]{{0,4}}$", re.IGNORECASE
@@ -63,7 +68,18 @@ class Headline:
     severity: Severity | None = None
     # What an emoji, an id or an everyday word suggests, if nothing says it outright.
     hint: Severity | None = None
+    # Whether it opens with a number or an id, such as `2.` or `H1`.
     numbered: bool = False
+
+
+def reaches(severity: Severity, threshold: Severity) -> bool:
+    return rank(severity) <= rank(threshold)
+
+
+def at_least(threshold: Severity) -> str:
+    """The severities from the threshold up, in words: "high or critical"."""
+    *lesser, gravest = reversed(SEVERITIES[: rank(threshold) + 1])
+    return f"{', '.join(lesser)} or {gravest}" if lesser else gravest
 
 
 def is_serious(finding: Finding) -> bool:
@@ -77,14 +93,14 @@ def rank(severity: Severity) -> int:
 def severity_in(text: str) -> Severity | None:
     """The severity that a label's value or a table's cell names."""
     found = _ANY_WORD.search(text[:80])
-    return _named(found[0]) if found else _emoji_in(text)
+    return _named(found[0]) if found else emoji_in(text)
 
 
 def _named(word: str) -> Severity | None:
     return WORDS.get(word.lower().replace(" ", "-"))
 
 
-def _emoji_in(text: str) -> Severity | None:
+def emoji_in(text: str) -> Severity | None:
     return next((_EMOJI[sign] for sign in text[:8] if sign in _EMOJI), None)
 
 
@@ -95,7 +111,7 @@ def read_headline(text: str) -> Headline:
         # As compilers write it: `a.py:3: error: ...`.
         place = text[: len(text) - len(after_place)]
         return Headline(place + after_place[marker.end() :], _named(marker["word"]))
-    hint = _emoji_in(text)
+    hint = emoji_in(text)
     label = _ID.match(text)
     if label:
         letters = label["letter"] or ""
@@ -107,7 +123,7 @@ def read_headline(text: str) -> Headline:
         rest = text[marker.end() :]
         if second_label := _ID.match(rest):
             rest = rest[second_label.end() :] if second_label[0].rstrip()[-1] in ".:)]*" else rest
-        if marker["word"].lower() in _EVERYDAY and marker.re is not _LEADING[0]:
+        if marker["word"].lower() in EVERYDAY and marker.re is not _LEADING[0]:
             return Headline(rest, None, _named(marker["word"]), bool(label))
         return Headline(rest, _named(marker["word"]), hint, bool(label))
     marker = _last_marker(text)
@@ -123,7 +139,7 @@ def _leading_marker(text: str) -> re.Match[str] | None:
 
 def _last_marker(text: str) -> re.Match[str] | None:
     for marker in (_BRACKETED.search(text[:300]), _TRAILING.search(text, max(0, len(text) - 50))):
-        if marker and marker["word"].lower() not in _EVERYDAY:
+        if marker and marker["word"].lower() not in EVERYDAY:
             before = text[: marker.start()]
             is_code = before.count("`") % 2 or (before[-1:].isalnum() and marker[0][0] in "[(")
             if not is_code:

@@ -42,7 +42,12 @@ def read_routing(text: str) -> Routing | None:
     if not openings:
         return None
     opening = openings[-1]
-    body = text[opening.end() : opening.end() + _MAX_BLOCK].partition("-->")[0].strip()
+    rest = text[opening.end() : opening.end() + _MAX_BLOCK]
+    body, _, after = rest.partition("-->")
+    if not body.strip():
+        # The paired form: the fields stand between `<!-- ROUTING -->` and `<!-- /ROUTING -->`.
+        body = after.partition("<!--")[0]
+    body = body.strip()
     fields: dict[str, str] = {}
     keys = list((_FIELD_ON_A_LINE if "\n" in body else _FIELD_ANYWHERE).finditer(body))
     for key, following in zip(keys, [*keys[1:], None], strict=False):

@@ -10,8 +10,9 @@ from collections import Counter
 from itertools import combinations
 
 from pidexd.findings.check.verify import Sources, Verifier, has_evidence, is_refuted
+from pidexd.findings.merge.dismissals import Dismissed, match_dismissals
 from pidexd.findings.merge.groups import group_claims, merged_finding
-from pidexd.findings.merge.rounds import carry_over, fingerprint, match_dismissals
+from pidexd.findings.merge.rounds import carry_over
 from pidexd.findings.read.reader import read_findings
 from tests.benchmarks.findings_data import KNOWN_KINDS, ROOT, plant, source_files, write_artifact
 
@@ -86,13 +87,12 @@ def _score_merger(tally, pairs):
 def _covers(dismissed, later):
     """Both are rated alike, since a dismissal is meant not to cover a graver finding."""
     old = merged_finding([dismissed])
-    old.fingerprint, old.severity = fingerprint(dismissed), later.claim.severity
-    return bool(match_dismissals([[later]], [old]))
+    old.severity = later.claim.severity
+    return bool(match_dismissals([[later]], [Dismissed(old)]))
 
 
 def _is_known_again(earlier, later):
     old, new = merged_finding([earlier]), merged_finding([later])
-    old.fingerprint, new.fingerprint = fingerprint(earlier), fingerprint(later)
     carry_over([new], [old])
     return new.round == "open"
 

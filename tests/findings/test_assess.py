@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from pidexd.core.redact import redact_all
-from pidexd.findings.assess import Sources, assess, cited_paths
+from pidexd.findings.assess import Dismissed, Sources, assess, cited_paths
 from pidexd.findings.read.reader import read_findings
 from pidexd.records.finding import Finding
 
@@ -36,7 +36,7 @@ def run(*texts, files=None, diff="", documents=None, dismissed=None, previous=()
     files = {"app/db.py": DB} if files is None else files
     loaded = {path: files[path] for path in cited_paths(readings, "/w", diff) if path in files}
     sources = Sources("/w", loaded, diff, documents or {})
-    return assess(readings, sources, dismissed=dismissed or {}, previous=previous)
+    return assess(readings, sources, dismissed=dismissed or [], previous=previous)
 
 
 def one(*texts, **options):
@@ -186,7 +186,7 @@ def test_a_claim_cannot_borrow_evidence_for_its_severity(quote):
 
 
 def dismissal(finding):
-    return {finding.fingerprint: finding.model_copy(update={"dismissed": "trusted"})}
+    return [Dismissed(finding.model_copy(update={"dismissed": "trusted"}))]
 
 
 @pytest.mark.parametrize(
@@ -242,6 +242,9 @@ def test_rounds_show_what_is_new_open_and_gone():
         files=files,
         previous=previous,
     )
-    assert [finding.round for finding in second.findings] == ["open", "new"]
+    assert [finding.round for finding in second.findings] == ["open", "new", "unconfirmed"]
     assert second.findings[0].fingerprint == first[1].fingerprint
-    assert [finding.title for finding in second.gone] == ["SQL injection"]
+    assert (second.findings[2].title, second.gone) == ("SQL injection", [])
+    mended = {"app/db.py": files["app/db.py"].replace(QUERY, "cur.execute(SQL, [name])")}
+    third = run(entry("except:", "app/db.py:14", "Bare except"), files=mended, previous=previous)
+    assert [finding.title for finding in third.gone] == ["SQL injection"]

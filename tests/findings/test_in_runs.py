@@ -38,7 +38,7 @@ def table(text):
 
 
 def test_each_branch_of_the_built_in_policy(daemon, project):
-    for script, primary, gate, dispositions in [
+    cases = [
         (APPROVE, None, "continue", []),
         (says(FINDING, "APPROVED"), None, "needs-correction", ["accepted"]),
         (says(FINDING, None), None, "needs-correction", ["accepted"]),
@@ -51,10 +51,11 @@ def test_each_branch_of_the_built_in_policy(daemon, project):
         (says(FINDING.replace("app/", "src/")), None, "needs-correction", ["accepted"]),
         (APPROVE, f"{FINDING}\n{routing()}", "continue", ["accepted"]),
         (APPROVE, "Half a review", "needs-correction", [HOLD]),
-    ]:
+    ]
+    for number, (script, primary, gate, dispositions) in enumerate(cases):
         daemon.lanes(one=script)
         path = primary and project.write("agents.output/primary.md", primary)
-        run = daemon.review(project, primary_artifact=path)
+        run = daemon.review(project, primary_artifact=path, pipeline_id=f"p{number}")
         assert (run["gate"], column(run, "disposition")) == (gate, dispositions), (script, primary)
         assert [row[3] for row in table(project.read(run["merge_artifact"]))] == dispositions
 
@@ -140,20 +141,22 @@ def test_rounds_follow_a_finding_as_lines_shift(daemon, project):
     daemon.lanes(one=says(REWORDED + unused))
     shown = daemon.cli("review", project, "--pipeline-id", "p").stdout
     second = daemon.runs()[-1]
-    assert column(second, "round") == ["open", "new"]
+    assert column(second, "round") == ["open", "new", "unconfirmed"]
     assert (second["findings"][0]["line"], second["findings"][0]["evidence_status"]) == (
         22,
         "moved",
     )
     assert column(second, "fingerprint")[0] == column(first, "fingerprint")[0]
     assert "still open" in shown
-    for text in (shown, project.read(second["merge_artifact"])):
-        assert "It has no docstring" in text.partition("Gone since the last round")[2]
+    assert (second["findings"][2]["line"], second["gone_findings"]) == (21, [])
 
     project.write("app/db.py", "# Mended.\n" + SAFE_QUERY)
     daemon.lanes(one=APPROVE)
-    third = daemon.review(project, pipeline_id="p")
+    shown = daemon.cli("review", project, "--pipeline-id", "p").stdout
+    third = daemon.runs()[-1]
     assert (third["gate"], len(third["gone_findings"])) == ("continue", 2)
+    for text in (shown, project.read(third["merge_artifact"])):
+        assert "Unused import" in text.partition("Gone since the last round")[2]
 
 
 def test_a_dismissal_outlasts_other_words_and_can_be_undone(daemon, project, tmp_path):

@@ -18,13 +18,18 @@ _CODE_TOKEN = re.compile(r"\w+|[<>=!]=+|[^\w\s,;\\]")
 _PROSE_TOKEN = re.compile(r"[^\W_]+|[<>!]=|(?<= )[<>=](?= )")
 _ONE_QUOTE_MARK = str.maketrans("'`‘’“”–—", '""""""--')
 _DOTS = r"(?:\.{3,}+|…)"
-_ELISION = re.compile(rf"(/\* ?{_DOTS} ?\*/|\[{_DOTS}\]|{_DOTS})")
+_ELISION = re.compile(rf"(/\* ?{_DOTS} ?\*/|\[{_DOTS}\]|{_DOTS}|(?i:[\[<]redacted[\]>]))")
 _ELIDED_LINE = re.compile(
     rf"(?:#|//|/\*|--|<!--) ?[\[(]?(?:{_DOTS}|snip\b)|{_DOTS} ?(?:$|\()"
     rf"|[\[(<](?:{_DOTS}|snip)[\])>]$|⋮"
 )
 _GUTTER = re.compile(r" {0,8}[>+-]? {0,4}L?\d{1,6}(?: ?[:|│→]|\t| {1,2}|$)")
 _COMMENT = re.compile(r"(?:^| )(?:#|//|<-{1,2}|←)(?: .*|$)")
+_STEP = re.compile(
+    r"(?:^|\n|(?<=[.;:!?]) | ?→ ?| -> )[ *-]*(?:then |(?:step |\()?\d{1,3}[.:)]\**(?= ))?",
+    re.IGNORECASE,
+)
+_NOT_ASCII = re.compile(r"[^\0-\x7f…]")
 _DIFF_HEADER = re.compile(r"@@ |diff --git |index \w+\.\.|--- \S|\+\+\+ \S")
 
 
@@ -32,6 +37,11 @@ def tokens(text: str, *, prose: bool = False) -> list[str]:
     if prose:
         return _PROSE_TOKEN.findall(text.lower())
     return _CODE_TOKEN.findall(text.translate(_ONE_QUOTE_MARK))
+
+
+def _needle(text: str, prose: bool) -> str:
+    found = tokens(text, prose=prose)
+    return f" {'  '.join(found)} " if found else ""
 
 
 @dataclass(frozen=True)
@@ -53,17 +63,23 @@ class _Part:
 class TokenIndex:
     """Numbered lines as one string of tokens, each with a space on either side."""
 
-    def __init__(self, lines: Mapping[int, str], *, prose: bool = False) -> None:
-        self.lines = lines
-        self.prose = prose
+    def __init__(
+        self, lines: Mapping[int, str], *, prose: bool = False, ascii_only: bool = False
+    ) -> None:
+        """With `ascii_only`, other characters are left out of the text and of every quote."""
+        self._prose = prose
+        self._ascii_only = ascii_only
         self._numbers = sorted(lines)
-        rows = ["".join(f" {t} " for t in tokens(lines[n], prose=prose)) for n in self._numbers]
+        rows = [_needle(self._plain(lines[number]), prose) for number in self._numbers]
         self._starts = [0, *accumulate(map(len, rows))]
         self._text = "".join(rows)
 
+    def _plain(self, text: str) -> str:
+        return _NOT_ASCII.sub("", text) if self._ascii_only else text
+
     def find(self, quote: str, near: int | None) -> list[Match]:
         """Places that hold the quote: those around the line `near`, and the first few."""
-        for parts in _readings(quote, self.prose):
+        for parts in _readings(self._plain(quote), self._prose):
             if matches := self._find_parts(parts, near):
                 return matches
         return []
@@ -72,17 +88,18 @@ class TokenIndex:
         anchor = max(range(len(parts)), key=lambda index: len(parts[index].needle))
         if parts[anchor].needle not in self._text:
             return []
-        origins = {0, self._offset((near or 0) - _SILENT_GAP), self._offset(near or 0)}
-        starts = {
-            start
-            for origin in origins
-            for start in islice(self._occurrences(parts[anchor].needle, origin), _MOST_TRIES)
-        }
+        needle, here = parts[anchor].needle, self._offset(near or 0)
+        searches = (self._after(needle, 0), self._after(needle, here), self._before(needle, here))
+        starts = {start for search in searches for start in islice(search, _MOST_TRIES)}
         words = tuple(word for part in parts for word in part.needle.split())
         spans = (self._grow(parts, anchor, start) for start in sorted(starts))
         return [Match(*span, words) for span in spans if span]
 
-    def _occurrences(self, needle: str, start: int) -> Iterator[int]:
+    def _before(self, needle: str, start: int) -> Iterator[int]:
+        while (start := self._text.rfind(needle, 0, start + len(needle) - 1)) >= 0:
+            yield start
+
+    def _after(self, needle: str, start: int) -> Iterator[int]:
         while (start := self._text.find(needle, start)) >= 0:
             yield start
             start += len(needle)
@@ -120,6 +137,9 @@ def _readings(quote: str, prose: bool) -> list[list[_Part]]:
     bare = [line if _ELIDED_LINE.match(line.strip()) else _COMMENT.sub("", line) for line in lines]
     if bare != lines:
         readings.append(_parts(bare, prose, elisions=True))
+    if prose:
+        # A plan's steps are quoted as sentences, with their numbers left out or put into words.
+        readings.append(_parts(_STEP.split(quote), prose, elisions=True))
     return [parts for at, parts in enumerate(readings) if parts and parts not in readings[:at]]
 
 
@@ -132,7 +152,7 @@ def _parts(lines: list[str], prose: bool, *, elisions: bool) -> list[_Part]:
         pieces = _ELISION.split(line)[::2] if elisions else [line]
         for index, piece in enumerate(pieces):
             gap = _ELIDED_GAP if index else gap
-            needle = "".join(f" {token} " for token in tokens(piece, prose=prose))
+            needle = _needle(piece, prose)
             # Dots that touch a word may have cut it short.
             if index and piece[:1].isalnum():
                 needle = needle.lstrip()

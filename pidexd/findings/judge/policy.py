@@ -5,21 +5,15 @@ from dataclasses import dataclass
 
 from pidexd.core.text import count
 from pidexd.findings.check.verify import has_evidence, is_refuted
-from pidexd.findings.claim import as_claim
-from pidexd.findings.merge.rounds import notice_fingerprint
-from pidexd.findings.merge.wording import are_related, wording_of
-from pidexd.findings.read.reader import Reading
-from pidexd.findings.severity import is_serious, rank
-from pidexd.records.finding import PRIMARY_SOURCE, Finding
+from pidexd.findings.judge.opinion import Opinion
+from pidexd.findings.merge.fingerprints import notice_fingerprint
+from pidexd.findings.severity import at_least, is_serious, rank, reaches
+from pidexd.records.finding import PRIMARY_SOURCE, Finding, Report, Severity
 
-_APPROVALS = ("APPROVED", "APPROVED_WITH_COMMENTS")
+__all__ = ["Decision", "Opinion", "decide", "why_overruled"]
 
-
-@dataclass(frozen=True)
-class Opinion:
-    source: str
-    verdict: str | None
-    reading: Reading
+# One reviewer's report, with the finding that holds it.
+_Own = tuple[Finding, Report]
 
 
 @dataclass(frozen=True)
@@ -30,59 +24,70 @@ class Decision:
     findings: list[Finding]
 
 
-def decide(opinions: Sequence[Opinion], findings: Sequence[Finding]) -> Decision:
+def decide(
+    opinions: Sequence[Opinion], findings: Sequence[Finding], fail_on: Severity = "high"
+) -> Decision:
     ruled = [finding.model_copy(deep=True) for finding in findings]
+    for finding in ruled:
+        finding.blocking = _counts(finding) and any(_stops(r, fail_on) for r in finding.reports)
     reasons = []
-    if stopping := [finding for finding in ruled if _stops(finding, opinions)]:
-        reasons.append(f"{count(len(stopping), 'high or critical finding')} with evidence")
+    if stopping := sum(finding.blocking for finding in ruled):
+        reasons.append(f"{count(stopping, f'{at_least(fail_on)} finding')} with evidence")
     for opinion in opinions:
-        if not _objects(opinion):
+        if not opinion.objects(fail_on):
             continue
-        own = [finding for finding in ruled if opinion.source in finding.sources]
         if opinion.source == PRIMARY_SOURCE:
-            reasons.insert(0, _hold_for_primary(opinion, own, ruled))
-        elif reason := _hold_for_secondary(opinion, own, ruled):
+            reasons.insert(0, _hold_for_primary(opinion, ruled))
+        elif reason := _hold_for_secondary(opinion, ruled, fail_on):
             reasons.append(reason)
-    ruled.sort(key=lambda finding: rank(finding.severity))
+    ruled.sort(key=lambda finding: (finding.round == "unconfirmed", rank(finding.severity)))
     if reasons:
         return Decision(False, "; ".join(reasons), ruled)
-    reason = "no secondary lane has an open high or critical finding with evidence"
+    reason = f"no secondary lane has an open {at_least(fail_on)} finding with evidence"
     if set_aside := sum(finding.disposition == "rejected-no-evidence" for finding in ruled):
         reason += f"; {count(set_aside, 'finding')} set aside for lack of evidence"
     return Decision(True, reason, ruled)
 
 
-def _objects(opinion: Opinion) -> bool:
-    """COMPLETE is also what a review with no ROUTING block gets, so there its words decide."""
-    reading = opinion.reading
-    if opinion.verdict != "COMPLETE":
-        return opinion.verdict not in _APPROVALS
-    is_unread = reading.sounds_serious and not reading.findings and not reading.declared_none
-    return reading.rejects_in_words or is_unread
+def _counts(finding: Finding) -> bool:
+    return finding.dismissed is None and finding.round != "unconfirmed"
 
 
-def _stops(finding: Finding, opinions: Sequence[Opinion]) -> bool:
-    if not is_serious(finding) or not has_evidence(finding) or finding.dismissed is not None:
-        return False
-    if PRIMARY_SOURCE not in finding.sources:
-        return True
-    # The severity may be the primary's alone.
-    return any(
-        is_serious(claim) and are_related(wording_of(claim), wording_of(finding))
-        for opinion in opinions
-        if opinion.source != PRIMARY_SOURCE and opinion.source in finding.sources
-        for claim in opinion.reading.findings
-    )
+def _stops(report: Report, fail_on: Severity) -> bool:
+    """Each report stands on its own severity and evidence, whatever it was merged with."""
+    is_grave = reaches(report.severity, fail_on)
+    return report.source != PRIMARY_SOURCE and is_grave and has_evidence(report)
 
 
-def _hold_for_primary(opinion: Opinion, own: list[Finding], ruled: list[Finding]) -> str:
+def _own(source: str, findings: Sequence[Finding]) -> list[_Own]:
+    return [
+        (finding, report)
+        for finding in findings
+        if finding.round != "unconfirmed"
+        for report in finding.reports
+        if report.source == source
+    ]
+
+
+def _grounds(own: list[_Own], fail_on: Severity) -> list[_Own]:
+    """What a rejection rests on: the reports that could stop a run, else the most severe ones."""
+    worst = min((rank(report.severity) for _, report in own), default=0)
+    return [
+        (finding, report)
+        for finding, report in own
+        if reaches(report.severity, fail_on) or rank(report.severity) == worst or not report.rated
+    ]
+
+
+def _hold_for_primary(opinion: Opinion, ruled: list[Finding]) -> str:
     if opinion.verdict is None:
         ruled.append(_notice(opinion, "The primary review's verdict could not be read"))
         return "the primary review's verdict could not be read"
-    grounds = [finding for finding in _grounds(own) if finding.dismissed is None]
+    grounds = [f for f, _ in _grounds(_own(PRIMARY_SOURCE, ruled), "high") if _counts(f)]
     if not grounds:
         ruled.append(_notice(opinion, "The primary review rejected without an open finding"))
     for finding in grounds:
+        finding.blocking = True
         if not has_evidence(finding):
             finding.disposition = "needs-primary-review"
     if opinion.verdict == "COMPLETE":
@@ -90,31 +95,31 @@ def _hold_for_primary(opinion: Opinion, own: list[Finding], ruled: list[Finding]
     return f"the primary review's verdict is {opinion.verdict}"
 
 
-def _hold_for_secondary(opinion: Opinion, own: list[Finding], ruled: list[Finding]) -> str | None:
-    claims = opinion.reading.findings
-    lost_serious = opinion.reading.omitted and all(map(is_serious, claims))
-    missed_serious = opinion.reading.sounds_serious and not any(map(is_serious, claims))
-    if not own or lost_serious or missed_serious:
+def _hold_for_secondary(opinion: Opinion, ruled: list[Finding], fail_on: Severity) -> str | None:
+    own, reading = _own(opinion.source, ruled), opinion.reading
+    lost_grave = reading.omitted and all(reaches(c.severity, fail_on) for c in reading.findings)
+    missed_serious = reading.sounds_serious and not any(map(is_serious, reading.findings))
+    if not own or lost_grave or (missed_serious and opinion.rejects):
         ruled.append(_notice(opinion, "The lane rejected, but its findings could not be read"))
         return f"the rejection by {opinion.source} could not be read"
-    # Without severities there is no telling whether the findings are serious.
-    unrated = not any(map(is_serious, claims)) and not all(as_claim(c).rated for c in claims)
     unchecked = [
         finding
-        for finding in (own if unrated else _grounds(own))
-        if finding.dismissed is None
-        and not (is_refuted(finding) and finding.evidence)
-        and (unrated or not has_evidence(finding))
+        for finding, report in _grounds(own, fail_on)
+        if _counts(finding) and not finding.blocking and _cannot_tell(report, fail_on)
     ]
     for finding in unchecked:
-        finding.disposition = "needs-primary-review"
+        finding.blocking, finding.disposition = True, "needs-primary-review"
     return f"the rejection by {opinion.source} could not be checked" if unchecked else None
 
 
-def _grounds(own: list[Finding]) -> list[Finding]:
-    """What a rejection rests on: the serious findings, else the most severe ones."""
-    worst = min((rank(finding.severity) for finding in own), default=0)
-    return [finding for finding in own if is_serious(finding) or rank(finding.severity) == worst]
+def _cannot_tell(report: Report, fail_on: Severity) -> bool:
+    if is_refuted(report):
+        return False
+    if not report.rated:
+        return True
+    # Whoever raised the threshold has said that lesser findings do not matter, true or not.
+    is_waved_through = fail_on == "critical" and report.severity != "critical"
+    return not has_evidence(report) and not is_waved_through
 
 
 def _notice(opinion: Opinion, title: str) -> Finding:
@@ -122,8 +127,28 @@ def _notice(opinion: Opinion, title: str) -> Finding:
         severity="high",
         title=title,
         fix="Read that review's artifact.",
+        evidence_note="it stands for a whole review",
         sources=[opinion.source],
+        reports=[Report(source=opinion.source, severity="high", title=title)],
+        blocking=True,
         classification="primary-only" if opinion.source == PRIMARY_SOURCE else "secondary-only",
         disposition="needs-primary-review",
         fingerprint=notice_fingerprint(opinion.source),
     )
+
+
+def why_overruled(source: str, findings: Sequence[Finding], fail_on: Severity) -> str:
+    """Why a lane's rejection did not stop a run that went on."""
+    reasons = [_why_harmless(*own, fail_on) for own in _grounds(_own(source, findings), fail_on)]
+    counted = [f"{count(reasons.count(why), 'finding')} {why}" for why in dict.fromkeys(reasons)]
+    return ", ".join(counted) or "the adjudicator found nothing in it that holds"
+
+
+def _why_harmless(finding: Finding, report: Report, fail_on: Severity) -> str:
+    if finding.dismissed is not None:
+        return "dismissed"
+    if is_refuted(report):
+        return f"refuted ({report.evidence_status})"
+    if not reaches(report.severity, fail_on):
+        return f"rated {report.severity}, below fail_on ({fail_on})"
+    return "not upheld by the adjudicator"

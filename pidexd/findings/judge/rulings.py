@@ -6,9 +6,9 @@ from itertools import islice
 from typing import get_args
 
 from pidexd.findings.check.verify import NEAR_LINES
-from pidexd.findings.merge.wording import likeness, wording_of
 from pidexd.findings.places import Place, find_place
 from pidexd.findings.read.blocks import LINE_LIMIT
+from pidexd.findings.wording import likeness, wording_of
 from pidexd.records.finding import Classification, Disposition, Finding
 
 COLUMNS = ("source", "severity", "classification", "disposition", "summary")

@@ -4,17 +4,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pidexd.findings.check.verify import NEAR_LINES, Checked, has_evidence, is_refuted
-from pidexd.findings.merge.wording import Wording, likeness, title_likeness, wording_of
+from pidexd.findings.merge.fingerprints import fingerprint
 from pidexd.findings.severity import is_serious, rank
-from pidexd.records.finding import PRIMARY_SOURCE, Finding
+from pidexd.findings.wording import (
+    SAME_WORDS,
+    likeness,
+    needed_on_same_lines,
+    title_likeness,
+    wording_of,
+)
+from pidexd.records.finding import PRIMARY_SOURCE, Finding, Report
 
-# How alike the words must be, by how well the places agree.
-SAME_LINES = 0.25
-# With no kind of defect to go by, a few shared words are all that two reports can have.
-_SAME_LINES_NO_KIND = 0.13
-_NEARBY = 0.55
-_UNPLACED = 0.7
+# How alike the words must be for places a few lines apart, and for one reviewer's two entries.
+_NEARBY = 0.45
 _REPEATED = 0.8
+_SAID = ("severity", "title", "file", "line", "risk", "rated", "evidence_status")
 
 
 def group_claims(checked: Sequence[Checked]) -> list[list[Checked]]:
@@ -31,10 +35,6 @@ def group_claims(checked: Sequence[Checked]) -> list[list[Checked]]:
             groups.append([item])
             by_file[file].append(groups[-1])
     return groups
-
-
-def needed_on_same_lines(one: Wording, other: Wording) -> float:
-    return SAME_LINES if one.kinds or other.kinds else _SAME_LINES_NO_KIND
 
 
 def _precedence(item: Checked) -> tuple[object, ...]:
@@ -65,7 +65,7 @@ def _fit(item: Checked, group: list[Checked]) -> float:
     score = likeness(ours, theirs)
     if gap == 0:
         return score + 1 if score >= needed_on_same_lines(ours, theirs) else 0
-    return score if score >= (_NEARBY if gap else _UNPLACED) else 0
+    return score if score >= (_NEARBY if gap else SAME_WORDS) else 0
 
 
 def merged_finding(group: list[Checked]) -> Finding:
@@ -73,6 +73,8 @@ def merged_finding(group: list[Checked]) -> Finding:
     finding = Finding(**{name: getattr(lead, name) for name in Finding.model_fields})
     sources = {source for member in group for source in member.claim.sources}
     finding.sources = sorted(sources, key=lambda source: (source != PRIMARY_SOURCE, source))
+    finding.reports = [_report(member) for member in group]
+    finding.fingerprint, finding.round = finding.reports[0].fingerprint, "new"
     finding.risk = next((m.claim.risk for m in group if m.claim.risk), None)
     finding.fix = next((m.claim.fix for m in group if m.claim.fix), None)
     if is_refuted(finding):
@@ -85,3 +87,10 @@ def merged_finding(group: list[Checked]) -> Finding:
     is_backed = has_evidence(finding) or PRIMARY_SOURCE in sources
     finding.disposition = "accepted" if is_backed else "deferred"
     return finding
+
+
+def _report(item: Checked) -> Report:
+    claim = item.claim
+    said = {name: getattr(claim, name) for name in _SAID}
+    source = next(iter(claim.sources), "")
+    return Report(source=source, fingerprint=fingerprint(item), proof=claim.reported_proof, **said)

@@ -1,24 +1,33 @@
 """Cut Markdown into the few kinds of block that matter here, in one pass.
 
-A CommonMark parser would join the label lines that reviewers write into one paragraph, and let
-one unclosed fence swallow every later finding.
+A CommonMark parser loses what reviewers mean. It joins their label lines into one paragraph, cuts
+a table's cell at a `|` inside code, ends a list item's fence at the first line that is indented
+less, and lets one unclosed fence swallow every later finding.
 """
 
 import re
+import textwrap
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 LINE_LIMIT = 4000
+# The `info` of code that has no fence.
+INDENTED = "indented"
 _LONGEST_FENCE = 8
 
-_FENCE = re.compile(r"(`{3,}+|~{3,}+) ?([\w+#-]*+)[^`]{0,100}$")
+_FENCE = re.compile(r"(`{3,}+|~{3,}+) ?([^`]{0,300})$")
 _FENCE_AFTER_LABEL = re.compile(r"([^`]{1,40}:[* ]{0,3})(```[\w+#-]{0,20})$")
+_CODE_LABEL = re.compile(
+    r"([-*+] )?\W{0,2}(?:evidence|quote|code|snippet|proof|patch)\W{0,2}:\**(?P<bar> [|>][-+]?)?$",
+    re.IGNORECASE,
+)
 _HEADING = re.compile(r"(#{1,6})(?: +|(?=[A-Z\[]))")
 _ITEM = re.compile(r"(?:[-*+•–]|(\d{1,4})[.)]) +(?:\[ \] )?")
 _RULE = re.compile(r"(?:[-*_=] ?){3,}$")
 _TABLE_RULE = re.compile(r"\|? *+:?-++:? *+(?:\| *+:?-++:? *+)+\|?$")
 _HTML_HEADING = re.compile(r"(?:<details>)? ?<summary>(.*)</summary>$")
 _HTML_WRAPPING = re.compile(r"</?(?:details|b|strong)>")
+_OPENS_ROUTING = re.compile(r"<!-- *ROUTING *-->$")
 _CELL_PART = re.compile(r"\\\||``.{1,500}?``|`[^`]{1,500}`|\||[^\\`|]+|.")
 
 
@@ -27,7 +36,8 @@ class Block(NamedTuple):
     text: str = ""
     # A heading's level, or another block's indentation.
     depth: int = 0
-    language: str = ""
+    # What follows a fence's opening marks: a language, or a place such as `17:19:src/a.py`.
+    info: str = ""
     numbered: bool = False
 
 
@@ -66,6 +76,10 @@ class Scanner:
                 self._in_table = True
                 self._next += 1
                 yield Block("header", line)
+            elif label := _CODE_LABEL.match(line):
+                yield from self._blocks(line.removesuffix(label["bar"] or ""), indent)
+                margin = indent + (4 if label[1] and not label["bar"] else 2)
+                yield from self._indented_code(margin)
             else:
                 yield from self._blocks(line, indent)
 
@@ -77,7 +91,7 @@ class Scanner:
             # Models often wrap their whole answer in a Markdown fence.
             wraps = fence[2] in ("markdown", "md") and self._peek().startswith(("#", "---"))
             if not (wraps and self._next <= 5):
-                yield Block("code", self._fenced(fence[1], indent), indent, fence[2].lower())
+                yield Block("code", self._fenced(fence[1], indent), indent, fence[2])
         elif late := _FENCE_AFTER_LABEL.match(line):
             yield from self._blocks(late[1].rstrip(), indent)
             yield from self._blocks(late[2], indent)
@@ -99,7 +113,19 @@ class Scanner:
             else:
                 yield Block("text", line, indent)
 
+    def _indented_code(self, margin: int) -> Iterator[Block]:
+        end = self._next
+        while end < len(self._lines) and not self._lines[end].expandtabs(4)[:margin].strip():
+            end += 1
+        text = textwrap.dedent("\n".join(self._lines[self._next : end])).strip("\n")
+        if text and not text.startswith(("```", "~~~", "- ", "* ", "**", ">")):
+            self._next = end
+            yield Block("code", text, margin, INDENTED)
+
     def _skip_comment(self, line: str) -> None:
+        if _OPENS_ROUTING.match(line):
+            self._next = self._end_of_paragraph()
+            return
         if "-->" in line:
             return
         if "-->" not in self._never_closed:
@@ -115,7 +141,9 @@ class Scanner:
         end = self._closing(marker)
         self._next = self._end_of_paragraph() if end is None else end + 1
         lines = self._lines[start : self._next if end is None else end]
-        return "\n".join(line[:indent].lstrip() + line[indent:] for line in lines)
+        # A patch needs its columns, also when its lines lie to the left of the fence.
+        margin = min([indent, *(len(line) - len(line.lstrip()) for line in lines if line.strip())])
+        return "\n".join(line[margin:] for line in lines)
 
     def _closing(self, marker: str) -> int | None:
         if marker in self._never_closed:

@@ -10,13 +10,15 @@ from pidexd.findings.claim import (
     TITLE_LIMIT,
     Claim,
     Quote,
+    QuoteRole,
     brief,
     clip_quote,
     first_evidence,
 )
-from pidexd.findings.read.evidence import evidence_quotes, marked_quotes, unless_program_output
-from pidexd.findings.read.labels import is_resolved, says_nothing
-from pidexd.findings.severity import WORDS, read_headline, severity_in
+from pidexd.findings.read.evidence import evidence_quotes, marked_quotes
+from pidexd.findings.read.proofs import Listing, read_proof
+from pidexd.findings.read.status import is_resolved, says_nothing
+from pidexd.findings.severity import SERIOUS, WORDS, read_headline, severity_in
 from pidexd.records.finding import Severity
 
 _FIELD_LIMIT = QUOTE_LIMIT + 1000
@@ -33,15 +35,17 @@ class Draft:
     default_file: str | None = None
     fields: dict[str, str] = field(default_factory=dict)
     blocks: list[Quote] = field(default_factory=list)
+    listings: list[Listing] = field(default_factory=list)
+    from_table: bool = False
 
     def add(self, name: str, text: str) -> None:
         held = self.fields.get(name, "")
         if len(held) < _FIELD_LIMIT:
             self.fields[name] = (f"{held}\n{text}" if held else text)[:_FIELD_LIMIT]
 
-    def add_block(self, text: str, *, offered: bool = True) -> None:
+    def add_block(self, text: str, role: QuoteRole) -> None:
         if len(self.blocks) < MOST_QUOTES and text.strip(" \n.…"):
-            self.blocks.append(Quote(clip_quote(text), offered))
+            self.blocks.append(Quote(clip_quote(text), role))
 
     def get(self, *names: str) -> str:
         return next((self.fields[name] for name in names if self.fields.get(name)), "")
@@ -59,10 +63,19 @@ class Draft:
         return severity_in(in_prose[0]) if in_prose else None
 
     @property
+    def is_serious(self) -> bool:
+        return self.severity in SERIOUS
+
+    @property
+    def is_placed(self) -> bool:
+        place, guessed = self.place()
+        return place.file is not None and not guessed
+
+    @property
     def wording(self) -> str:
         title = self.get("title") or self.title
         if not title.strip("*:—–-. ") or places.is_only_a_place(title):
-            return self.get("issue", "description", "body", "risk").partition("\n")[0]
+            return self.get("issue", "description", "body", "risk").strip().partition("\n")[0]
         return title
 
     @property
@@ -71,14 +84,14 @@ class Draft:
 
     def is_void(self) -> bool:
         """True for "Critical: none", counts and what has been resolved."""
-        if is_resolved(self.wording, self.get("status")):
+        if is_resolved(self.wording, self.get("status"), self.get("body")):
             return True
         told = (self.get(name) for name in ("evidence", "fix"))
         return says_nothing(self.wording) and not self.blocks and all(map(says_nothing, told))
 
     def place(self) -> tuple[places.Place, bool]:
         """Where it is, and whether that is only a guess from running text."""
-        place = places.read_place(self.get("file").partition("\n")[0])
+        place = places.read_place(self.get("file").strip().partition("\n")[0])
         prose = self.prose
         labelled = place.file is not None
         if not labelled:
@@ -98,12 +111,12 @@ class Draft:
         return places.Place(place.file, lines.line, end_line), not labelled and not place.line
 
     def quotes(self) -> tuple[Quote, ...]:
-        given = [*self.blocks, *evidence_quotes(self.get("evidence"))]
-        quotes = [unless_program_output(quote) for quote in given]
-        if not any(quote.offered_as_evidence for quote in quotes):
-            names = ("issue", "body", "description", "risk", "file")
+        quotes = [*self.blocks, *evidence_quotes(self.get("evidence"))]
+        if not any(quote.role == "source" for quote in quotes):
+            names = ("issue", "body", "description", "risk", "file", "line")
             mentioned = marked_quotes("\n".join([self.title, *map(self.get, names)]))
-            quotes += [Quote(text, False) for text in sorted(mentioned, key=len, reverse=True)]
+            texts = sorted((quote.text for quote in mentioned), key=len, reverse=True)
+            quotes += [Quote(text, "mention") for text in texts]
         return tuple(quotes[:MOST_QUOTES])
 
     def claim(self, source: str) -> Claim:
@@ -126,15 +139,20 @@ class Draft:
             quotes=quotes,
             rated=self.severity is not None,
             file_is_guess=guessed,
-            fuller_names=places.fuller_names(place.file, citing) if place.file else (),
+            fuller_names=places.fuller_names(place.file, self.get("file"), citing),
+            other_files=places.files_named("\n".join([citing, *(q.text for q in self.blocks)])),
+            reported_proof=read_proof(self.listings, self.get("proof")),
         )
 
 
 def draft_from_fields(fields: dict[str, str]) -> Draft:
     """A table's row or a JSON object."""
-    draft = Draft()
+    draft = Draft(from_table=True)
     for name, value in fields.items():
-        draft.add(name, value)
+        if name in ("proof", "patch"):
+            draft.listings.append(Listing.unfenced(name, value))
+        else:
+            draft.add(name, value)
     headline = read_headline(draft.wording)
     if headline.severity:
         draft.fields["title"], draft.stated = headline.title, headline.severity
@@ -153,6 +171,8 @@ def _split_title(text: str) -> tuple[str, str]:
             if closes:
                 title, rest = text[: end.start()], text[end.end() :]
             break
+    if rest and places.is_only_a_place(title):
+        title, rest = rest, ""
     title = _EMPHASIS.sub(lambda found: found[1] or "", title)
     for aside in re.finditer(r" (?:\(|[—-] )", title[: TITLE_LIMIT * 2]):
         if places.is_only_a_place(title[aside.end() :].rstrip(".) ")):

@@ -1,261 +1,249 @@
-"""Find the findings among a review's headings, lists, tables and paragraphs."""
+"""Pick the findings out of a review's outline.
 
-import re
+A node is a section, which says something of the entries under it, or a group of entries, or an
+entry. An entry is a finding if it is rated or placed well enough for its section, is still open,
+and does not repeat a fuller entry.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from pidexd.findings import places
-from pidexd.findings.read import labels
-from pidexd.findings.read.blocks import Block, Scanner, split_cells
 from pidexd.findings.read.draft import Draft, draft_from_fields
-from pidexd.findings.read.entries import Entry, Opener, Section, select_findings
+from pidexd.findings.read.fields import draft_from_nodes
+from pidexd.findings.read.outline import Node, read_outline
+from pidexd.findings.read.sections import Section
+from pidexd.findings.read.status import is_still_open
 from pidexd.findings.read.structured import drafts_from_json_block
-from pidexd.findings.severity import Headline, read_headline
-from pidexd.records.finding import Severity
+from pidexd.findings.severity import rank
+from pidexd.findings.wording import stems
 
-_BOLD_LINE_LEVEL = 7
-_OPENING_FIELDS = ("title", "issue", "severity", "file")
-_ONE_LINE_FIELDS = ("title", "severity", "file", "line", "end_line", "status", "other")
-_PROPOSAL = re.compile(
-    r"\b(?:should be|instead|suggest\w*|replace\w*|change (?:it )?to|fix|consider|for example"
-    r"|e\.g|like this|(?:use|try|do) this|corrected|output|reproduc\w+)\b[^.]{0,60}$",
-    re.IGNORECASE,
-)
-_COUNT = re.compile(r":\W{0,3}\d+\W{0,3}$")
-_NOT_SOURCE = ("suggestion", "console", "output", "log")
+_ANCHORS = {"file", "evidence", "severity"}
+_SUBSTANCE = {"issue", "description", "evidence", "risk", "fix"}
+# One of these cannot stand twice in a finding that has no title line.
+_OPENING_LABELS = {"title", "issue", "severity", "file"}
+_LONGEST_THEME = 4
+_MOST_COMPARED = 300
 
 
-class _Outline:
-    def __init__(self) -> None:
-        self.entries: list[Entry] = []
-        self._sections = [Section()]
-        self._open: Entry | None = None
-        self._columns: list[str | None] = []
-        self._previous = Block("blank")
+@dataclass(frozen=True)
+class _Entry:
+    draft: Draft
+    section: Section
+    # A table's row, or a line with nothing under it.
+    is_brief: bool = False
 
-    def feed(self, block: Block) -> None:
-        if block.kind == "heading":
-            self._heading(block.text, block.depth)
-        elif block.kind in ("item", "text"):
-            self._line(block)
-        elif block.kind == "code":
-            self._code(block)
-        elif block.kind == "quote":
-            self._quote(block)
-        elif block.kind in ("header", "row"):
-            self._table_line(block)
-        elif block.kind == "rule" and self._open and self._open.is_detailed():
-            self._open = None
-        self._previous = block
 
-    def _start(self, headline: Headline, opener: Opener, depth: int, numbered: bool) -> Entry:
-        section = self._sections[-1]
-        if self._open and self._open.opener == "heading" and opener != "heading":
-            self._open.has_findings_below = not self._open.draft.own_severity
-        title, *labelled = labels.split_at_labels(headline.title)
-        draft = Draft(title, headline.severity, section.severity or headline.hint, section.file)
-        numbered = numbered or headline.numbered
-        entry = self._open = Entry(draft, opener, depth, section, numbered, bool(headline.hint))
-        self.entries.append(entry)
-        self._add_fields(entry, labelled)
-        return entry
+def read_markdown(text: str, *, approves: bool = False) -> list[Draft]:
+    entries = _entries_among(read_outline(text).children, Section())
+    open_entries = [entry for entry in entries if not entry.draft.is_void()]
+    if len(open_entries) > _MOST_COMPARED:
+        return [entry.draft for entry in open_entries]
+    return _without_repeats(open_entries, approves)
 
-    def _heading(self, text: str, level: int) -> None:
-        entry, label = self._open, labels.split_label(text + ":" * (":" not in text))
-        below = entry and entry.opener == "heading" and level > entry.depth
-        if entry and below and label and (entry.draft.severity or entry.numbered):
-            self._add_fields(entry, [text + ":" * (":" not in text)])
-            return
-        if entry and below and not entry.is_detailed():
-            entry.has_findings_below = True
-        self._open = None
-        while self._sections[-1].level >= level:
-            self._sections.pop()
-        outer = self._sections[-1]
-        headline = read_headline(label[1] if label and label[0] in ("issue", "title") else text)
-        section = labels.read_section(text)
-        if section and not _is_title(headline, section, outer):
-            self._enter(level, *section)
-        elif places.is_only_a_place(name := label[1] if label else text) and ":" not in name:
-            file = places.find_place(name).file
-            self._sections.append(Section(level, outer.kind, outer.severity, file))
+
+def _entries_among(nodes: Sequence[Node], section: Section) -> Iterator[_Entry]:
+    for run in _runs(nodes):
+        first = run[0]
+        if first.label:
+            yield from _labelled_entry(run, section)
+        elif first.kind == "code" or first.text.startswith('{"'):
+            listed = drafts_from_json_block(first.text)
+            yield from (_Entry(draft, Section("findings")) for draft in listed)
+        elif first.kind != "quote":
+            yield from _entries_of(first, section)
+
+
+def _runs(nodes: Sequence[Node]) -> Iterator[list[Node]]:
+    """Each node by itself, except that the label lines of an untitled finding stay together."""
+    run: list[Node] = []
+    for node in nodes:
+        if node.label:
+            is_repeat = node.label in _OPENING_LABELS and any(n.label == node.label for n in run)
+            starts_anew = is_repeat or (node.numbered and bool(run) and run[0].numbered)
         else:
-            self._start(headline, "heading", level, numbered=False)
-
-    def _enter(self, level: int, kind: labels.SectionKind, severity: Severity | None) -> None:
-        outer = self._sections[-1]
-        # A title such as "Review summary" says nothing of the sections under it.
-        if outer.kind in ("resolved", "earlier") and outer.level > 1 and severity:
-            kind = outer.kind
-        if level == 1 and kind == "summary":
-            kind = "plain"
-        inherited = outer.severity if kind == "findings" else None
-        self._sections.append(Section(level, kind, severity or inherited, outer.file))
-
-    def _line(self, block: Block) -> None:
-        entry, text = self._open, block.text
-        if entry and self._is_indented_quote(entry, block):
-            entry.draft.add("evidence", text)
-            return
-        if text.startswith('{"') and (entry is None or entry.opener == "row"):
-            self._add_listed(drafts_from_json_block(text))
-            return
-        label = labels.split_label(text)
-        if self._is_section_line(block, label):
-            self._open = None
-            self._heading(text.rstrip(":*_ "), _BOLD_LINE_LEVEL)
-            return
-        if label and (entry or label[0] != "fix"):
-            self._labelled(block, *label)
-            return
-        headline = read_headline(text)
-        if entry and not self._begins_another(entry, block, headline):
-            if entry.field in _ONE_LINE_FIELDS and entry.draft.get(entry.field):
-                entry.field = "body"
-            after_gap = self._previous.kind in ("blank", "code") and entry.field == "evidence"
-            if after_gap and (entry.draft.blocks or entry.draft.get("evidence")):
-                entry.field = "body"
-            self._add_fields(entry, labels.split_at_labels(text))
-        else:
-            opener: Opener = "item" if block.kind == "item" else "text"
-            self._start(headline, opener, block.depth, block.numbered)
-
-    def _is_indented_quote(self, entry: Entry, block: Block) -> bool:
-        is_deep = block.kind == "text" and block.depth >= entry.label_depth + 2
-        return entry.field == "evidence" and is_deep and not block.text.startswith("**")
-
-    def _is_section_line(self, block: Block, label: tuple[str, str] | None) -> bool:
-        text = block.text
-        if len(text) > 60 or block.depth or (label and self._open and label[0] != "issue"):
-            return False
-        if not (text.endswith((":", "**")) or (block.kind == "text" and text.isupper())):
-            return False
-        section = labels.read_section(text)
-        if section is None or (label and self._open) or read_headline(text).numbered:
-            return False
-        return not _COUNT.search(text) and (block.kind == "text" or section[1] is not None)
-
-    def _labelled(self, block: Block, name: str, value: str) -> None:
-        entry = self._open
-        if entry is None or self._label_begins_another(entry, block, name):
-            is_title = name in ("title", "issue")
-            headline = read_headline(value) if is_title else Headline("")
-            entry = self._start(headline, "label", block.depth, block.numbered)
-            if is_title:
-                entry.draft.fields.setdefault(name, "")
-                return
-        entry.label_depth = block.depth + 2 * (block.kind == "item")
-        self._add_fields(entry, labels.split_at_labels(block.text))
-
-    def _label_begins_another(self, entry: Entry, block: Block, name: str) -> bool:
-        fields = entry.draft.fields
-        if entry.opener == "text" and not (entry.draft.stated or entry.numbered or entry.hinted):
-            # An introduction, unless it is a bold title.
-            return not entry.draft.title.startswith("**") and not entry.is_detailed()
-        if entry.opener == "label":
-            starts_item = block.numbered and entry.numbered and block.depth <= entry.depth
-            return starts_item or (name in fields and name in _OPENING_FIELDS)
-        is_sibling = entry.opener == block.kind == "item" and block.depth <= entry.depth
-        if is_sibling and self._previous.kind == "blank" and entry.is_detailed():
-            return name in _OPENING_FIELDS
-        return name in fields and name in ("title", "severity")
-
-    def _begins_another(self, entry: Entry, block: Block, headline: Headline) -> bool:
-        is_item = block.kind == "item"
-        marked = headline.severity or (headline.hint and headline.numbered)
-        if entry.opener == "heading":
-            if entry.draft.own_severity or entry.is_detailed():
-                return bool(headline.severity) and not block.depth and entry.field != "risk"
-            is_group = not (entry.numbered or entry.section.severity)
-            return bool(marked or (is_group and is_item and places.find_place(block.text).line))
-        if block.depth > entry.depth:
-            return bool(headline.severity) and not entry.draft.own_severity
-        if marked or (is_item and entry.opener == "item"):
-            return True
-        if is_item:
-            is_firm = entry.draft.stated or entry.numbered or entry.is_detailed()
-            return not is_firm or (block.numbered and entry.field != "fix")
-        located = places.without_leading_place(block.text) not in (block.text, "")
-        is_titled = block.text.startswith("**") and self._previous.kind == "blank"
-        return is_titled or headline.numbered or (located and not entry.draft.stated)
-
-    def _add_fields(self, entry: Entry, parts: list[str]) -> None:
-        for part in parts:
-            entry.field, value = labels.split_label(part) or (entry.field, part)
-            entry.draft.add(entry.field, value)
-
-    def _add_listed(self, drafts: list[Draft]) -> None:
-        self.entries += [Entry(draft, "row", 0, Section(kind="findings")) for draft in drafts]
-
-    def _code(self, block: Block) -> None:
-        entry = self._open
-        in_finding = entry and (entry.field != "body" or entry.draft.severity)
-        listed = [] if in_finding else drafts_from_json_block(block.text)
-        self._add_listed(listed)
-        if entry is None or listed:
-            return
-        if entry.field == "fix":
-            entry.draft.add("fix", block.text)
-            return
-        lead_in = entry.draft.get(entry.field)[-100:]
-        proposes = block.language in _NOT_SOURCE or bool(_PROPOSAL.search(lead_in))
-        entry.draft.add_block(block.text, offered=not proposes)
-
-    def _quote(self, block: Block) -> None:
-        entry = self._open
-        is_quoting = entry and (entry.field == "evidence" or entry.draft.own_severity)
-        opens_finding = not is_quoting and read_headline(block.text).severity
-        if labels.split_label(block.text) or entry is None or opens_finding:
-            self._line(block._replace(kind="text"))
-        elif entry.field == "fix":
-            entry.draft.add("fix", block.text)
-        elif not block.text.startswith("```"):
-            text, blocks = block.text.strip("`"), entry.draft.blocks
-            if self._previous.kind == "quote" and self._previous.text[:3] != "```" and blocks:
-                text = f"{blocks.pop().text}\n{text}"
-            # Unlabelled, a block quote may as well be a remark.
-            entry.draft.add_block(text, offered=entry.field == "evidence")
-
-    def _table_line(self, block: Block) -> None:
-        cells = split_cells(block.text)
-        if block.kind == "header":
-            self._columns = [labels.field_named(cell) for cell in cells]
-        name = labels.field_named(cells[0]) if len(cells) == 2 else None
-        if name and self._open and not (block.kind == "header" and self._columns[1]):
-            self._open.draft.add(name, cells[1])
-        elif block.kind == "row":
-            self._row(cells)
-
-    def _row(self, cells: list[str]) -> None:
-        fields: dict[str, str] = {}
-        for name, cell in zip(self._columns, cells, strict=False):
-            if name:
-                fields.setdefault(name, re.sub(r"<br ?/?>", "\n", cell))
-        if "severity" not in fields and not fields.keys() & {"title", "issue"}:
-            return
-        draft, section = draft_from_fields(fields), self._sections[-1]
-        draft.implied = section.severity or draft.implied or read_headline(cells[0]).hint
-        draft.default_file = section.file
-        if self._open and not self._open.is_detailed():
-            self._open.has_findings_below = not self._open.draft.own_severity
-        self.entries.append(Entry(draft, "row", 0, section, hinted=bool(draft.implied)))
+            starts_anew = node.kind in ("heading", "row", "item") or node.is_title
+        if run and (starts_anew or not run[0].label):
+            yield run
+            run = []
+        run.append(node)
+    if run:
+        yield run
 
 
-def _is_title(
-    headline: Headline, section: tuple[labels.SectionKind, Severity | None], outer: Section
-) -> bool:
-    """Whether a heading that reads like a section's name is a finding's title after all."""
-    kind, severity = section
-    if severity or kind == "resolved":
+def _labelled_entry(run: list[Node], section: Section) -> Iterator[_Entry]:
+    draft = draft_from_nodes(None, run, section)
+    names = {node.label for node in run}
+    has_rated_list = any(child.headline.severity for child in run[0].children)
+    is_listed = run[0].kind == "item" and run[0].label in ("title", "issue")
+    is_whole = is_listed or (len(names & (_OPENING_LABELS | _SUBSTANCE)) > 1)
+    if is_whole and not has_rated_list and _is_finding(draft, section, is_listed=is_listed):
+        yield _Entry(draft, section)
+    else:
+        for node in run:
+            yield from _entries_among(node.children if node.label else [node], section)
+
+
+def _entries_of(node: Node, section: Section) -> Iterator[_Entry]:
+    if node.kind == "row":
+        draft = draft_from_fields({cell.label or "": cell.text for cell in node.children})
+        draft.implied, draft.default_file = section.severity or draft.implied, section.file
+        if _is_finding(draft, section, is_listed=True):
+            yield _Entry(draft, section, is_brief=True)
+        return
+    if node.section and not _is_title_after_all(node):
+        yield from _entries_among(node.children, section.holding(node.section))
+        return
+    theme = Section("findings", node.headline.severity) if node.headline.severity else Section()
+    if _is_group(node, section):
+        yield from _entries_among(node.children, section.holding(theme))
+        return
+    parts = dict.fromkeys(c for c in node.children if _is_rated(c) or _is_subsection(c))
+    body = [child for child in node.children if child not in parts]
+    draft = draft_from_nodes(node, body, section)
+    if _is_finding(draft, section, is_listed=_is_listed(node, section)):
+        yield _Entry(draft, section, is_brief=not body and node.kind != "heading")
+        yield from _entries_among(list(parts), section)
+    else:
+        yield from _entries_among(node.children, section)
+
+
+def _is_listed(node: Node, section: Section) -> bool:
+    """Whether the layout sets it off as one entry of several."""
+    if node.numbered or node.is_marked or "**" in node.text[:6]:
+        return True
+    if node.kind == "heading":
+        return section.severity is not None or len(node.text.split()) > _LONGEST_THEME
+    return node.kind == "item" and section.severity is not None
+
+
+def _is_title_after_all(node: Node) -> bool:
+    """Whether what reads like a section's name, as "Encoding issues" does, is a finding's title."""
+    if node.section is None or node.section.kind == "resolved":
         return False
-    is_listed = outer.severity and len(headline.title.split()) >= 3
-    return bool(
-        headline.severity
-        or is_listed
-        or (headline.numbered and kind == "findings" and outer.kind == "findings")
+    if node.kind != "heading" and not node.children:
+        return not node.section.severity
+    if node.headline.severity and node.headline.title.strip("*: "):
+        return bool(node.labels) or (node.section.kind != "earlier" and not node.section.severity)
+    is_untitled = not node.labels & {"title", "issue", "severity"} or node.headline.numbered
+    is_unrated_name = node.section.kind == "findings" and not node.section.severity
+    return is_unrated_name and is_untitled and bool(node.labels & _ANCHORS)
+
+
+def _is_rated(node: Node) -> bool:
+    if node.label:
+        return False
+    return bool(node.headline.severity) or "severity" in node.labels
+
+
+def _is_subsection(node: Node) -> bool:
+    if node.section is None or node.kind != "heading":
+        return False
+    return node.section != Section("findings") or any(map(_stands_alone, node.children))
+
+
+def _stands_alone(node: Node) -> bool:
+    """Whether it is an entry or holds some, whatever lies around it."""
+    if node.label:
+        return False
+    if _is_rated(node) or node.labels & _ANCHORS or node.headline.numbered:
+        return True
+    return node.kind == "heading" and (
+        bool(node.labels or node.section) or any(map(_stands_alone, node.children))
     )
 
 
-def read_markdown(text: str) -> list[Draft]:
-    outline = _Outline()
-    for block in Scanner(text):
-        outline.feed(block)
-    return select_findings(outline.entries)
+def _is_group(node: Node, section: Section) -> bool:
+    """Whether it only gathers entries under a theme, as "Security" or "High: wrong results" do."""
+    if places.find_place(node.text).line:
+        return False
+    if node.labels & _ANCHORS:
+        names = [child.label for child in node.children]
+        return not node.is_marked and (names.count("severity") > 1 or names.count("issue") > 1)
+    is_short = len(node.text.split()) <= _LONGEST_THEME
+    is_theme = node.kind != "item" and not node.is_marked and not node.labels & _SUBSTANCE
+    is_theme = is_theme and (is_short or section.kind != "findings")
+    # What comes first decides: an entry, or something that the node says of the code itself.
+    for child in node.children:
+        is_placed = child.kind == "code" or bool(places.find_place(child.text).line)
+        if _stands_alone(child) or (child.is_title and is_placed):
+            return True
+        if is_theme and child.kind == "item" and (child.is_title or child.numbered or is_placed):
+            return True
+        if is_placed or child.label in _SUBSTANCE:
+            return False
+    return False
+
+
+def _is_finding(draft: Draft, section: Section, *, is_listed: bool) -> bool:
+    if section.kind == "resolved":
+        return False
+    if section.kind == "earlier":
+        is_open = is_still_open(f"{draft.title} {draft.get('status', 'body')}")
+        return bool(draft.severity and (is_open or draft.get("evidence")))
+    if section.kind == "praise":
+        return bool(draft.own_severity and (draft.get("evidence") or draft.is_placed))
+    substance = len(_SUBSTANCE & draft.fields.keys())
+    if draft.stated:
+        return section.kind != "summary" or draft.is_serious or substance > 0 or draft.is_placed
+    if draft.own_severity:
+        return is_listed or section.kind == "findings" or substance > 0 or draft.is_placed
+    if section.kind == "findings" or section.severity:
+        return is_listed or substance > 0 or draft.is_placed or bool(draft.blocks)
+    if draft.implied and (substance or draft.is_placed):
+        return True
+    has_remedy = bool(draft.get("evidence", "risk", "fix"))
+    return has_remedy and (draft.is_placed or (is_listed and substance > 1))
+
+
+def _without_repeats(entries: list[_Entry], approves: bool) -> list[Draft]:
+    """Leave out what a summary, an index table or a list of next steps says a second time."""
+    main = [entry.draft for entry in entries if not _may_repeat(entry)]
+    gravest = min((rank(draft.severity or "medium") for draft in main), default=None)
+    known = [(draft, draft.place()[0], stems(draft.prose)) for draft in main]
+    kept = []
+    for entry in entries:
+        draft = entry.draft
+        if not _may_repeat(entry):
+            kept.append(draft)
+        elif twin := _twin(draft, known):
+            twin.implied = twin.implied or draft.severity
+        elif _says_something_new(entry, gravest, approves):
+            kept.append(draft)
+    return kept
+
+
+def _may_repeat(entry: _Entry) -> bool:
+    if entry.draft.get("evidence"):
+        return False
+    if entry.section.kind == "summary":
+        return True
+    return entry.is_brief and (entry.draft.from_table or entry.section.kind == "plain")
+
+
+def _says_something_new(entry: _Entry, gravest: int | None, approves: bool) -> bool:
+    """`gravest` is the rank of the worst finding outside summaries, if there is one."""
+    draft, section = entry.draft, entry.section
+    if draft.is_placed or section.kind == "findings":
+        return True
+    if gravest is None:
+        return section.kind != "summary" or not entry.is_brief or section.severity is not None
+    return draft.is_serious and gravest > rank("high") and not approves
+
+
+def _twin(draft: Draft, known: list[tuple[Draft, places.Place, frozenset[str]]]) -> Draft | None:
+    """The fuller entry that has most of this one's words, or its place."""
+    place, words = draft.place()[0], stems(draft.wording)
+    best, best_score = None, 0.5
+    for other, there, other_words in known:
+        score = len(words & other_words) / max(1, len(words))
+        if place.line and there.line:
+            is_same_place = place.line == there.line and _same_file(place.file, there.file)
+            score = score + 1 if is_same_place else 0
+        if score > best_score:
+            best, best_score = other, score
+    return best
+
+
+def _same_file(one: str | None, other: str | None) -> bool:
+    return (one or "").rpartition("/")[2] == (other or "").rpartition("/")[2]

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 
 from pidexd.core.text import printable
 from pidexd.findings.claim import MOST_FINDINGS
+from pidexd.findings.read.excuses import is_an_excuse
 from pidexd.findings.read.markdown import read_markdown
 from pidexd.findings.read.notations import as_markdown
-from pidexd.findings.read.objections import speaks_of_something_serious, states_a_rejection
+from pidexd.findings.read.objections import speaks_of_something_serious
 from pidexd.findings.read.sarif import is_sarif, ran_to_the_end, read_sarif
 from pidexd.findings.read.structured import drafts_from_json, leading_json
+from pidexd.findings.read.verdict import read_verdict_in_words
 from pidexd.findings.severity import rank
 from pidexd.records.finding import Finding
 
 _DECLARES_NONE = re.compile(
-    r"\bNO\\?_FINDINGS\b|\bLGTM\b|\bnothing to report\b"
+    r"(?<!write `)\bNO\\?_FINDINGS\b|\bLGTM\b|\bnothing to report\b"
     r"|\b(?:no|zero) (?:(?:concrete|actionable|new|further|significant) )?"
     r"(?:findings|issues|problems|defects|bugs)\b"
     r"|\b(?:findings|issues)\W{1,12}none\b",
@@ -32,6 +34,9 @@ class Reading:
     # What its words say, whether or not a finding or a ROUTING block came of them.
     sounds_serious: bool = False
     rejects_in_words: bool = False
+    approves_in_words: bool = False
+    # It has no findings, and says only that it could not read the change.
+    is_excuse: bool = False
 
 
 def read_findings(text: str, source: str) -> Reading:
@@ -48,8 +53,10 @@ def read_findings(text: str, source: str) -> Reading:
         )
     # JSON further down may be a quote; the Markdown reader can tell.
     listed = None if "```" in around else drafts_from_json(value)
+    markdown = as_markdown(text)
+    verdict = read_verdict_in_words(markdown)
     if listed is None:
-        drafts = read_markdown(as_markdown(text))
+        drafts = read_markdown(markdown, approves=verdict == "approves")
     else:
         drafts = [draft for draft in listed if not draft.is_void()] + read_markdown(around)
     omitted = max(0, len(drafts) - MOST_FINDINGS)
@@ -61,5 +68,7 @@ def read_findings(text: str, source: str) -> Reading:
         declared_none=not drafts and (is_empty_list or bool(_DECLARES_NONE.search(text))),
         omitted=omitted,
         sounds_serious=speaks_of_something_serious(text),
-        rejects_in_words=states_a_rejection(text),
+        rejects_in_words=verdict == "rejects",
+        approves_in_words=verdict == "approves",
+        is_excuse=not drafts and is_an_excuse(markdown),
     )

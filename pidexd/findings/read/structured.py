@@ -81,6 +81,8 @@ def _draft(item: dict[str, Any]) -> Draft | None:
         if name == "file" and isinstance(value, dict):
             for inner, part in value.items():
                 fields.setdefault(field_named(inner) or "other", _text(part, "-"))
+        elif name == "proof" and isinstance(value, dict):
+            fields |= {"proof": str(value.get("script", "")), "patch": str(value.get("patch", ""))}
         elif name and value is not None:
             fields.setdefault(name, _text(value, "-" if name == "line" else "\n"))
     if fields.get("severity", "").isdigit():

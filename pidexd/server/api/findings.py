@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 from pidexd.core.errors import UsageError
 from pidexd.engine.store.dismissals import Dismissal
 from pidexd.engine.store.lane_records import KEPT_DAYS, LaneRecord, lane_records
-from pidexd.findings.merge.rounds import is_notice
+from pidexd.findings.merge.fingerprints import is_notice
 from pidexd.records.request import Name, PathText, Request
 from pidexd.server.api.table import Call, Reply, RouteTable
 

@@ -1,6 +1,6 @@
 import pytest
 
-from pidexd.findings.assess import Sources, assess
+from pidexd.findings.assess import Dismissed, Sources, assess
 from pidexd.findings.judge.policy import Opinion, decide
 from pidexd.findings.read.reader import read_findings
 
@@ -20,7 +20,7 @@ def judge(dismissed=None, **reviews):
     ]
     sources = Sources("/w", {"a.py": "os.system(command)\n"}, "", {})
     readings = [opinion.reading for opinion in opinions]
-    findings = assess(readings, sources, dismissed=dismissed or {}, previous=[]).findings
+    findings = assess(readings, sources, dismissed=dismissed or [], previous=[]).findings
     return decide(opinions, findings)
 
 
@@ -31,7 +31,8 @@ def judge(dismissed=None, **reviews):
         ("lane", "APPROVED", TRUE, False, ["accepted"]),
         ("lane", "COMPLETE", TRUE, False, ["accepted"]),
         ("lane", "APPROVED", UNQUOTED, True, ["deferred"]),
-        ("lane", "COMPLETE", UNQUOTED, True, ["deferred"]),
+        ("lane", "COMPLETE", UNQUOTED, False, [HOLD]),
+        ("lane", "COMPLETE", UNQUOTED + "\nVerdict: approve", True, ["deferred"]),
         ("lane", "REJECTED", INVENTED, True, ["rejected-no-evidence"]),
         ("lane", "REJECTED", LOW, True, ["accepted"]),
         ("lane", "REJECTED", UNQUOTED, False, [HOLD]),
@@ -65,6 +66,6 @@ def test_a_shared_finding_stops_only_if_the_lane_rates_it_high(text, approved):
 @pytest.mark.parametrize("text", [TRUE, UNQUOTED])
 def test_a_dismissal_lifts_a_lanes_rejection_but_not_the_primarys(text):
     [finding] = judge(lane=("REJECTED", text)).findings
-    dismissed = {finding.fingerprint: finding.model_copy(update={"dismissed": "known"})}
+    dismissed = [Dismissed(finding.model_copy(update={"dismissed": "known"}))]
     assert judge(dismissed, lane=("REJECTED", text)).approved
     assert not judge(dismissed, primary=("REJECTED", text)).approved

@@ -68,7 +68,7 @@ HARMLESS = {
 def judge(verdict, text):
     reading = read_findings(text, "lane")
     sources = Sources("/w", {"app/db.py": BUGGY_QUERY}, DIFF, {})
-    findings = assess([reading], sources, dismissed={}, previous=[]).findings
+    findings = assess([reading], sources, previous=[]).findings
     return decide([Opinion("lane", verdict, reading)], findings)
 
 

@@ -192,5 +192,5 @@ PIECES = [line for form in FORMS.values() for line in form.split("\n")]
 def test_any_text_can_be_read_and_assessed(lines):
     reading = read_findings("\n".join(lines), "lane")
     sources = Sources("/w", {"app/db.py": "{c}\n"}, "", {"plan.md": "{t}"})
-    findings = assess([reading], sources, dismissed={}, previous=[]).findings
+    findings = assess([reading], sources, previous=[]).findings
     assert len({finding.fingerprint for finding in findings}) == len(findings)

@@ -1,12 +1,11 @@
-"""Judge from their words whether two findings describe one defect."""
+"""Common kinds of defect, with the phrases that give them away.
+
+The second half of a fingerprint is made of the kind. Changing a phrase, or their order, would
+orphan the fingerprints and dismissals that users have stored.
+"""
 
 import re
-from dataclasses import dataclass
-from functools import lru_cache
 
-from pidexd.records.finding import Finding
-
-# Kinds of defect with the phrases that give them away, the most specific first.
 _KINDS = {
     "xss": r"xss|cross.site script|(?:html|script|markup) inject|unescaped (?:html|markup)",
     "traversal": r"traversal|zip.slip|\.\./|(?:outside"
@@ -55,79 +54,9 @@ _KINDS = {
     "validation": r"(?<!in)validat|saniti[sz]|unchecked input",
 }
 _KIND_PATTERNS = {kind: re.compile(pattern) for kind, pattern in _KINDS.items()}
-_FILLER = frozenset(
-    re.findall(
-        r"\w+",
-        """a an the of to in on at by for from with without into and or but if when is are was be
-        been it its this that these there here as so than then not no never can could may might
-        will would should must do does has have use used uses using via any all every each only
-        possible possibly potential potentially missing lacks lack issue bug problem risk code line
-        function method call value cause causes lead leads allow allows make makes add instead
-        still wrong incorrect before after which while also""",
-    )
-)
-_WORD = re.compile(r"[^\W_]{2,}")
-_ENDING = re.compile(r"(?<=\w{3})(?:ations?|ating|ate[ds]?|ions?|ing|ed|ly|ies|es|[sey])$")
 
 
-def _stems(text: str) -> frozenset[str]:
-    words = _WORD.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
-    return frozenset(_ENDING.sub("", word)[:7] for word in words if word not in _FILLER)
-
-
-def _kinds(text: str) -> tuple[str, ...]:
+def kinds_in(text: str) -> tuple[str, ...]:
+    """The most specific kind comes first."""
     text = re.sub(r"`(?!None`|null`)[^`]*`", " ", text).replace("`", "").lower()
     return tuple(kind for kind, pattern in _KIND_PATTERNS.items() if pattern.search(text))
-
-
-@dataclass(frozen=True)
-class Wording:
-    title: frozenset[str]
-    everything: frozenset[str]
-    code: frozenset[str]
-    # What the title names, else what the explanation does.
-    kinds: tuple[str, ...]
-
-    @property
-    def key(self) -> str:
-        """What is least likely to change when the finding is put in other words."""
-        return (
-            self.kinds[0] if self.kinds else " ".join(sorted(self.title - self.code or self.title))
-        )
-
-
-def wording_of(finding: Finding) -> Wording:
-    return _wording(finding.title, finding.risk or "", finding.fix or "", finding.evidence or "")
-
-
-@lru_cache(maxsize=2048)
-def _wording(title: str, risk: str, fix: str, evidence: str) -> Wording:
-    everything = _stems(f"{title} {risk[:300]} {fix[:300]}")
-    return Wording(_stems(title), everything, _stems(evidence), _kinds(title) or _kinds(risk[:300]))
-
-
-def _overlap(one: frozenset[str], other: frozenset[str]) -> float:
-    return 2 * len(one & other) / (len(one) + len(other)) if one and other else 0
-
-
-def title_likeness(one: Wording, other: Wording) -> float:
-    return _overlap(one.title, other.title)
-
-
-def likeness(one: Wording, other: Wording) -> float:
-    """From 0 to 1. Names from the quoted code are left out: every defect there shares them."""
-    if one.title and one.title == other.title:
-        return 1
-    code = one.code | other.code
-    words = max(
-        _overlap(one.title - code, other.title - code) * 0.8,
-        _overlap(one.everything - code, other.everything - code),
-    )
-    if set(one.kinds) & set(other.kinds):
-        return 0.5 + words / 2
-    return words / 2 if one.kinds and other.kinds else words
-
-
-def are_related(one: Wording, other: Wording) -> bool:
-    """True for every pair that could have been merged, and for some more."""
-    return bool(one.everything & other.everything or set(one.kinds) & set(other.kinds))

@@ -1,0 +1,127 @@
+"""Everything that a quote may stand in: files, both sides of the diff, and input documents."""
+
+import contextlib
+import json
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from pidexd.findings.check.names import FileNames
+from pidexd.findings.check.quotes import TokenIndex
+from pidexd.findings.check.scopes import enclosing_function
+from pidexd.findings.places import relative_path
+from pidexd.source.patches import FileChange, parse_diff
+
+_PROSE_FILE = re.compile(r"\.(?:mdx?|markdown|txt|rst|adoc)$", re.IGNORECASE)
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+
+
+@dataclass(frozen=True)
+class Sources:
+    root: str
+    files: Mapping[str, str]
+    diff: str
+    documents: Mapping[str, str]
+    # The names of all the subject's files, whether or not they are in `files`.
+    paths: Collection[str] = ()
+    # For each file that could not be read whole, why.
+    unread: Mapping[str, str] = field(default_factory=dict)
+    # The project's path in its repository: "" or "services/billing/".
+    prefix: str = ""
+
+
+@dataclass(eq=False)
+class Text:
+    path: str
+    kind: Literal["file", "new", "old", "document"]
+    lines: Mapping[int, str]
+    removed: Collection[int] = ()
+
+    def is_removed(self, first: int, last: int) -> bool:
+        return any(number in self.removed for number in range(first, last + 1))
+
+    @cached_property
+    def is_prose(self) -> bool:
+        return bool(_PROSE_FILE.search(self.path))
+
+    @cached_property
+    def is_garbled(self) -> bool:
+        """Whether it is in an encoding such as Latin-1 or GBK, and was read as UTF-8."""
+        return any("\ufffd" in line for line in self.lines.values())
+
+    @cached_property
+    def indexes(self) -> list[TokenIndex]:
+        """The text as it is stored, and as an editor shows it where that differs."""
+        indexes = [TokenIndex(self.lines, prose=self.is_prose)]
+        if self.path.endswith(".ipynb"):
+            cells = {n: _JSON_STRING.sub(_unescaped, line) for n, line in self.lines.items()}
+            indexes.append(TokenIndex(cells))
+        if self.is_garbled:
+            indexes.append(TokenIndex(self.lines, prose=self.is_prose, ascii_only=True))
+        return indexes
+
+
+def _unescaped(string: re.Match[str]) -> str:
+    with contextlib.suppress(ValueError):
+        return str(json.loads(string[0]))
+    return string[0]
+
+
+def _numbered(text: str) -> dict[int, str]:
+    return dict(enumerate(text.removesuffix("\n").split("\n"), 1))
+
+
+class Texts:
+    def __init__(self, sources: Sources) -> None:
+        self.sources = sources
+        self.changes: dict[str, FileChange] = {}
+        # A sandbox's evidence may be a patch.
+        for path, text in sources.documents.items():
+            if path.endswith((".patch", ".diff")):
+                self.changes |= parse_diff(text)
+        self.changes |= parse_diff(sources.diff)
+        self.names = FileNames(sources.root, self.changes, sources.paths)
+        self.documents = [
+            Text(relative_path(path, sources.root) or path, "document", _numbered(text))
+            for path, text in sources.documents.items()
+        ]
+        self._by_path = {p: [Text(p, "file", _numbered(t))] for p, t in sources.files.items()}
+        self._unapplied: set[str] = set()
+        for path, change in self.changes.items():
+            texts = self._by_path.setdefault(path, [])
+            lines = list(texts[0].lines.values()) if texts else []
+            if lines and change.old.agrees_with(lines) and not change.new.agrees_with(lines):
+                self._unapplied.add(path)
+            texts.append(Text(path, "new", change.new.lines))
+            texts.append(Text(path, "old", change.old.lines, change.old.changed))
+
+    def at(self, paths: Collection[str]) -> list[Text]:
+        return [text for path in paths for text in self._by_path.get(path, [])]
+
+    def cited_as(self, file: str) -> list[Text]:
+        paths = self.names.meant_by(file)
+        endings = tuple(f"/{name}".lower() for name in (file, *paths))
+        documents = [doc for doc in self.documents if f"/{doc.path}".lower().endswith(endings)]
+        return self.at(paths) + documents
+
+    def why_unread(self, file: str) -> str | None:
+        unread = self.sources.unread
+        return next((unread[path] for path in self.names.meant_by(file) if path in unread), None)
+
+    def in_change(self, text: Text, first: int | None, last: int | None) -> bool | None:
+        change = self.changes.get(text.path)
+        if change is None:
+            return None if text.kind == "document" or not self.changes else False
+        if first is None:
+            return None
+        last = last or first
+        if text.kind == "old" or (text.kind == "file" and text.path in self._unapplied):
+            return change.old.touches(first, last)
+        # A guard that was deleted further up in the function left no line to quote.
+        function = enclosing_function(text.lines, first)
+        start = function.line if function else first
+        return change.new.touches(first, last) or any(
+            start < line <= last for line in change.new.after_gap
+        )
