@@ -19,6 +19,9 @@ from pidexd.source.command import run_helper
 # In this order, since PIDEX makes its sandboxes with docker.
 ENGINES = ("docker", "podman")
 _USER = "node"
+# Podman looks for its detach keys in the input even without a terminal. An empty value turns that
+# off only locally, since its service takes one for the default. So these are keys that no text has.
+_DETACH_KEYS = "ctrl-^,ctrl-],ctrl-_,ctrl-^,ctrl-_,ctrl-],ctrl-^,ctrl-^"
 _INSPECT_SECONDS = 30
 _SHORT_ANSWER = 1024 * 1024
 
@@ -44,8 +47,7 @@ class Container:
     def exec_argv(self, argv: Sequence[str], environment: Mapping[str, str]) -> list[str]:
         """Only `environment` goes in: a name without a value would be filled from the host's."""
         variables = [f"--env={name}={value}" for name, value in environment.items()]
-        # Podman looks for its detach keys in the input even without a terminal.
-        options = ["-i", "--detach-keys=", "--user", _USER, "--workdir", CONTAINER_ROOT]
+        options = ["-i", f"--detach-keys={_DETACH_KEYS}", "--user", _USER, "--workdir", CONTAINER_ROOT]
         return [*self.engine, "exec", *options, *variables, self.name, *argv]
 
     async def call(self, *words: str, stdin: bytes = b"", limit: int = _SHORT_ANSWER) -> Completed:

@@ -1,10 +1,17 @@
-"""Try each fence for real, as a run would."""
+"""Try each fence, and each feature that rests on the overlay, for real, as a run would."""
+
+from pathlib import Path
+
+from anyio.to_thread import run_sync
 
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
+from pidexd.execution.fence import kernel
 from pidexd.execution.fence.choice import BACKENDS, probe
 from pidexd.execution.scratch import scratch_for
+from pidexd.execution.trials import try_features
 from pidexd.records.check import Check, passed, problem
+from pidexd.server.doctor.remedies import overlay_remedy
 from pidexd.source.base import WorkspaceError
 
 _MEANING = {
@@ -12,37 +19,69 @@ _MEANING = {
     "landlock": "the kernel denies a lane's stray writes",
     "manifest": "a lane's stray writes are noticed afterwards, but not prevented",
 }
-_FIXES = {
-    "overlay": "Install bubblewrap 0.11 or later, and let it make user namespaces.",
-    "landlock": "Use Linux 6.2 or later, with `landlock` among its security modules (lsm=).",
+_LANDLOCK_FIX = "Use Linux 6.2 or later, with `landlock` among its security modules (lsm=)."
+# By the version of Landlock that first prevents it.
+_LANDLOCK_GAPS = {6: "signal your other processes", 9: "connect to sockets such as Docker's"}
+# What holds with each feature, and what without it.
+_FEATURES = {
+    "frozen view": ("lanes see the pinned subject", "lanes read the live working tree"),
+    "proofs": ("they run with no network, secrets or lasting writes", "no proof is run"),
+    "untrusted": ("lanes can be kept to the subject and their provider", "--untrusted is blocked"),
 }
 
 
 async def check_fences(places: Places, settings: Settings) -> list[Check]:
     try:
-        scratch = scratch_for(None, places, settings)
+        scratch = await run_sync(scratch_for, None, places, settings)
     except WorkspaceError as error:
         return [problem("fence", error.message, "Set scratch_dir to a folder of your own.")]
+    return [*await _check_backends(scratch, settings), *await _check_features(places, settings)]
+
+
+async def _check_backends(scratch: Path, settings: Settings) -> list[Check]:
     checks = []
     for name in BACKENDS:
-        is_wanted = settings.fence in ("auto", name)
         try:
             await probe(name, scratch)
         except WorkspaceError as error:
-            checks.append(_not_working(name, error.message, is_demanded=settings.fence == name))
+            checks.append(await run_sync(_not_working, name, error.message, settings.fence == name))
             continue
-        if is_wanted:
-            return [*checks, passed("fence", f"{name} is in use: {_MEANING[name]}")]
+        if settings.fence in ("auto", name):
+            return [*checks, passed("fence", f"{name} is in use: {_meaning(name)}")]
         if any(check.status == "failed" for check in checks):
-            return [*checks, passed("fence", f"{name} works here: {_MEANING[name]}")]
+            return [*checks, passed("fence", f"{name} works here: {_meaning(name)}")]
         message = f"{name} works here, and is stronger than the configured {settings.fence}"
         checks.append(problem("fence", message, 'Set fence = "auto".', fatal=False))
     return checks
 
 
-def _not_working(name: str, reason: str, *, is_demanded: bool) -> Check:
-    message, fix = f"{name} does not work here: {reason}", _FIXES[name]
+def _meaning(name: str) -> str:
+    version = kernel.landlock_version()
+    gaps = [gap for since, gap in _LANDLOCK_GAPS.items() if version < since]
+    if name != "landlock" or not gaps:
+        return _MEANING[name]
+    return f"{_MEANING[name]}, but at ABI {version} it can still {' and '.join(gaps)}"
+
+
+def _not_working(name: str, reason: str, is_demanded: bool) -> Check:
+    message = f"{name} does not work here: {reason}"
+    fix = overlay_remedy(reason) if name == "overlay" else _LANDLOCK_FIX
     if is_demanded:
         message, fix = f"{message}; every run is blocked", f'{fix} Or set fence = "auto".'
     program = "bwrap" if "not on PATH" in reason else None
     return problem("fence", message, fix, fatal=is_demanded, program=program)
+
+
+async def _check_features(places: Places, settings: Settings) -> list[Check]:
+    checks = []
+    for name, reason in (await try_features(places, settings)).items():
+        with_it, without_it = _FEATURES[name]
+        if reason is None:
+            checks.append(passed(name, f"works here: {with_it}"))
+            continue
+        fix = 'Set fence = "auto".'
+        if settings.fence in ("auto", "overlay"):
+            fix = await run_sync(overlay_remedy, reason)
+        is_needed = name == "untrusted" and settings.untrusted
+        checks.append(problem(name, f"{without_it}: {reason}", fix, fatal=is_needed))
+    return checks
