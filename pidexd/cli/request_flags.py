@@ -20,6 +20,7 @@ def add_subject_flags(parser: ArgumentParser) -> None:
     add("--path", "review only what matches, as in .gitignore", metavar="GLOB", many=True)
     add("--exclude", "leave out what matches", metavar="GLOB", many=True)
     add("--input", "a plan, a patch or other evidence", metavar="FILE", field="inputs", many=True)
+    add("--untrusted", "someone else's change: no secrets, no network", action="store_true")
 
 
 def add_lane_flags(parser: ArgumentParser) -> None:

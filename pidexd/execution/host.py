@@ -21,6 +21,7 @@ from pidexd.execution.host_attempt import HostAttempt, kill_leftovers, read_arti
 from pidexd.execution.isolation.attempt import ProofAttempt, Surroundings, UntrustedAttempt
 from pidexd.execution.locks import WorkspaceLocks
 from pidexd.execution.outcome import conclude, fence_failed, violated
+from pidexd.execution.place import require_isolation
 from pidexd.execution.scratch import scratch_folders, scratch_for
 from pidexd.execution.supervisor import ProcessResult
 from pidexd.records.job import LaneJob
@@ -68,6 +69,8 @@ class HostPlace:
         choice = self._settings.fence
         self._fence = await self._fences.choose(choice, self._scratch, self.workspace.root)
         run.fence = self._fence.name
+        if run.untrusted:
+            await require_isolation(self)
         self._overlaid_home = await self._home_to_overlay()
         if not self._fence.prevents:
             why = (

@@ -5,7 +5,7 @@ import anyio
 from pidexd.core.errors import ConfigError
 from pidexd.execution.isolation.secrets import without
 from pidexd.execution.outcome import ArtifactExistsError, conclude, fence_failed
-from pidexd.execution.place import Place
+from pidexd.execution.place import Place, require_isolation
 from pidexd.execution.script import ScriptReader, as_lane_job
 from pidexd.execution.supervisor import supervise
 from pidexd.records.job import IsolatedJob, IsolatedResult, LaneJob
@@ -21,8 +21,8 @@ async def run_lane(place: Place, job: LaneJob) -> LaneOutcome:
     job = RUNNERS[job.runner].prepare(job)
     attempt = place.attempt(job)
     try:
-        if job.untrusted and (reason := await place.why_no_isolation()):
-            raise WorkspaceError(f"untrusted code cannot be reviewed here: {reason}")
+        if job.untrusted:
+            await require_isolation(place)
         existing = await place.existing(job, [*job.inputs, job.artifact])
         for path in job.inputs:
             if path not in existing:

@@ -9,7 +9,7 @@ from pidexd.execution.supervisor import Launch
 from pidexd.records.job import LaneJob
 from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run
 from pidexd.runners.base import Answer
-from pidexd.source.base import Workspace
+from pidexd.source.base import Workspace, WorkspaceError
 
 
 class Attempt(Protocol):
@@ -74,3 +74,8 @@ class Place(Protocol):
 
     async def archive(self, run: Run, lane: Lane) -> None:
         """Bring the lane's artifact to the host, if it is elsewhere, and note that on the lane."""
+
+
+async def require_isolation(place: Place) -> None:
+    if reason := await place.why_no_isolation():
+        raise WorkspaceError(f"untrusted code cannot be reviewed here: {reason}")

@@ -1,4 +1,4 @@
-"""Find out whether the frozen view, proofs and untrusted lanes work here, by running one of each."""
+"""Find out whether the frozen view, proofs and untrusted lanes work here, by running each."""
 
 import os
 import stat

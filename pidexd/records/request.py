@@ -72,6 +72,7 @@ class ReviewRequest(Request):
     require_fresh: bool = Field(False, description="Block if the code changes meanwhile.")
     require_coverage: bool = Field(False, description="Block if a change is not quoted.")
     allow_empty: bool = Field(False, description="Exempt a no-diff skip from require_lanes.")
+    untrusted: bool = Field(False, description="Someone else's change: isolate the lanes.")
     by_agent: bool = Field(False, description="Ignore dismissals that the change adds.")
     next_phase: Name | None = None
     pipeline_id: Name | None = None

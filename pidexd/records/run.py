@@ -39,6 +39,7 @@ class FenceReport(BaseModel):
     violations: list[Violation] = Field([], description="At most the first 200.")
     violation_count: int = 0
     warnings: list[str] = []
+    denied_hosts: list[str] = Field([], description="What an untrusted lane was refused.")
     preview: str | None = Field(None, description="A short diff of what the lane tried to change.")
 
 
@@ -159,6 +160,7 @@ class Run(BaseModel):
     warnings: list[str] = []
     config_errors: list[str] = []
     task_checked: bool = Field(False, description="Whether the user's own words were at hand.")
+    untrusted: bool = Field(False, description="Whether lanes were isolated from this machine.")
     subject: Subject | None = None
     primary: Primary | None = None
     corrections: int = Field(0, description="Those that lanes asked for after PIDEX's approval.")

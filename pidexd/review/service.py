@@ -234,6 +234,7 @@ class ReviewService:
             project_id=request.project_id,
             project_run_id=request.project_run_id,
             task_checked=bool(request.task),
+            untrusted=request.untrusted,
             primary=primary,
         )
         if primary is None and (request.await_primary or request.primary_artifact):

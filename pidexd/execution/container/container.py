@@ -47,7 +47,14 @@ class Container:
     def exec_argv(self, argv: Sequence[str], environment: Mapping[str, str]) -> list[str]:
         """Only `environment` goes in: a name without a value would be filled from the host's."""
         variables = [f"--env={name}={value}" for name, value in environment.items()]
-        options = ["-i", f"--detach-keys={_DETACH_KEYS}", "--user", _USER, "--workdir", CONTAINER_ROOT]
+        options = [
+            "-i",
+            f"--detach-keys={_DETACH_KEYS}",
+            "--user",
+            _USER,
+            "--workdir",
+            CONTAINER_ROOT,
+        ]
         return [*self.engine, "exec", *options, *variables, self.name, *argv]
 
     async def call(self, *words: str, stdin: bytes = b"", limit: int = _SHORT_ANSWER) -> Completed:

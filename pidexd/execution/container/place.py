@@ -15,6 +15,7 @@ from pidexd.execution.container.workspace import ContainerWorkspace
 from pidexd.execution.fence.differences import Difference
 from pidexd.execution.locks import WorkspaceLocks
 from pidexd.execution.outcome import ArtifactContent, fence_failed, violated
+from pidexd.execution.place import require_isolation
 from pidexd.execution.supervisor import Launch
 from pidexd.records.job import LaneJob
 from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run
@@ -57,6 +58,8 @@ class ContainerPlace:
         self._locks = locks
 
     async def prepare(self, run: Run) -> None:
+        if run.untrusted:
+            await require_isolation(self)
         await run_sync(self.records.make)
         run.fence = fence.NAME
         run.project_run_id = run.project_run_id or run.run_id

@@ -248,7 +248,7 @@ class UntrustedAttempt(_IsolatedAttempt):
         # The lane may have refreshed its login, and seen the new token.
         await run_sync(self._note_login)
         report = await super().compare()
-        denied = [redact(host) for host in self._proxy.denied]
+        report.denied_hosts = denied = [redact(host) for host in self._proxy.denied]
         if denied:
             report.warnings.append(
                 f"the proxy refused {', '.join(denied[:5])}; "

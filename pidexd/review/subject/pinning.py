@@ -125,7 +125,9 @@ class Pins:
         else:
             async with self._slots:
                 left_out = functools.partial(self.left_out, root)
-                await pin.pin_code(_selection(run, accepted), left_out, lasting=lasting)
+                await pin.pin_code(
+                    _selection(run, accepted), left_out, lasting=lasting, trusted=not run.untrusted
+                )
                 rules = reader.texts.rules = await _rules(run, request, pin)
                 is_excluded = exclusion_rule(
                     pin.prefix, request.path, request.exclude, rules.file.exclude
@@ -178,7 +180,9 @@ async def _rules(run: Run, request: ReviewRequest, pin: Pin) -> ProjectRules:
     if pin.snapshot and pin.snapshot.repository.git_dir:
         read_base = functools.partial(pin.read_base, from_top=True)
     by_agent = request.by_agent or bool(run.pipeline_id) or run.project_mode != "host-direct"
-    rules = await load_rules(run, read_base, read_subject, untrusted=False, by_agent=by_agent)
+    rules = await load_rules(
+        run, read_base, read_subject, untrusted=run.untrusted, by_agent=by_agent
+    )
     if "require_lanes" not in request.model_fields_set:
         request.require_lanes = rules.file.require_lanes
     return rules
