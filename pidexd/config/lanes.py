@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pidexd.config.lane_names import LaneName, parse_lane_names
 from pidexd.config.places import Places
 from pidexd.config.reader import read_settings
-from pidexd.core.documents import parse_json, read_bounded
+from pidexd.core.documents import open_document, parse_json, read_bounded
 from pidexd.core.errors import ConfigError, PidexdError, UsageError
 from pidexd.core.redact import redact
 from pidexd.core.text import one_line
@@ -259,7 +259,7 @@ def load_lane_file(places: Places) -> LaneConfig:
     path, source = _locate(places)
     data, raw, errors = b"", {}, []
     try:
-        with open(path, "rb") as file:
+        with open_document(path, allow_pipe=source == "environment") as file:
             data = read_bounded(file, path)
         raw = parse_json(data, path)
     except OSError as error:

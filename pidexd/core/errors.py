@@ -37,3 +37,7 @@ class StorageError(PidexdError):
 
     code = "storage-failed"
     status = TRY_AGAIN
+
+
+class DiskFullError(StorageError):
+    pass

@@ -7,6 +7,7 @@ import anyio
 from pydantic import BaseModel
 
 from pidexd.core.clock import timestamp
+from pidexd.core.errors import StorageError
 from pidexd.core.redact import safe_message
 from pidexd.engine.journal import Signal
 from pidexd.records.request import Model
@@ -48,6 +49,8 @@ class ActiveRun(Generic[Model]):
     cancelled: bool = False
     # Its conductor has returned, and the outcome is being stored.
     closing: bool = False
+    # It blocks the run once its conductor has finished, so that no other lane is cut short.
+    storage_error: StorageError | None = None
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     # Fired when something from outside, such as the primary's artifact, has arrived.
     updated: Signal = field(default_factory=Signal)

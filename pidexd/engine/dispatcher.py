@@ -14,7 +14,7 @@ from pidexd.config import anthropic_guard
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.clock import timestamp
-from pidexd.core.errors import StorageError
+from pidexd.core.errors import DiskFullError, StorageError
 from pidexd.core.tasks import shielded
 from pidexd.core.text import count
 from pidexd.engine.active import ActiveRun
@@ -29,6 +29,8 @@ from pidexd.records.run import FENCE_ERRORS, OUTPUT_FOLDER, FenceReport, Lane, L
 from pidexd.source.host import is_disk_full
 
 _ADVISORY_ERRORS = ("child-pi-failed", "expected-output-missing", "routing-invalid")
+
+log = structlog.get_logger()
 
 Execute = Callable[[LaneJob], Awaitable[LaneOutcome]]
 
@@ -65,7 +67,7 @@ class Dispatcher:
                 if lane.status == "running":
                     await self._settle_interrupted(active.run, place, lane, job)
                 if lane.unfinished:
-                    async with self.scheduler.slot(active.run.run_id):
+                    async with self.scheduler.slot(active.run.run_id, active.run.project_key):
                         await self._start_or_skip(active, place, lane, job, heed_cooldown, execute)
             await shielded(place.release(job))
 
@@ -80,7 +82,13 @@ class Dispatcher:
                 return
             await self.health.lane_finished(run, lane)
             # The row is written last, because it is the sign that the rest has been done.
-            await self.metric_rows.append(run, lane)
+            try:
+                await self.metric_rows.append(run, lane)
+            except DiskFullError as error:
+                active.storage_error = error
+            except StorageError as error:
+                log.error("metrics.not-stored", message=error.message)
+                run.warn(f"a metric row was not recorded: {error.message}")
 
     async def _settle_interrupted(self, run: Run, place: Place, lane: Lane, job: LaneJob) -> None:
         outcome = await place.recover(job, lane.fence.backend)

@@ -173,6 +173,10 @@ class Engine:
             self._start_task(ActiveRun(run, request, resumed=True, cancelled=item.cancel_requested))
 
     async def _end_if_orphaned(self, run_id: str) -> None:
+        # A waiter that hangs up must not leave a run claimed and unfinished.
+        await shielded(self._end_orphan(run_id))
+
+    async def _end_orphan(self, run_id: str) -> None:
         item = next(iter(await self._store.unfinished(run_id)), None)
         if item is None or (item.owner and is_alive(item.owner)):
             return
@@ -218,7 +222,10 @@ class Engine:
             return None
         try:
             with active.scope:
-                return await self.conductors[active.run.kind].conduct(active)
+                outcome = await self.conductors[active.run.kind].conduct(active)
+                if active.storage_error:
+                    raise active.storage_error
+                return outcome
         except Exception as raised:
             error = first_cause(raised)
             if isinstance(error, PidexdError):

@@ -1,21 +1,29 @@
 """Metric rows in PIDEX's format: one for each lane, and one for each merge."""
 
+import contextlib
+import errno
 import fcntl
 import json
 import os
 import re
+import stat
 from collections.abc import Callable, Container
 from pathlib import Path
+from typing import BinaryIO, cast
 
 from anyio.to_thread import run_sync
 
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.clock import timestamp
-from pidexd.core.errors import StorageError
+from pidexd.core.errors import DiskFullError, StorageError
+from pidexd.core.files import LockedError
+from pidexd.core.tasks import retry_while_locked
 from pidexd.pidex.registry import host_folder
 from pidexd.records.run import Lane, Run
 from pidexd.runners.registry import runner_route
+
+_LOCK_SECONDS = 2
 
 
 def slug(text: str, otherwise: str) -> str:
@@ -76,6 +84,14 @@ def _encode(row: object) -> bytes:
     return json.dumps(row, separators=(",", ":")).encode()
 
 
+def _open_regular(path: Path, mode: str) -> BinaryIO:
+    """Opening a pipe, or using it, could wait for ever."""
+    with contextlib.suppress(FileNotFoundError):
+        if stat.S_ISFIFO(path.stat().st_mode):
+            raise OSError(errno.EINVAL, "it is a pipe, not a file")
+    return cast(BinaryIO, path.open(mode))
+
+
 class Telemetry:
     def __init__(self, places: Places, settings: Callable[[], Settings]) -> None:
         self._places = places
@@ -83,7 +99,7 @@ class Telemetry:
 
     async def append(self, run: Run, lane: Lane) -> None:
         if run.kind != "test":
-            await run_sync(self._append, run, lane)
+            await retry_while_locked(lambda: run_sync(self._append, run, lane), _LOCK_SECONDS)
 
     async def has_row(self, run: Run, lane: Lane) -> bool:
         return await run_sync(self._has_row, run, lane)
@@ -93,23 +109,26 @@ class Telemetry:
         row = metric_row(run, lane, self._project(run, lane), self._settings().runners)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with open(path, "a+b", buffering=0) as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
+            with _open_regular(path, "a+b") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 size = os.fstat(file.fileno()).st_size
                 torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
                 line = b"\n" * torn + _encode(row) + b"\n"
-                if file.write(line) < len(line):
+                if os.write(file.fileno(), line) < len(line):
                     file.truncate(size)
-                    raise StorageError(f"cannot write {path}: No space left on device")
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        except BlockingIOError:
+            raise LockedError(f"another process holds a lock on {path}") from None
         except OSError as error:
-            raise StorageError(f"cannot write {path}: {error.strerror}") from None
+            kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else StorageError
+            raise kind(f"cannot write {path}: {error.strerror}") from None
 
     def _has_row(self, run: Run, lane: Lane) -> bool:
         ending = _encode(_identity(run, lane))[1:] + b"\n"
         try:
-            with open(self._file(run, lane), "rb") as file:
+            with _open_regular(self._file(run, lane), "rb") as file:
                 return any(line.endswith(ending) for line in file)
-        except FileNotFoundError:
+        except OSError:
             return False
 
     def _project(self, run: Run, lane: Lane) -> str:

@@ -1,6 +1,9 @@
 """A locked database and a full disk give a clear error, and never a false `continue`."""
 
 import contextlib
+import fcntl
+import os
+import shutil
 import sqlite3
 import subprocess
 from pathlib import Path
@@ -97,3 +100,25 @@ def test_a_full_workspace_is_no_advisory_failure(pidexd, project):
 
     assert run["gate"] == "blocked", run
     assert "No space left on device" in run["message"]
+
+
+@pytest.mark.parametrize("fault", ["pipe", "lock", "file for a folder"])
+def test_a_metrics_file_that_cannot_be_used_costs_a_warning_and_no_lane(daemon, project, fault):
+    daemon.lanes(a=APPROVE, b=APPROVE)
+    before = set(daemon.state.glob("metrics/*/*.jsonl"))
+    daemon.review(project)
+    [path] = set(daemon.state.glob("metrics/*/*.jsonl")) - before
+
+    with path.open("rb") as file:
+        if fault == "lock":
+            fcntl.flock(file, fcntl.LOCK_EX)
+        elif fault == "pipe":
+            path.unlink()
+            os.mkfifo(path)
+        else:
+            shutil.rmtree(path.parent)
+            path.parent.touch()
+        run = daemon.review(project, require_lanes=2)
+
+    assert (run["gate"], run["reviewed"]) == ("continue", True)
+    assert any("a metric row was not recorded" in warning for warning in run["warnings"])

@@ -4,7 +4,7 @@ The token is part of the address, so no exception leaves this module: any of the
 """
 
 import json
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from urllib.parse import quote, urlsplit
 
 import anyio
@@ -13,10 +13,14 @@ from pidexd.config.settings import TelegramSettings
 from pidexd.core.redact import safe_message
 from pidexd.health.alerts.credentials import is_loopback
 
+if TYPE_CHECKING:
+    import aiohttp
+
 REQUEST_SECONDS = 10.0
 _LONGEST_REPLY = 1 << 20
 LONGEST_PAUSE_SECONDS = 86400
 _GENERAL_TOPIC = 1
+_SOCKS_PORT = 1080
 
 
 class Reply(NamedTuple):
@@ -60,15 +64,29 @@ async def send_message(settings: TelegramSettings, token: str, chat_id: str, tex
 
 
 def _import_aiohttp() -> None:
-    import aiohttp  # noqa: F401
+    import aiohttp_socks  # noqa: F401
+
+
+def _open_session(proxy: str | None) -> "aiohttp.ClientSession":
+    import aiohttp
+    from aiohttp_socks import ProxyConnector
+
+    if not proxy or not proxy.lower().startswith("socks"):
+        return aiohttp.ClientSession(proxy=proxy)
+    # The proxy always looks the name up, since a network that needs one often cannot.
+    scheme, _, rest = proxy.partition("://")
+    version = "socks4" if scheme.lower().startswith("socks4") else "socks5"
+    address = urlsplit(f"{version}://{rest}")
+    netloc = address.netloc if address.port else f"{address.netloc}:{_SOCKS_PORT}"
+    return aiohttp.ClientSession(
+        connector=ProxyConnector.from_url(f"{version}://{netloc}", rdns=True)
+    )
 
 
 async def _post(api_base: str, path: str, body: dict[str, Any]) -> tuple[int, bytes]:
     # The first import takes a third of a second, which the event loop cannot spare.
     await anyio.to_thread.run_sync(_import_aiohttp)
-    import aiohttp
-
-    session = aiohttp.ClientSession(proxy=proxy_for(api_base))
+    session = _open_session(proxy_for(api_base))
     try:
         with anyio.fail_after(REQUEST_SECONDS):
             address = api_base.rstrip("/") + path

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import json
 import os
@@ -6,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import anyio
 import pytest
@@ -13,7 +15,7 @@ from structlog.testing import capture_logs
 
 from pidexd.config.lanes import save_lane_config
 from pidexd.config.places import Places
-from pidexd.config.settings import load_settings
+from pidexd.config.settings import TelegramSettings, load_settings
 from pidexd.core.clock import timestamp
 from pidexd.engine.store.database import Database
 from pidexd.health.alerts import outbox, sender, telegram
@@ -427,3 +429,38 @@ def test_aiohttp_is_not_imported_until_there_is_something_to_send(rig):
     rig.note_sent(0)
     script = ONE_OFF + "assert 'aiohttp' not in sys.modules"
     subprocess.run([sys.executable, "-c", script, rig.places.root, LANE, "5"], check=True)
+
+
+@pytest.mark.parametrize(
+    ("variable", "scheme"),
+    [("ALL_PROXY", "socks5"), ("http_proxy", "socks5h"), ("all_proxy", "socks")],
+)
+async def test_a_socks_proxy_is_given_the_host_s_name(rig, monkeypatch, variable, scheme):
+    asked = []
+
+    async def relay(source, target):
+        while data := await source.read(4096):
+            target.write(data)
+        target.close()
+
+    async def socks5(reader, writer):
+        """Whatever host is asked for, it connects to the test's own server."""
+        await reader.readexactly((await reader.readexactly(2))[1])
+        writer.write(b"\5\0")
+        length = (await reader.readexactly(5))[4]
+        asked.append((await reader.readexactly(length + 2))[:-2])
+        far_reader, far_writer = await asyncio.open_connection(
+            "127.0.0.1", urlsplit(rig.server.url).port
+        )
+        writer.write(b"\5\0\0\1" + bytes(6))
+        await asyncio.gather(relay(reader, far_writer), relay(far_reader, writer))
+
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    async with await asyncio.start_server(socks5, "127.0.0.1", 0) as proxy:
+        monkeypatch.setenv(variable, f"{scheme}://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+        settings = TelegramSettings(api_base="http://bot.invalid")
+        reply = await telegram.send_message(settings, TOKEN, rig.server.chat_id, "hello")
+
+    assert (reply.kind, asked) == ("sent", [b"bot.invalid"])
+    assert [message["text"] for message in rig.server.messages] == ["hello"]
