@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 Severity = Literal["critical", "high", "medium", "low", "info"]
 EvidenceStatus = Literal["verified", "moved", "not-found", "no-such-file", "unquoted"]
+ProofStatus = Literal["proven", "not-reproduced", "inconclusive", "not-run"]
 Classification = Literal[
     "confirmed-by-multiple-lanes",
     "primary-only",
@@ -25,8 +26,9 @@ PRIMARY_SOURCE = "primary"
 class Proof(BaseModel):
     script: str = Field(description="A shell script that fails because of the defect.")
     patch: str | None = Field(None, description="A patch that mends it.")
-    before: str | None = None
-    after: str | None = None
+    before: str | None = Field(None, description="The end of its output on the subject.")
+    after: str | None = Field(None, description="The end of its output with the patch.")
+    note: str | None = Field(None, description="Why it is not proven.")
 
 
 class Report(BaseModel):
@@ -41,7 +43,9 @@ class Report(BaseModel):
     rated: bool = Field(True, description="False if the reviewer gave no severity.")
     evidence_status: EvidenceStatus = "unquoted"
     fingerprint: str = ""
+    proof_status: ProofStatus = "not-run"
     proof: Proof | None = None
+    earlier: bool = Field(False, description="It is an earlier round's, and its proof still fails.")
 
 
 class Finding(BaseModel):
@@ -60,6 +64,8 @@ class Finding(BaseModel):
     )
     sources: list[str] = Field([], description="Lane ids, and `primary` for the primary review.")
     reports: list[Report] = []
+    proof_status: ProofStatus = "not-run"
+    proof: Proof | None = Field(None, description="That of its best report.")
     blocking: bool = Field(False, description="Whether it stops the run.")
     classification: Classification = "secondary-only"
     disposition: Disposition = "accepted"

@@ -67,6 +67,7 @@ def _details(finding: Finding) -> str:
         "id": finding.fingerprint,
         "place": place_of(finding),
         "evidence": _EVIDENCE[finding.evidence_status],
+        "proof": describe_proof(finding),
         "in the change": {True: "yes", False: "no", None: ""}[finding.in_change],
         "found by": ", ".join(finding.sources),
         "round": "still open" if finding.round == "open" else "new",
@@ -76,7 +77,17 @@ def _details(finding: Finding) -> str:
     }
     text = f"### [{finding.severity}] {inline(finding.title)}\n\n"
     text += "".join(f"- {name}: {inline(value)}\n" for name, value in facts.items() if value)
-    return f"{text}\n{_fenced(finding.evidence)}" if finding.evidence else text
+    blocks = [finding.evidence]
+    if finding.proof and finding.proof_status == "proven":
+        blocks += [finding.proof.script, finding.proof.before, finding.proof.patch]
+    return "\n".join([text, *(_fenced(block) for block in blocks if block and block.strip())])
+
+
+def describe_proof(finding: Finding) -> str:
+    if finding.proof is None:
+        return ""
+    note = finding.proof.note or "the script below fails, and passes with the patch"
+    return f"{finding.proof_status} ({note})"
 
 
 def _fenced(quote: str) -> str:

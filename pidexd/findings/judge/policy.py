@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pidexd.core.text import count
 from pidexd.findings.check.verify import has_evidence, is_refuted
 from pidexd.findings.judge.opinion import Opinion
+from pidexd.findings.judge.proofs import is_proven_at
 from pidexd.findings.merge.fingerprints import notice_fingerprint
 from pidexd.findings.severity import at_least, is_serious, rank, reaches
 from pidexd.records.finding import PRIMARY_SOURCE, Finding, Report, Severity
@@ -25,11 +26,16 @@ class Decision:
 
 
 def decide(
-    opinions: Sequence[Opinion], findings: Sequence[Finding], fail_on: Severity = "high"
+    opinions: Sequence[Opinion],
+    findings: Sequence[Finding],
+    fail_on: Severity = "high",
+    *,
+    proven_only: bool = False,
 ) -> Decision:
     ruled = [finding.model_copy(deep=True) for finding in findings]
     for finding in ruled:
-        finding.blocking = _counts(finding) and any(_stops(r, fail_on) for r in finding.reports)
+        is_quoted = _counts(finding) and any(_stops(r, fail_on) for r in finding.reports)
+        finding.blocking = is_proven_at(finding, fail_on) or (is_quoted and not proven_only)
     reasons = []
     if stopping := sum(finding.blocking for finding in ruled):
         reasons.append(f"{count(stopping, f'{at_least(fail_on)} finding')} with evidence")
@@ -38,12 +44,14 @@ def decide(
             continue
         if opinion.source == PRIMARY_SOURCE:
             reasons.insert(0, _hold_for_primary(opinion, ruled))
-        elif reason := _hold_for_secondary(opinion, ruled, fail_on):
+        elif not proven_only and (reason := _hold_for_secondary(opinion, ruled, fail_on)):
             reasons.append(reason)
     ruled.sort(key=lambda finding: (finding.round == "unconfirmed", rank(finding.severity)))
     if reasons:
         return Decision(False, "; ".join(reasons), ruled)
     reason = f"no secondary lane has an open {at_least(fail_on)} finding with evidence"
+    if proven_only:
+        reason = f"no {at_least(fail_on)} finding is proven"
     if set_aside := sum(finding.disposition == "rejected-no-evidence" for finding in ruled):
         reason += f"; {count(set_aside, 'finding')} set aside for lack of evidence"
     return Decision(True, reason, ruled)
@@ -55,7 +63,7 @@ def _counts(finding: Finding) -> bool:
 
 def _stops(report: Report, fail_on: Severity) -> bool:
     """Each report stands on its own severity and evidence, whatever it was merged with."""
-    is_grave = reaches(report.severity, fail_on)
+    is_grave = reaches(report.severity, fail_on) and report.proof_status != "not-reproduced"
     return report.source != PRIMARY_SOURCE and is_grave and has_evidence(report)
 
 
@@ -65,7 +73,7 @@ def _own(source: str, findings: Sequence[Finding]) -> list[_Own]:
         for finding in findings
         if finding.round != "unconfirmed"
         for report in finding.reports
-        if report.source == source
+        if report.source == source and not report.earlier
     ]
 
 
@@ -113,13 +121,13 @@ def _hold_for_secondary(opinion: Opinion, ruled: list[Finding], fail_on: Severit
 
 
 def _cannot_tell(report: Report, fail_on: Severity) -> bool:
-    if is_refuted(report):
+    if is_refuted(report) or report.proof_status == "not-reproduced":
         return False
     if not report.rated:
         return True
     # Whoever raised the threshold has said that lesser findings do not matter, true or not.
     is_waved_through = fail_on == "critical" and report.severity != "critical"
-    return not has_evidence(report) and not is_waved_through
+    return not (has_evidence(report) or report.proof_status == "proven" or is_waved_through)
 
 
 def _notice(opinion: Opinion, title: str) -> Finding:
@@ -147,8 +155,10 @@ def why_overruled(source: str, findings: Sequence[Finding], fail_on: Severity) -
 def _why_harmless(finding: Finding, report: Report, fail_on: Severity) -> str:
     if finding.dismissed is not None:
         return "dismissed"
+    if report.proof_status == "not-reproduced":
+        return "not reproduced by its own proof"
     if is_refuted(report):
         return f"refuted ({report.evidence_status})"
     if not reaches(report.severity, fail_on):
         return f"rated {report.severity}, below fail_on ({fail_on})"
-    return "not upheld by the adjudicator"
+    return "neither proven nor upheld"

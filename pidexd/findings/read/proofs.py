@@ -51,7 +51,8 @@ def read_proof(listings: Sequence[Listing], inline: str) -> Proof | None:
     usable = [item for item in listings if item.text.strip() and len(item.text) <= _LONGEST]
     scripts = (_script(item) for item in usable if item.label == "proof" and not item.is_patch)
     script = next(filter(None, scripts), None) or lone_span(inline)
-    if not script or says_nothing(script):
+    # "None" is an answer, whereas a script may well start with a dot or a bracket.
+    if not script or (script[0].isalnum() and says_nothing(script)):
         return None
     # A patch may come in several blocks. One under `fix` serves if there is no other.
     patches = [item for item in usable if item.is_patch]
