@@ -47,11 +47,12 @@ def follow(client: Client, run: RunObject) -> RunObject:
     from rich.console import Console, RenderableType
     from rich.live import Live
 
-    from pidexd.cli.render import progress
+    from pidexd.cli.render.run import progress
+    from pidexd.records.run import Run
 
     def latest() -> RenderableType:
         try:
-            return progress(client.get(run_route(run["run_id"])))
+            return progress(Run.model_validate(client.get(run_route(run["run_id"]))))
         except PidexdError:
             return "waiting for the daemon…"
 

@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import ArgumentParser
+from collections.abc import Sequence
 from typing import Any
 
 from pidexd.cli.output import notify
@@ -22,20 +23,23 @@ def add_format_flags(parser: ArgumentParser, json_meaning: str = "print the run 
     either.add_argument("--json", action="store_true", help=json_meaning)
 
 
-def show(run: dict[str, Any], *, as_json: bool, form: str | None = None) -> None:
+def show(
+    run: dict[str, Any], *, as_json: bool, form: str | None = None, named_lanes: Sequence[str] = ()
+) -> None:
     if as_json:
         print(json_for_logs(json.dumps(run)))
         return
-    if form in (None, "text"):
-        from pidexd.cli.render import print_run
-
-        print_run(run)
-        return
-    from pidexd.findings.export.formats import render
-    from pidexd.findings.export.summary import headline
     from pidexd.records.run import Run
 
     record = Run.model_validate(run)
+    if form in (None, "text"):
+        from pidexd.cli.render.run import print_run
+
+        print_run(record, named_lanes)
+        return
+    from pidexd.findings.export.formats import render
+    from pidexd.findings.export.summary import headline
+
     sys.stdout.write(render(record, form))
     # These go into a file, so the job's log would not say what the gate was.
     if form in _FILE_FORMATS:

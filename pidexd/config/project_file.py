@@ -7,17 +7,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from pidexd.core.documents import decode_document, parse_toml
 from pidexd.core.errors import ConfigError
-from pidexd.core.setting_types import Name, Section, Whole, Word
+from pidexd.core.setting_types import IgnoreCase, Name, Section, Whole, Word
 from pidexd.core.validation import MOST_FAULTS_SHOWN, describe_setting_fault
 
 PROJECT_FILE = ".pidexd.toml"
 DEFAULT_GUIDELINE_FILES = ("AGENTS.md", "CLAUDE.md", "REVIEW.md")
 
 _PERSONAL_SETTINGS = ("lanes", "runners", "fallbacks", "api", "network", "fence")
-
-
-def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _as_list(value: Any) -> Any:
@@ -47,7 +43,9 @@ InnerPath = Annotated[Name, AfterValidator(_inside_repository)]
 
 
 class SharedDismissal(Section):
-    fingerprint: Annotated[str, BeforeValidator(_lower), AfterValidator(_whole_fingerprint)]
+    fingerprint: Annotated[str, IgnoreCase, AfterValidator(_whole_fingerprint)] = Field(
+        description="A finding's, as `pidexd dismiss --shared` writes it."
+    )
     reason: Name = Field(description="Why the finding should not stop a run.")
     folder: InnerPath = Field(".", description="The subfolder whose review gave the fingerprint.")
 
@@ -62,8 +60,8 @@ class ProjectFile(Section):
     exclude: Annotated[list[Name], BeforeValidator(_as_list)] = Field(
         [], description="Paths that are not reviewed, in `.gitignore`'s syntax."
     )
-    fail_on: Annotated[Literal["critical", "high", "medium", "low"], BeforeValidator(_lower)] = (
-        Field("high", description="The severity that stops a run.")
+    fail_on: Annotated[Literal["critical", "high", "medium", "low"], IgnoreCase] = Field(
+        "high", description="The severity that stops a run."
     )
     require_lanes: Whole = Field(0, ge=0, description="Block unless this many lanes succeed.")
     test_command: Name | None = Field(None, description="A proof's patch must not break it.")

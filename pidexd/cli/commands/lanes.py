@@ -22,7 +22,7 @@ def run_lanes(args: Namespace, places: Places) -> int:
     if args.json:
         print(json.dumps(answer))
     else:
-        from pidexd.cli.render import print_lane_records
+        from pidexd.cli.render.tables import print_lane_records
 
         print_lane_records(answer["lanes"])
     return 0

@@ -24,10 +24,10 @@ from pidexd.config.places import Places
 from pidexd.core.errors import UsageError
 
 _HOW_TO_CHOOSE = """\
-No lane is switched on for {trigger}, so nothing was reviewed and nothing was spent.
-Choose a lane for one review:   pidexd review --lane PROVIDER/MODEL
-See the models to choose from:  pidexd models
-Choose lanes for every review:  pidexd dashboard, or edit {config}/parallel-agents.local.json"""
+No reviewer is chosen, so nothing was reviewed and nothing was spent.
+Choose reviewers for every review:  pidexd init, or edit {config}/parallel-agents.local.json
+Choose one for this review:         pidexd review --lane PROVIDER/MODEL
+See the models to choose from:      pidexd models"""
 
 
 def add_review(parser: ArgumentParser) -> None:
@@ -48,7 +48,8 @@ def add_review(parser: ArgumentParser) -> None:
     add("--no-wait", action="store_true", help="leave the run to the daemon")
     add_format_flags(parser)
     parser.epilog = examples(
-        "review --lane deepseek/deepseek-v4-pro",
+        "review",
+        "review --staged --lane claude-code/opus",
         "review --base origin/main --require-lanes 2 --sarif review.sarif",
         "review --trigger after-plan --input plan.md",
     )
@@ -66,7 +67,7 @@ def run_review(args: Namespace, places: Places) -> int:
             run = client.post("/v1/previews", request)
         else:
             run = start_run(client, "/v1/runs", request, wait=not args.no_wait)
-    show(run, as_json=args.json, form=args.format)
+    show(run, as_json=args.json, form=args.format, named_lanes=request.get("lanes", ()))
     if args.dry_run and not args.json and args.format in (None, "text"):
         print("This was a dry run: no lane was started, and no run was stored.")
     if args.sarif:
@@ -76,7 +77,7 @@ def run_review(args: Namespace, places: Places) -> int:
     if run["skipped"] in ("disabled", "no-eligible-lanes") and not run["lanes"]:
         if run["config_errors"]:
             return EXIT_CODES[run["gate"]] or 1
-        print(_HOW_TO_CHOOSE.format(trigger=args.trigger, config=places.config), file=sys.stderr)
+        print(_HOW_TO_CHOOSE.format(config=places.config), file=sys.stderr)
     return 0 if args.dry_run or args.no_wait else EXIT_CODES[run["gate"]]
 
 
@@ -122,10 +123,10 @@ def _write_sarif(run: RunObject, path: str) -> None:
 
 
 def add_test(parser: ArgumentParser) -> None:
-    parser.add_argument("lane", metavar="LANE", help="AGENT:PROVIDER:MODEL, or PROVIDER/MODEL")
+    parser.add_argument("lane", metavar="LANE", help="PROVIDER/MODEL, or a lane's whole id")
     parser.add_argument("project", nargs="?", metavar="PROJECT", help="default: an empty folder")
     add_json_flag(parser, "print the run object")
-    parser.epilog = examples("test pidex-critic:deepseek:deepseek-v4-pro")
+    parser.epilog = examples("test deepseek/deepseek-v4-pro")
 
 
 def run_test(args: Namespace, places: Places) -> int:

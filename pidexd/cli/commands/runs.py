@@ -32,9 +32,10 @@ def run_runs(args: Namespace, places: Places) -> int:
     if args.json:
         print(json.dumps(page))
     else:
-        from pidexd.cli.render import print_runs
+        from pidexd.cli.render.tables import print_runs
+        from pidexd.records.run import Run
 
-        print_runs(page["runs"])
+        print_runs([Run.model_validate(run) for run in page["runs"]])
     return 0
 
 

@@ -3,9 +3,10 @@
 from pydantic import BaseModel, Field
 
 from pidexd.core.errors import UsageError
-from pidexd.engine.store.dismissals import Dismissal
+from pidexd.engine.store.dismissals import Dismissal, LocatedFinding, locate
 from pidexd.engine.store.lane_records import KEPT_DAYS, LaneRecord, lane_records
 from pidexd.findings.merge.fingerprints import is_notice
+from pidexd.records.finding import Finding
 from pidexd.records.request import Name, PathText, Request
 from pidexd.server.api.table import Call, Reply, RouteTable
 
@@ -51,16 +52,27 @@ async def list_dismissals(call: Call) -> Reply:
 
 @routes.add("POST", "/v1/dismissals", body=DismissalRequest, answer=Dismissal)
 async def dismiss_finding(call: Call) -> Reply:
-    """Silence a finding for its project."""
+    """Silence a finding in its repository."""
     body = await call.body(DismissalRequest)
-    dismissals = call.services.dismissals
-    project, finding = await dismissals.find(body.project, body.fingerprint)
+    project, finding = await _dismissable(call, body.project, body.fingerprint)
+    return await call.services.dismissals.add(project, finding, body.reason)
+
+
+@routes.add("GET", "/v1/findings/{fingerprint}", query=InProject, answer=LocatedFinding)
+async def read_finding(call: Call) -> Reply:
+    """Read a finding as the latest run had it."""
+    project = call.query(InProject).project
+    return await locate(*await _dismissable(call, project, call.path("fingerprint")))
+
+
+async def _dismissable(call: Call, project: str | None, fingerprint: str) -> tuple[str, Finding]:
+    project, finding = await call.services.dismissals.find(project, fingerprint)
     if is_notice(finding):
         raise UsageError(
             f"{finding.fingerprint} stands for a review that could not be read, not for a finding; "
             "dismissing it would let every such rejection pass"
         )
-    return await dismissals.add(project, finding, body.reason)
+    return project, finding
 
 
 @routes.add("DELETE", "/v1/dismissals/{fingerprint}", query=InProject, answer=Dismissal)
