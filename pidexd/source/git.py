@@ -1,10 +1,13 @@
 """Ask git about a repository whose config is not trusted, and write nothing to it."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping
 
 from pidexd.source.base import Completed, Workspace, WorkspaceError
 
+# --config-env came with 2.31, and GIT_CONFIG_GLOBAL with 2.32.
+_OLDEST_VERSION = (2, 32)
 _LISTING_LIMIT = 512 * 1024 * 1024
 _MOST_NAMED = 100
 _ENVIRONMENT = {
@@ -20,6 +23,15 @@ _SETTINGS = {"core.fsmonitor": "false", "core.hooksPath": "/dev/null", "core.quo
 
 class NotARepositoryError(WorkspaceError):
     pass
+
+
+def too_old(version_line: str) -> str | None:
+    """What to say about the git that printed this, if pidexd cannot use it."""
+    found = re.search(r"version ((\d+)\.(\d+)\S*)", version_line)
+    if found and (int(found[2]), int(found[3])) < _OLDEST_VERSION:
+        oldest = ".".join(map(str, _OLDEST_VERSION))
+        return f"git {found[1]} is too old; pidexd needs git {oldest} or later"
+    return None
 
 
 def split_names(listing: bytes) -> list[str]:
@@ -51,19 +63,31 @@ class Git:
     ) -> Completed:
         """`reads_files` is for commands that would pass work-tree files through filters."""
         settings = {**self.settings, **(await self._disabled_filters() if reads_files else {})}
-        environment = {**self._environment, "GIT_CONFIG_COUNT": str(len(settings))}
+        # Unlike -c, this takes a key with `=` in it. Unlike GIT_CONFIG_COUNT, it leaves the user's
+        # own variables in force, and a git that does not know it fails instead of ignoring it.
+        options, environment = [], dict(self._environment)
         for index, (key, value) in enumerate(settings.items()):
-            environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+            options.append(f"--config-env={key}=PIDEXD_GIT_{index}")
+            environment[f"PIDEXD_GIT_{index}"] = value
         done = await self.workspace.execute(
-            ["git", "-C", self.directory, "--no-pager", "-c", "core.fsmonitor=false", *arguments],
+            ["git", "-C", self.directory, "--no-pager", *options, *arguments],
             environment=environment,
             stdin=stdin,
             limit=limit,
         )
         if done.exit_code in accept:
             return done
+        if "--config-env" in done.stderr:
+            await self.check_version()
         kind = NotARepositoryError if "not a git repository" in done.stderr else WorkspaceError
         raise kind(f"git {arguments[0]} failed in {self.directory}: {done.stderr}")
+
+    async def check_version(self) -> None:
+        done = await self.workspace.execute(
+            ["git", "--version"], environment={}, stdin=b"", limit=200
+        )
+        if complaint := too_old(os.fsdecode(done.stdout)):
+            raise WorkspaceError(complaint)
 
     async def answer(self, *arguments: str) -> str | None:
         """The output of a query that exits 1 when it has no answer."""

@@ -47,6 +47,7 @@ class Repository:
 
 async def find_repository(git: Git) -> Repository:
     """Raises NotARepositoryError for a folder that is in none."""
+    await git.check_version()
     # The prefix comes last, because it is the only line that may be empty.
     asked = await git.run(
         *("rev-parse", "--show-object-format", "--is-shallow-repository", "--show-toplevel"),

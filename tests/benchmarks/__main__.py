@@ -10,11 +10,12 @@ import tempfile
 from pathlib import Path
 
 from pidexd.core.files import remove_tree
-from tests.benchmarks import fence_cost, latency, load, pi_capacity, run_cost
+from tests.benchmarks import fence_cost, isolation, latency, load, pi_capacity, run_cost
 from tests.benchmarks.bench import Bench
 
 BENCHMARKS = {
     "overlay": fence_cost.overlay,
+    "untrusted": isolation.untrusted,
     "manifest": fence_cost.manifest,
     "run": run_cost.whole_run,
     "disabled": run_cost.disabled_trigger,

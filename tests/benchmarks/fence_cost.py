@@ -29,7 +29,7 @@ def hash_twice(root):
                     digests[folder, name] = hashlib.sha256(file.read()).digest()
 
 
-def one_lane(bench, project, fence):
+def one_lane(bench, project, fence, **fields):
     """Everything from an empty scratch folder to a published artifact and a removed one."""
     places, fences = Places(str(bench.folder())), FenceChooser()
     settings = Settings(fence=fence, runners={"no-op": {"command": ["sh", "-c", NO_OP]}})
@@ -41,6 +41,7 @@ def one_lane(bench, project, fence):
         place = HostPlace(run.project, places, settings, fences, WorkspaceLocks())
         await place.prepare(run)
         job = make_job(run, run.lanes[0], places, settings, workspace=run.project, prompt="Go.")
+        job = job.model_copy(update=fields)
         outcome = await run_lane(place, job)
         await place.release(job)
         assert outcome.status == "success", outcome

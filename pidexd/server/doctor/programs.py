@@ -12,14 +12,18 @@ from pidexd.execution.container.container import ENGINES
 from pidexd.records.check import Check, passed, problem
 from pidexd.runners.programs import ProgramError, locate, output_of
 from pidexd.runners.registry import DEFAULT_PROGRAM, agent_programs
+from pidexd.source.git import too_old
 
 
 async def check_git() -> list[Check]:
     try:
-        return [await _version("git", "git")]
+        check = await _version("git", "git")
     except ProgramError as error:
         lacks = "git" if error.code == "program-missing" else None
         return [problem("git", error.message, "Install git.", program=lacks)]
+    if complaint := too_old(check.message):
+        return [problem("git", complaint, "Install a newer git.")]
+    return [check]
 
 
 async def check_agent(name: str, settings: Settings, *, is_needed: bool) -> list[Check]:

@@ -54,6 +54,8 @@ def test_a_sound_set_up_passes_and_calls_no_model(pidexd, provider, pi_folder, o
     assert verdict.answer["environment"] == "daemon"
     assert f"pid {pidexd.process.pid}" in verdict.said("socket", "ok")
     assert verdict.said("fence", "ok").startswith("overlay is in use")
+    for feature in ("frozen view", "proofs", "untrusted"):
+        assert verdict.said(feature, "ok").startswith("works here")
     assert verdict.said("pi", "ok")[0].isdigit()
     assert verdict.said("codex", "ok").startswith("codex-cli ")
     assert verdict.said("models", "ok").count(" exists") == 3
@@ -163,6 +165,8 @@ def test_why_a_better_fence_does_not_work(bare):
     assert not verdict.failed
     assert "bubblewrap (bwrap) is not on PATH" in verdict.said("fence", "warning")
     assert verdict.said("fence", "ok").startswith("landlock is in use")
+    for feature in ("frozen view", "proofs", "untrusted"):
+        assert "not on PATH -> Install bubblewrap" in verdict.said(feature, "warning")
 
     bare.set(fence="overlay")
     verdict = Verdict(bare)
