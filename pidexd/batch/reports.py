@@ -1,6 +1,5 @@
 """Read what the tasks wrote, and check their findings against the source."""
 
-import functools
 import itertools
 import re
 from collections.abc import Sequence
@@ -141,9 +140,7 @@ async def checked_findings(results: Sequence[Result]) -> list[Finding]:
         patches = [result.lane.patch for result in here if result.lane.patch]
         diff = "".join(map(decode, (await workspace.read(patches, _LONGEST_SOURCE)).values()))
         sources = Sources(root, {path: decode(data) for path, data in cited.items()}, diff, {})
-        assessment = await anyio.to_thread.run_sync(
-            functools.partial(assess, readings, sources, dismissed={}, previous=[])
-        )
+        assessment = await anyio.to_thread.run_sync(assess, readings, sources)
         findings += assessment.findings
     for finding in findings:
         finding.in_change = None

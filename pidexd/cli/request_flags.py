@@ -37,6 +37,12 @@ def add_lane_flags(parser: ArgumentParser) -> None:
 
 def add_gate_flags(parser: ArgumentParser) -> None:
     add = _group(parser, "what stops it")
+    add(
+        "--fail-on",
+        "the severity that stops it (default: high)",
+        choices=("critical", "high", "medium", "low"),
+        type=str.lower,
+    )
     add("--require-lanes", "block unless N lanes succeed", metavar="N", type=int)
     add("--require-fresh", "block if the code changes during the review", action="store_true")
     add("--require-coverage", "block if part of the change cannot be quoted", action="store_true")

@@ -33,7 +33,7 @@ class RunOutcome:
         ended.state, ended.finished_at = "finished", timestamp()
         ended.gate, ended.error, ended.message = self.gate, self.error, safe_message(self.message)
         ended.route_to, ended.skipped = self.route_to, self.skipped
-        ended.reviewed = any(lane.status == "success" for lane in ended.lanes)
+        ended.reviewed = any(lane.reviewed for lane in ended.lanes)
         return ended
 
 

@@ -1,6 +1,6 @@
 """From what the reviewers wrote to one checked, merged and classified list."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from pidexd.findings.check.names import FileNames
@@ -37,11 +37,9 @@ def assess(
     readings: Sequence[Reading],
     sources: Sources,
     *,
-    dismissed: Sequence[Dismissed] | Mapping[str, Finding] = (),
+    dismissed: Sequence[Dismissed] = (),
     previous: Sequence[Finding] = (),
 ) -> Assessment:
-    if isinstance(dismissed, Mapping):
-        dismissed = [Dismissed(finding) for finding in dismissed.values()]
     verifier = Verifier(sources)
     claims = [as_claim(finding) for reading in readings for finding in reading.findings]
     groups = group_claims([verifier.check(claim) for claim in claims])

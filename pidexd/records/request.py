@@ -35,6 +35,7 @@ def _absolute(value: str) -> str:
 
 Trigger = Annotated[Literal["after-plan", "after-implementation"], IgnoreCase]
 ProjectMode = Annotated[Literal["host-direct", "hardened-pipeline", "project-pipeline"], IgnoreCase]
+Threshold = Annotated[Literal["critical", "high", "medium", "low"], IgnoreCase]
 Name = Annotated[str, Field(min_length=1, max_length=300), AfterValidator(_refuse_controls)]
 PathText = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_refuse_controls)]
 AbsolutePath = Annotated[PathText, AfterValidator(_absolute)]
@@ -81,6 +82,8 @@ class ReviewRequest(Request):
     lanes: list[Name] = Field(
         [], max_length=256, description="PROVIDER/MODEL pairs, in place of the configured lanes."
     )
+    fail_on: Threshold | None = Field(None, description="The severity that stops a run.")
+    review_text: str | None = Field(None, description="A review to judge, in place of lanes.")
     require_lanes: int = Field(0, ge=0, description="Block unless this many lanes succeed.")
     allow_docs_only: bool = Field(False, description="Exempt a docs-only skip from require_lanes.")
 

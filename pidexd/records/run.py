@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from pidexd.core.clock import timestamp
-from pidexd.records.finding import Finding
+from pidexd.records.finding import Finding, Severity
 from pidexd.records.subject import Subject
 
 OUTPUT_FOLDER = "agents.output"
@@ -89,6 +89,7 @@ class Lane(LaneOutcome):
     timeout_seconds: float = 600
     assigned_artifact: str
     attempts: int = 0
+    no_review: str | None = Field(None, description="Why its answer does not count as a review.")
     started_at: str | None = None
     finished_at: str | None = None
     archive_context_file: str | None = None
@@ -98,6 +99,10 @@ class Lane(LaneOutcome):
     @property
     def unfinished(self) -> bool:
         return self.status in ("queued", "running")
+
+    @property
+    def reviewed(self) -> bool:
+        return self.status == "success" and self.no_review is None
 
     def take(self, outcome: LaneOutcome) -> None:
         for name in LaneOutcome.model_fields:
@@ -167,8 +172,9 @@ class Run(BaseModel):
     batch: BatchFacts | None = None
     lanes: list[Lane] = []
     adjudicator: Lane | None = None
+    fail_on: Severity = Field("high", description="The severity that stops it.")
     findings: list[Finding] = []
-    previous_run_id: str | None = Field(None, description="The pipeline's previous round.")
+    previous_run_id: str | None = Field(None, description="The previous round.")
     gone_findings: list[Finding] = Field([], description="That round's findings that have gone.")
     resumes: int = Field(0, description="How often it was taken up again after a restart.")
     created_at: str = Field(default_factory=timestamp)

@@ -21,19 +21,23 @@ from pidexd.engine.journal import Journal
 from pidexd.engine.store.dismissals import Dismissals
 from pidexd.execution.place import Place
 from pidexd.findings.export.table import apply_rulings
+from pidexd.findings.judge.blocking import mark_blocking
 from pidexd.findings.judge.policy import decide
 from pidexd.records.job import LaneJob
 from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run, SkipReason
 from pidexd.review import gate
 from pidexd.review.accepted import AcceptedReview
-from pidexd.review.evidence import Reviews, check_findings, load_reviews, redacted
+from pidexd.review.evidence import check_findings, redacted
+from pidexd.review.given import take_given_review
 from pidexd.review.material import Material, load_material
 from pidexd.review.merge_document import built_in_merge, completed_merge
 from pidexd.review.old_artifacts import prune_artifacts
 from pidexd.review.planning import BUILT_IN, plan_adjudicator
 from pidexd.review.primary import authority
 from pidexd.review.primary.reading import read_primary
-from pidexd.review.prompting import Prompts
+from pidexd.review.prompting import Prompts, instruction_lines
+from pidexd.review.reviews import Reviews, read_lanes, warn_of_overruled, with_primary
+from pidexd.review.rounds import previous_round
 from pidexd.review.subject.pinning import Pins
 from pidexd.review.subject.view import View
 from pidexd.source.pin.pin import Pin
@@ -104,6 +108,8 @@ class _Review:
             return gate.unreviewed(run, self._request, "primary-failed", gate.PRIMARY_REJECTED)
         self._pin = pin = await self._open_pin()
         pinned = self._active.request.pinned
+        if self._request.review_text is not None:
+            return await self._judge_given_review(self._request.review_text)
         if untouched and pinned and pinned.skip:
             return await self._skip(*pinned.skip)
         # The route is read before any lane is paid for, in case nobody can merge the reviews.
@@ -119,32 +125,43 @@ class _Review:
         await self._run_lanes()
         return await self._conclude(route)
 
+    async def _judge_given_review(self, text: str) -> RunOutcome:
+        """No process runs, so there is no fence, no skip and no adjudicator but the built-in."""
+        await take_given_review(self._run.lanes[0], text, self._place, self._settings)
+        return await self._conclude(None)
+
     async def _conclude(self, route: Route | None) -> RunOutcome:
         run = self._run
-        run.reviewed = any(lane.status == "success" for lane in run.lanes)
-        for lane in run.lanes:
-            if lane.error == "routing-invalid":
-                run.warn(f"{lane.lane_id}: its review was not merged; read {lane.artifact}")
-        blocked = gate.blocked_by_lanes(run.lanes) or gate.too_few_lanes(run, self._request)
-        blocked = blocked or await self._await_primary()
-        if not run.reviewed:
-            if all(lane.status == "skipped" for lane in run.lanes):
-                why = "every lane is cooling down"
-                return gate.unreviewed(run, self._request, "no-eligible-lanes", why)
-            return blocked or gate.unreviewed(run, self._request, None, "every lane failed")
-
-        run.state = run.state if blocked else "adjudicating"
         workspace, parts = self._place.workspace, self._parts
+        limit = self._settings.limits.artifact_kb * 1024
+        blocked = gate.blocked_by_lanes(run.lanes)
         try:
-            reviews = await load_reviews(run, workspace, self._settings.limits.artifact_kb * 1024)
+            instructions = await run_sync(instruction_lines, run.trigger, parts.places.prompts)
+            reviews = await read_lanes(run, workspace, limit, instructions)
+            blocked = blocked or gate.too_few_lanes(run, self._request)
+            blocked = blocked or await self._await_primary()
+            if not reviews.opinions:
+                return self._unreviewed(blocked)
+            reviews = await with_primary(reviews, run, workspace, limit)
         except gate.UnmergeableError:
             if blocked:
                 return blocked
             raise
-        await check_findings(
-            run, reviews, await self._material(), workspace, parts.journal.store, parts.dismissals
-        )
+
+        run.reviewed = any(lane.reviewed for lane in run.lanes)
+        run.state = run.state if blocked else "adjudicating"
+        previous = await previous_round(run, parts.journal.store)
+        await check_findings(run, reviews, await self._material(), previous, parts.dismissals)
         return blocked or await self._adjudicate(route, reviews)
+
+    def _unreviewed(self, blocked: RunOutcome | None) -> RunOutcome:
+        run = self._run
+        if all(lane.status == "skipped" for lane in run.lanes):
+            why = "every lane is cooling down"
+            return gate.unreviewed(run, self._request, "no-eligible-lanes", why)
+        answered = any(lane.no_review for lane in run.lanes)
+        why = "no lane gave a review" if answered else "every lane failed"
+        return blocked or gate.unreviewed(run, self._request, None, why)
 
     def _adjudicator_route(self) -> Route | None:
         try:
@@ -236,7 +253,8 @@ class _Review:
 
         async def execute(job: LaneJob) -> LaneOutcome:
             """The prompt is built only now, so that a queued lane takes no memory for it."""
-            prompt = await run_sync((await self._prompts()).for_lane, lane)
+            previous = await previous_round(self._run, self._parts.journal.store)
+            prompt = await run_sync((await self._prompts()).for_lane, lane, 0, previous)
             return await view.run(job.model_copy(update={"prompt": prompt}))
 
         job = self._job(lane, "", request.inputs)
@@ -268,12 +286,17 @@ class _Review:
         if adjudicator.status == "success":
             run.merge_artifact = adjudicator.artifact
         await dispatcher.record(self._active, self._place, adjudicator)
-        return gate.from_merge(adjudicator, self._request)
+        outcome = gate.from_merge(adjudicator, self._request)
+        if outcome.gate == "continue":
+            warn_of_overruled(run, reviews)
+        elif adjudicator.attempts:
+            mark_blocking(run.findings, run.fail_on)
+        return outcome
 
     async def _merge_by_default_policy(self, adjudicator: Lane, reviews: Reviews) -> None:
         run, request = self._run, self._request
         adjudicator.started_at = timestamp()
-        decision = await run_sync(decide, reviews.opinions, run.findings)
+        decision = await run_sync(decide, reviews.opinions, run.findings, run.fail_on)
         run.findings = await run_sync(redacted, decision.findings)
         if not decision.approved:
             verdict, route = "REJECTED", gate.route_on_rejection(request, run.primary)
@@ -295,6 +318,8 @@ class _Review:
             )
         )
         authority.hold_merge_to_primary(merged, run, request)
+        if gate.from_merge(merged, request).gate == "continue":
+            warn_of_overruled(run, reviews)
         await self._publish_merge(adjudicator, await run_sync(built_in_merge, run, merged))
         adjudicator.take(merged)
 

@@ -55,7 +55,7 @@ def blocked_by_lanes(lanes: list[Lane]) -> RunOutcome | None:
 
 
 def too_few_lanes(run: Run, request: ReviewRequest) -> RunOutcome | None:
-    succeeded = sum(lane.status == "success" for lane in run.lanes)
+    succeeded = sum(lane.reviewed for lane in run.lanes)
     if succeeded >= request.require_lanes:
         return None
     message = f"{count(succeeded, 'lane')} succeeded, of {request.require_lanes} required"

@@ -20,6 +20,8 @@ def list_lanes(run: Run) -> str:
 
 
 def _outcome(lane: Lane) -> str:
+    if lane.no_review:
+        return f"success, but no review: {lane.no_review} ({lane.artifact})"
     if lane.status == "success":
         return f"success, {lane.verdict} ({lane.artifact})"
     cause = ", ".join(filter(None, (lane.status, lane.error, lane.warning_type)))

@@ -11,6 +11,8 @@ from pidexd.records.run import Lane, Run, SkipReason
 from pidexd.review.skips import asks_for_minimal_run
 
 BUILT_IN = Route(provider="pidexd", model="built-in", effort="none", timeout_seconds=0)
+# The lane that stands for a review that something else wrote.
+_GIVEN_REVIEW = {"provider": "pidexd", "model": "check", "effort": "none", "timeout_seconds": 0}
 
 
 def plan_lanes(run: Run, request: ReviewRequest, config: LaneConfig) -> list[Lane]:
@@ -77,6 +79,9 @@ def triage(
     run: Run, request: ReviewRequest, config: LaneConfig, cooldown: Callable[[Lane], str | None]
 ) -> tuple[SkipReason, str] | None:
     """Give the run its lanes, or say why it gets none."""
+    if request.review_text is not None:
+        run.lanes = name_lanes(run, [(AGENT_FOR_TRIGGER[request.trigger], _GIVEN_REVIEW)])
+        return None
     run.config_errors += config.errors
     lanes = plan_lanes(run, request, config)
     if not lanes and config.errors:
@@ -85,7 +90,8 @@ def triage(
         return "disabled", "parallel lanes are switched off"
     if not lanes:
         return "no-eligible-lanes", f"no lane is enabled for {request.trigger}"
-    if not run.corrections and (word := asks_for_minimal_run(request.task or "")):
+    may_be_spared = not run.corrections and not request.lanes
+    if may_be_spared and (word := asks_for_minimal_run(request.task or "")):
         why = f'the user asked for a proportional run: the task says "{word}", and not "hardened"'
         return "minimal-run", why
     run.lanes = lanes

@@ -5,15 +5,30 @@ from pathlib import Path
 
 from pidexd.core.templates import Allowance, fill, load_template, quoted
 from pidexd.findings.export.table import render_details, render_table
+from pidexd.findings.severity import at_least
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Lane, Run
 from pidexd.review import gate
 from pidexd.review.material import Material
 from pidexd.review.merge_document import list_lanes
+from pidexd.review.rounds import reminder
 
 PACKAGED = Path(__file__).with_name("prompts")
 _REVIEW_TEMPLATES = {"after-plan": "plan-review.md", "after-implementation": "code-review.md"}
 _REQUIRED = ("assignment", "material", "answer_form")
+_OTHERS = (
+    "Another reviewer is looking at it too, and you will not see each other's work. Your value "
+    "lies in the real defect that the other one misses. "
+)
+_SHORTEST_INSTRUCTION = 60
+
+
+def instruction_lines(trigger: str, overrides: str) -> frozenset[str]:
+    """The long lines that every lane's prompt has, by which an echo of it is known."""
+    names = (_REVIEW_TEMPLATES[trigger], "answer-form.md")
+    texts = (load_template(name, overrides, PACKAGED).safe_substitute() for name in names)
+    lines = (line.strip() for text in texts for line in text.split("\n"))
+    return frozenset(line for line in lines if len(line) >= _SHORTEST_INSTRUCTION)
 
 
 class Prompts:
@@ -26,9 +41,12 @@ class Prompts:
         self._overrides = overrides
         self._room = room
 
-    def for_lane(self, lane: Lane, part: int = 0) -> str:
+    def for_lane(self, lane: Lane, part: int = 0, previous: Run | None = None) -> str:
         values = self._values(lane)
-        values["material"] = self._describe_material(Allowance(self._room), part)
+        material = self._describe_material(Allowance(self._room), part)
+        values["material"] = "\n\n".join([material, *reminder(previous)])
+        is_alone = len(self._run.lanes) == 1 and self._run.primary is None
+        values["others"] = "" if is_alone else _OTHERS
         values["answer_form"] = self._fill("answer-form.md", values)
         return self._fill(_REVIEW_TEMPLATES[self._run.trigger], values, _REQUIRED)
 
@@ -71,6 +89,7 @@ class Prompts:
             "artifact": lane.assigned_artifact,
             "lane_id": lane.lane_id,
             "trigger": run.trigger,
+            "stopping": at_least(run.fail_on),
         }
 
     def _describe_material(self, allowance: Allowance, part: int | None) -> str:

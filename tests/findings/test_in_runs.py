@@ -72,7 +72,7 @@ def test_a_primarys_late_rejection_stands_on_an_invented_quote(daemon, project):
 
 
 def test_a_review_that_says_nothing_is_flagged(daemon, project):
-    daemon.lanes(one=says("I could not open the files.", None))
+    daemon.lanes(one=says("Here are some thoughts.", None), two=APPROVE)
     run = daemon.review(project)
     assert "neither NO_FINDINGS nor" in run["warnings"][0]
     assert "neither NO_FINDINGS nor" in project.read(run["merge_artifact"])

@@ -121,12 +121,14 @@ class RunStore:
         return run_id, "" if stored == key.key else stored.partition(":")[2]
 
     async def previous_round(self, run: Run) -> Run | None:
-        """The latest earlier review of the same pipeline stage that got as far as a merge."""
+        """The last review in the same pipeline, or else on the same branch, that was merged."""
+        branch = run.subject.branch if run.subject else None
         return await self._one(
             "SELECT run FROM runs WHERE project = ? AND trigger = ? AND pipeline_id IS ?"
             " AND run_id != ? AND finished_at IS NOT NULL"
+            " AND (pipeline_id IS NOT NULL OR json_extract(run, '$.subject.branch') IS ?)"
             " AND json_extract(run, '$.merge_artifact') IS NOT NULL ORDER BY seq DESC LIMIT 1",
-            *(run.project_key, run.trigger, run.pipeline_id, run.run_id),
+            *(run.project_key, run.trigger, run.pipeline_id, run.run_id, branch),
         )
 
     async def page(

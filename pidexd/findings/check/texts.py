@@ -12,8 +12,9 @@ from pidexd.findings.check.names import FileNames
 from pidexd.findings.check.quotes import TokenIndex
 from pidexd.findings.check.scopes import enclosing_function
 from pidexd.findings.places import relative_path
-from pidexd.source.patches import FileChange, parse_diff
+from pidexd.source.patches import FileChange, as_text, parse_diff
 
+LONGEST_FILE = 16 * 1024 * 1024
 _PROSE_FILE = re.compile(r"\.(?:mdx?|markdown|txt|rst|adoc)$", re.IGNORECASE)
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
@@ -30,6 +31,25 @@ class Sources:
     unread: Mapping[str, str] = field(default_factory=dict)
     # The project's path in its repository: "" or "services/billing/".
     prefix: str = ""
+
+
+def readable_files(
+    found: Mapping[str, bytes], wanted: Collection[str], paths: Collection[str]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """`files` and `unread` for `Sources`. Each file was read up to one byte past `LONGEST_FILE`."""
+    files, unread = {}, {}
+    for path, data in found.items():
+        if (text := as_text(data)) is not None:
+            files[path] = text
+        if text is None:
+            unread[path] = "the file is not text"
+        elif len(data) > LONGEST_FILE:
+            unread[path] = f"only the file's first {LONGEST_FILE >> 20} MiB were searched"
+    if absent := set(wanted) - found.keys():
+        folders = {path.rpartition("/")[0] for path in paths}
+        for path in absent & (folders | set(paths)):
+            unread[path] = "the path is a folder, a link or a submodule"
+    return files, unread
 
 
 @dataclass(eq=False)

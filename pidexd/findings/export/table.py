@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pidexd.core.text import one_line, printable
 from pidexd.findings.judge.rulings import COLUMNS, apply_rulings, has_table
-from pidexd.records.finding import Finding
+from pidexd.records.finding import Finding, Report
 
 __all__ = ["apply_rulings", "has_table", "inline", "place_of", "render_details", "render_table"]
 
@@ -18,7 +18,12 @@ _EVIDENCE = {
     "moved": "moved (the place is corrected)",
     "not-found": "not-found (the quote is not there)",
     "no-such-file": "no-such-file",
-    "unquoted": "unquoted (nothing to check)",
+    "unquoted": "unquoted (it could not be checked)",
+}
+_ROUNDS = {
+    "new": "new",
+    "open": "still open",
+    "unconfirmed": "unconfirmed (no lane repeated it, but its code is unchanged)",
 }
 
 
@@ -68,15 +73,18 @@ def _details(finding: Finding) -> str:
         "place": place_of(finding),
         "evidence": _EVIDENCE[finding.evidence_status],
         "proof": describe_proof(finding),
+        "not checked because": finding.evidence_note,
         "in the change": {True: "yes", False: "no", None: ""}[finding.in_change],
         "found by": ", ".join(finding.sources),
-        "round": "still open" if finding.round == "open" else "new",
+        "round": _ROUNDS[finding.round],
         "dismissed": finding.dismissed,
         "risk": finding.risk,
         "fix": finding.fix,
     }
     text = f"### [{finding.severity}] {inline(finding.title)}\n\n"
     text += "".join(f"- {name}: {inline(value)}\n" for name, value in facts.items() if value)
+    if len(finding.reports) > 1:
+        text += "- reports:\n" + "".join(f"  - {_report(report)}\n" for report in finding.reports)
     blocks = [finding.evidence]
     if finding.proof and finding.proof_status == "proven":
         blocks += [finding.proof.script, finding.proof.before, finding.proof.patch]
@@ -88,6 +96,13 @@ def describe_proof(finding: Finding) -> str:
         return ""
     note = finding.proof.note or "the script below fails, and passes with the patch"
     return f"{finding.proof_status} ({note})"
+
+
+def _report(report: Report) -> str:
+    place = ":".join(str(part) for part in (report.file, report.line) if part)
+    facts = ", ".join(filter(None, (report.severity, place)))
+    said = ". ".join(filter(None, (report.title, report.risk)))
+    return inline(f"{report.source} ({facts}): {said}")
 
 
 def _fenced(quote: str) -> str:

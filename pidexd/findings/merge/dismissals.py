@@ -20,6 +20,11 @@ class Dismissed:
     # The project in which it was dismissed, as a path in the repository: "" or "services/billing/".
     prefix: str = ""
 
+    @classmethod
+    def by_fingerprint(cls, fingerprint: str, reason: str, prefix: str) -> "Dismissed":
+        finding = Finding(severity="info", title="", fingerprint=fingerprint, dismissed=reason)
+        return cls(finding, prefix.removeprefix("./"))
+
 
 @dataclass(frozen=True, eq=False)
 class _Waiver:

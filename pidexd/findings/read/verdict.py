@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from pidexd.findings.read.blocks import Scanner
+from pidexd.records.routing import Routing
 
 Verdict = Literal["approves", "rejects"]
 
@@ -77,6 +78,16 @@ _LONGEST_ALONE = 5
 def read_verdict_in_words(text: str) -> Verdict | None:
     found = sorted(_statements(text), key=lambda item: (item[0], item[1] == "approves"))
     return found[0][1] if found else None
+
+
+def verdict_of(routing: Routing | None) -> str | None:
+    """A ROUTING block's verdict. A rejection counts in any words, such as CHANGES_REQUESTED."""
+    if routing is None:
+        return None
+    if routing.verdict:
+        return routing.verdict
+    rejects = read_verdict_in_words(f"verdict: {routing.written_verdict}") == "rejects"
+    return "REJECTED" if rejects else None
 
 
 def _statements(text: str) -> Iterator[tuple[int, Verdict]]:

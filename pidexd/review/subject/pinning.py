@@ -185,6 +185,7 @@ async def _rules(run: Run, request: ReviewRequest, pin: Pin) -> ProjectRules:
     )
     if "require_lanes" not in request.model_fields_set:
         request.require_lanes = rules.file.require_lanes
+    run.fail_on = request.fail_on or rules.file.fail_on
     return rules
 
 
