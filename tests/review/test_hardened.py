@@ -1,4 +1,4 @@
-"""hardened-pipeline: the host's source is clean, and the change is a patch from a sandbox."""
+"""hardened-pipeline: the change is a patch from a sandbox, which PIDEX has applied or not."""
 
 import json
 
@@ -68,6 +68,25 @@ def test_the_patch_is_the_change_under_review(pidexd, project, evidence, fence):
         assert "read: 3 passed, 1 skipped" in said
     assert {row["project_mode"] for row in pidexd.metric_rows()} == {"hardened-pipeline"}
     assert_untouched(project)
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_once_the_patch_is_applied_the_hosts_diff_is_the_change(
+    daemon, project, evidence, committed
+):
+    daemon.lanes(a=f"cat\n{APPROVE}")
+    project.git("apply", str(evidence / "change.patch"))
+    project.write("app/later.py", "ADDED_ON_THE_HOST = 1\n")
+    if committed:
+        project.commit()
+
+    run = daemon.review(project, inputs=[str(evidence)], **HARDENED)
+
+    assert run["subject"]["kind"] == "diff"
+    assert run["subject"]["files"] == ["app/admin.py", "app/db.py", "app/later.py"]
+    prompt = daemon.transcript(run, run["lanes"][0])
+    assert "+ADDED_ON_THE_HOST" in prompt
+    assert "NOT applied" not in prompt
 
 
 def test_a_lane_that_applies_the_patch_or_edits_evidence_gets_no_pass(

@@ -84,7 +84,9 @@ def merged_finding(group: list[Checked]) -> Finding:
         finding.classification = "confirmed-by-multiple-lanes"
     else:
         finding.classification = "primary-only" if PRIMARY_SOURCE in sources else "secondary-only"
-    is_backed = has_evidence(finding) or PRIMARY_SOURCE in sources
+    # PIDEX's primary may itself defer a finding.
+    open_reports = [member for member in group if member.claim.disposition != "deferred"]
+    is_backed = bool(open_reports) and (has_evidence(finding) or PRIMARY_SOURCE in sources)
     finding.disposition = "accepted" if is_backed else "deferred"
     return finding
 

@@ -54,9 +54,10 @@ class BlockFinding(_Strict):
     def is_active(self) -> bool:
         return self.disposition == "active" or self.relation == "assigned"
 
-    def is_named_in(self, finding: Finding) -> bool:
-        whole_name = rf"(?<![\w-]){re.escape(self.finding_id)}(?![\w-]|\.\w)"
-        return bool(re.search(whole_name, finding.title))
+    def is_described_by(self, finding: Finding, prose: str) -> bool:
+        """Whether a line has both its id and the title, from which the reader may have cut it."""
+        whole_id = rf"(?<![\w-]){re.escape(self.finding_id)}(?![\w-]|\.\w)"
+        return any(finding.title in line for line in re.findall(rf"(?m)^.*{whole_id}.*", prose))
 
     def as_finding(self) -> Finding:
         title = self.title or f"{self.kind} finding, {self.reproduction_state.replace('_', ' ')}"
@@ -166,9 +167,13 @@ def read_primary_findings(text: str) -> Reading:
     findings = list(reading.findings)
     for item in block.outcome.findings:
         listed = item.as_finding()
-        described = [finding for finding in reading.findings if item.is_named_in(finding)]
+        described = [
+            finding for finding in reading.findings if item.is_described_by(finding, block.prose)
+        ]
         for finding in described:
             finding.severity, finding.disposition = listed.severity, listed.disposition
+            if item.finding_id not in finding.title:
+                finding.title = f"{item.finding_id}: {finding.title}"
         if not described:
             findings.append(listed)
     return replace(reading, findings=findings, declared_none=not findings)

@@ -10,6 +10,7 @@ from pidexd.records.subject import MOST_LISTED_FILES, Omission, Subject, Subject
 from pidexd.review.skips import hides_no_code
 from pidexd.review.subject.coverage import share_out
 from pidexd.review.subject.texts import Texts
+from pidexd.source.applied import is_applied
 from pidexd.source.base import list_names
 from pidexd.source.kinds import kind_of
 from pidexd.source.patches import as_text, is_patch, parse_diff
@@ -39,17 +40,24 @@ class SubjectReader:
         self._cut_inputs = [display_path(item.name) for item in pin.inputs if item.is_cut]
 
     async def read_inputs(self) -> list[str]:
-        """Keeps the documents, and returns the patches."""
-        patches = []
+        """Keeps the documents, and returns the patches that are the change under review."""
+        patches = {}
         for item in self._pin.inputs:
             text = await run_sync(as_text, await self._pin.read_input(item))
             if text is None:
                 continue
             if self._run.trigger != "after-plan" and is_patch(item.name, text[:100_000]):
-                patches.append(text)
+                patches[display_path(item.name)] = text
             else:
                 self.texts.documents[display_path(item.name)] = text
-        return [patch for patch in patches if patch.strip()]
+        # PIDEX applies a sandbox's patch to the host before the code review. The host's diff is
+        # then the change, and the patches of this and earlier rounds are only evidence.
+        if self._run.project_mode == "hardened-pipeline":
+            for patch in patches.values():
+                if await is_applied(patch, self._pin.workspace):
+                    self.texts.documents |= patches
+                    return []
+        return [patch for patch in patches.values() if patch.strip()]
 
     def of_plan(self) -> Subject:
         subject = self._subject("plan")

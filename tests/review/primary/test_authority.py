@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.installation import APPROVE, writes
-from tests.support.pidex_reviews import ACTIVE, outcome_block, review_rows
+from tests.support.pidex_reviews import ACTIVE, DEFERRED, outcome_block, review_rows
 from tests.support.project import FINDING, SAFE_QUERY, routing
 
 PRIMARY = "agents.output/code-review/1.md"
@@ -68,6 +68,17 @@ def test_a_late_primary_decides_whatever_became_of_the_lanes(
         assert merge.count("<!-- ROUTING") == 1
         assert f"<!-- ROUTING\nverdict: REJECTED\nroute_to: {expected[1]}\n" in merge
         assert any("the adjudicator approved, but" in warning for warning in run["warnings"])
+
+
+def test_a_blocks_approval_passes_with_its_deferred_finding(daemon, project):
+    daemon.lanes(a=APPROVE)
+    primary = project.write(PRIMARY, outcome_block("APPROVED_WITH_COMMENTS", DEFERRED))
+
+    run = daemon.review(project, primary_artifact=primary)
+
+    assert gate(run) == ("continue", "pidex-security")
+    [finding] = run["findings"]
+    assert (finding["title"], finding["disposition"]) == ("F-2: Names are not escaped", "deferred")
 
 
 @pytest.mark.parametrize("text", [REJECTION, ""])

@@ -6,10 +6,11 @@ import json
 import pytest
 
 from pidexd.records.run import Primary
+from pidexd.review.primary.outcome_block import read_primary_findings
 from pidexd.review.primary.reading import judge_primary
 from pidexd.review.primary.rulings import GateRecord, OpenPipeline, open_pipeline, read_gate
 from tests.support.pidex_reviews import ACTIVE, DEFERRED, outcome_block, review_rows
-from tests.support.project import routing
+from tests.support.project import FINDING, routing
 
 APPROVAL, REJECTION = outcome_block("APPROVED"), outcome_block("REJECTED", ACTIVE)
 
@@ -88,6 +89,19 @@ def test_an_old_routing_block_yields_only_in_the_very_artifact_that_pidex_accept
 
     assert judged(text, accepted).verdict == "APPROVED"
     assert judged(text + "On second thought", accepted).rejected
+
+
+def test_the_blocks_findings_join_the_prose_that_describes_them():
+    described = FINDING.replace("[high] The", "[low] F-1: The")
+    other = ACTIVE | {"findingId": "F-10", "severity": "Security"}
+
+    reading = read_primary_findings(described + outcome_block("REJECTED", ACTIVE, other, DEFERRED))
+
+    assert [(f.title[:10], f.severity, f.file, f.disposition) for f in reading.findings] == [
+        ("F-1: The q", "high", "app/db.py", "accepted"),
+        ("F-10: Prod", "critical", None, "accepted"),
+        ("F-2: Names", "high", None, "deferred"),
+    ]
 
 
 def stream(state, folder, project, pipeline_id, *rows):
