@@ -158,7 +158,7 @@ def load_settings(places: Places) -> Settings:
         anchored["scratch_dir"] = _anchored(settings.scratch_dir, places)
     for name in agent_programs():
         table = getattr(settings, name)
-        if table.program and "/" in table.program:
+        if "/" in (getattr(table, "program", None) or ""):
             anchored[name] = table.model_copy(update={"program": _anchored(table.program, places)})
     return settings.model_copy(update=anchored)
 

@@ -116,7 +116,7 @@ class Runner(Protocol):
         """
         return Home()
 
-    def login_digest(self, model: str) -> str:
+    def login_digest(self, model: str, command: list[str]) -> str:
         """Changes when the user logs in again or swaps a key."""
         return digest_of_login()
 

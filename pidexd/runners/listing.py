@@ -30,8 +30,13 @@ class Provider(BaseModel):
 
 
 class Listing(BaseModel):
+    # A key such as `api/openai` is the start of its models' lanes.
     providers: dict[str, Provider] = {}
     warnings: list[str] = []
+    # What a lane with no model gets, if that decides its provider.
+    default_model: str = ""
+    # Lanes that should work here, for a user who has yet to choose.
+    proposals: list[str] = []
 
 
 class ModelChoice(NamedTuple):

@@ -3,6 +3,9 @@
 import contextlib
 import json
 import re
+import time
+from collections.abc import Iterator
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 from pidexd.core.capture import WholeLines
@@ -24,20 +27,23 @@ BROKEN_OFF = Answer(
 
 
 class JsonEvents:
-    """Splits a stream into JSON objects, one to a line. Any other line is passed over."""
+    """Splits a stream into JSON objects, one to a line."""
 
     def __init__(self, *, wanted: tuple[bytes, ...] = (b"{",)) -> None:
         self._lines = WholeLines(_LONGEST_EVENT)
         self._wanted = wanted
 
     def feed(self, chunk: bytes) -> list[dict[str, Any]]:
-        events = []
+        return [item for item in self.with_text(chunk) if isinstance(item, dict)]
+
+    def with_text(self, chunk: bytes) -> Iterator[dict[str, Any] | str]:
         for line in self._lines.feed(chunk).split(b"\n"):
+            if not line.startswith(b"{"):
+                yield line.decode("utf-8", "replace")
             # Checked before parsing: some events repeat the whole conversation.
-            if line.startswith(b"{") and any(sign in line[:200] for sign in self._wanted):
+            elif any(sign in line[:200] for sign in self._wanted):
                 with contextlib.suppress(ValueError, RecursionError):
-                    events.append(json.loads(line.decode("utf-8", "replace")))
-        return events
+                    yield json.loads(line.decode("utf-8", "replace"))
 
 
 class EventReader:
@@ -49,8 +55,17 @@ class EventReader:
         self._events = JsonEvents(wanted=wanted)
 
     def feed(self, chunk: bytes) -> bytes:
-        shown = [line for event in self._events.feed(chunk) for line in self.take(event) if line]
-        return "".join(f"{line}\n" for line in shown).encode("utf-8", "replace")
+        shown = []
+        for item in self._events.with_text(chunk):
+            if isinstance(item, dict):
+                shown += self.take(item)
+            elif item.strip():
+                shown += self.take_text(item)
+        return "".join(f"{line}\n" for line in shown if line).encode("utf-8", "replace")
+
+    def take_text(self, line: str) -> list[str]:
+        """The same as `take`, for a line that is not JSON."""
+        return []
 
     def take(self, event: dict[str, Any]) -> list[str]:
         """Note one event, and return the transcript's lines for it."""
@@ -73,6 +88,16 @@ def leading_status(message: str) -> int | None:
     """The HTTP status, from a program that puts it in front of the provider's words."""
     found = _LEADING_STATUS.match(message)
     return int(found[1]) if found else None
+
+
+def retry_time(retry_after: object) -> float | None:
+    """From a Retry-After header, which holds either seconds or a date."""
+    with contextlib.suppress(ValueError):
+        if 0 <= (seconds := float(str(retry_after))) < 1e9:
+            return time.time() + seconds
+    with contextlib.suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(str(retry_after)).timestamp()
+    return None
 
 
 def stopped_early(reason: object) -> Answer:

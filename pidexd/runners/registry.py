@@ -11,8 +11,12 @@ if TYPE_CHECKING:
 
 # Each name is the provider of the program's lanes, and its table in pidexd.toml.
 PROGRAMS = {
-    "pi": "pi.runner:PiRunner",
+    "claude-code": "claude.runner:ClaudeRunner",
     "codex": "codex.runner:CodexRunner",
+    "gemini-cli": "gemini.runner:GeminiRunner",
+    "opencode-cli": "opencode.runner:OpenCodeRunner",
+    "pi": "pi.runner:PiRunner",
+    "api": "api.runner:ApiRunner",
 }
 # It serves every provider that no other runner claims.
 DEFAULT_PROGRAM = "pi"
@@ -43,7 +47,7 @@ class RunnerChoice(NamedTuple):
     model: str
 
     def login_digest(self) -> str:
-        return RUNNERS[self.name].login_digest(self.model)
+        return RUNNERS[self.name].login_digest(self.model, self.command)
 
 
 def choose_runner(provider: str, model: str, settings: "Settings") -> RunnerChoice:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 
@@ -16,7 +16,9 @@ from pidexd.core.errors import ConfigError
 from pidexd.runners.agent import AgentProgram
 from pidexd.runners.listing import Listing, ModelChoice, Provider, cached, fingerprint
 from pidexd.runners.programs import ProgramError, locate
+from pidexd.runners.providers import maker_of
 from pidexd.runners.registry import DEFAULT_PROGRAM, agent_programs, choose_runner
+from pidexd.source.base import is_within
 
 # A lane must name a model, though a command runner need not look at it.
 _ANY_MODEL = "default"
@@ -90,12 +92,50 @@ def _command_runner(program: str) -> Provider:
     return Provider(authenticated=True, reason="a command runner needs no login")
 
 
+class FoundLane(NamedTuple):
+    lane: str
+    works: bool
+    # Why it works, or what to do so that it will.
+    reason: str
+    # Who makes its model. Lanes of different makers miss different defects.
+    vendor: str
+
+
+async def find_lanes(places: Places, settings: Settings) -> list[FoundLane]:
+    """The lanes that should work here, best first, and then each runner that has none."""
+    catalogue = await load_catalogue(places, settings, refresh=True)
+    found = []
+    for name, agent in agent_programs().items():
+        if name in settings.runners:
+            continue
+        listing = catalogue.listings.get(name, Listing())
+        for lane in listing.proposals:
+            logins = (p.reason for key, p in listing.providers.items() if is_within(lane, key))
+            reason = next(logins, f"logged in to {agent.title}")
+            found.append(FoundLane(lane, True, reason, agent.maker or maker_of(lane)))
+        if not listing.proposals:
+            reason = f"it has no login. {agent.how_to_log_in}"
+            if failure := catalogue.failures.get(name):
+                reason = f"{failure.message}. {agent.how_to_install}"
+            elif not agent.program:
+                keys = (
+                    key for provider in listing.providers.values() for key in provider.variables
+                )
+                reason = f"none of these is set: {', '.join(keys)}"
+            found.append(FoundLane(name, False, reason, agent.maker or name))
+    return sorted(found, key=lambda lane: not lane.works)
+
+
 async def models_answer(places: Places, settings: Settings, *, refresh: bool) -> dict[str, Any]:
     catalogue = await load_catalogue(places, settings, refresh=refresh)
     providers: dict[str, Provider] = {}
     warnings = []
     # In this order, as a command runner takes the place of a provider with its name.
-    for runner in (*agent_programs(), "command"):
+    for runner in (
+        DEFAULT_PROGRAM,
+        *sorted(agent_programs().keys() - {DEFAULT_PROGRAM}),
+        "command",
+    ):
         listing = catalogue.listings.get(runner, Listing())
         providers |= listing.providers
         warnings += listing.warnings
@@ -106,7 +146,8 @@ async def models_answer(places: Places, settings: Settings, *, refresh: bool) ->
             providers.setdefault(name, Provider(authenticated=False, reason=failure.message))
         agent = agent_programs().get(runner)
         if model and (failure or not agent or not agent.lists_every_model):
-            providers[name].models.append(model)
+            unknown = Provider(authenticated=False, reason="this provider is not set up")
+            providers.setdefault(name, unknown).models.append(model)
     for name in settings.runners:
         providers[name].models = providers[name].models or [_ANY_MODEL]
     for runner, failure in sorted(catalogue.failures.items()):
@@ -118,8 +159,8 @@ async def models_answer(places: Places, settings: Settings, *, refresh: bool) ->
         "warnings": warnings,
         "models": [
             {
-                "provider": name,
-                "model": model,
+                "provider": name.partition("/")[0],
+                "model": f"{name}/{model}".partition("/")[2],
                 "id": f"{name}/{model}",
                 "label": f"{name}/{model}",
                 "authenticated": provider.authenticated,

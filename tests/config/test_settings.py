@@ -31,6 +31,16 @@ SAMPLES = {
     "pi.args": ('["-e", "a b.ts"]', ["-e", "a b.ts"]),
     "codex.program": ("codex2", "codex2"),
     "codex.args": ("--oss", ["--oss"]),
+    **{
+        f"{name}.{key}": sample
+        for name in ("claude-code", "gemini-cli", "opencode-cli")
+        for key, sample in {"program": ("/opt/x", "/opt/x"), "args": ("--x", ["--x"])}.items()
+    },
+    "api.max_turns": ("7", 7),
+    "api.providers": (
+        '{"local": {"base_url": "http://h/v1"}}',
+        {"local": {"base_url": "http://h/v1", "key_env": None}},
+    ),
     "container.engine": ("podman --remote", ["podman", "--remote"]),
     "telegram.api_base": ("http://127.0.0.1:1", "http://127.0.0.1:1"),
     "telegram.message_thread_id": ("42", 42),

@@ -6,12 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import trustme
+
 from tests.support import model_server
 from tests.support.needs import need_program, unavailable
 from tests.support.project import routing
 from tests.support.waiting import whole_lines
 
-BASE_URL = f"http://127.0.0.1:{model_server.PORT}/v1"
+ADDRESS = f"http://127.0.0.1:{model_server.PORT}"
+BASE_URL = f"{ADDRESS}/v1"
 API_KEY = "mock-provider-key-0123456789"
 
 
@@ -83,6 +86,17 @@ class Provider:
     def requests(self, model=None):
         found = map(json.loads, whole_lines(self.folder / "requests.jsonl"))
         return [request for request in found if model in (None, request["body"].get("model"))]
+
+    def stand_in_for(self, installation, *hosts):
+        """Answer for these hosts too, as the installation's proxy, with a certificate it trusts."""
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(self.folder / "authority.pem")
+        certificate = authority.issue_cert(*hosts).private_key_and_cert_chain_pem
+        certificate.write_to_path(self.folder / "server.pem")
+        installation.prefix = self.prefix
+        installation.environment["HTTPS_PROXY"] = ADDRESS
+        for name in ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"):
+            installation.environment[name] = str(self.folder / "authority.pem")
 
     def serve_pi(self, installation, models=("m1", "m2", "judge")):
         """Returns Pi's folder. The provider is called `mock`."""

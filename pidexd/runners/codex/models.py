@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pidexd.core.errors import ConfigError
-from pidexd.records.check import Check, passed, problem
 from pidexd.runners.codex import login as codex_login
 from pidexd.runners.codex.home import kept_settings, user_folder
-from pidexd.runners.listing import Listing, ModelChoice, Provider, suggest_model
+from pidexd.runners.listing import Listing, Provider
 from pidexd.runners.programs import ProgramError, output_of
 from pidexd.runners.stores import as_table, read_dotenv, read_table
 
@@ -20,18 +19,6 @@ _KEY_VARIABLE = "CODEX_API_KEY"
 def listing_files() -> list[Path]:
     names = ("auth.json", ".env", "config.toml", "models_cache.json")
     return [user_folder() / name for name in names]
-
-
-def check_model(choice: ModelChoice, listing: Listing) -> tuple[str | None, list[Check]]:
-    known = listing.providers["codex"].models
-    if not choice.model:
-        return "codex", []
-    if choice.model in known:
-        return "codex", [passed("models", f"codex/{choice.model} exists")]
-    # Codex sends any name to its server, which may know more models than Codex does.
-    message = f"Codex does not list {choice.model} ({choice.user})"
-    fix = f"{suggest_model(choice.model, known)} `pidexd test` shows whether it works anyway."
-    return "codex", [problem("models", message, fix, fatal=False)]
 
 
 async def list_models(command: list[str]) -> Listing:
@@ -46,7 +33,11 @@ async def list_models(command: list[str]) -> Listing:
     is_openai = config.get("model_provider", "openai") == "openai"
     offered = await _catalogue(command[0]) if is_openai else []
     provider.models = list(dict.fromkeys([*chosen, *offered]))
-    return Listing(providers={"codex": provider}, warnings=warnings)
+    return Listing(
+        providers={"codex": provider},
+        warnings=warnings,
+        proposals=["codex"] if provider.authenticated else [],
+    )
 
 
 async def _catalogue(program: str) -> list[str]:

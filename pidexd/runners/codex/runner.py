@@ -59,7 +59,9 @@ _REFUSED_ARGUMENT = re.compile(
 
 
 class CodexRunner(AgentProgram):
-    program = "codex"
+    name = program = "codex"
+    title = "Codex"
+    maker = "openai"
     folder_variable = "CODEX_HOME"
     how_to_install = "Install Node, then: npm install -g @openai/codex"
     how_to_log_in = "Run `codex login`"
@@ -67,7 +69,6 @@ class CodexRunner(AgentProgram):
 
     listing_files = staticmethod(models.listing_files)
     list_models = staticmethod(models.list_models)
-    check_model = staticmethod(models.check_model)
 
     def argv(self, job: LaneJob, fence: str) -> list[str]:
         program, *extra = job.command
@@ -99,7 +100,7 @@ class CodexRunner(AgentProgram):
             renewal=login.CodexRenewal(),
         )
 
-    def login_digest(self, model: str) -> str:
+    def login_digest(self, model: str, command: list[str]) -> str:
         return digest_of_login(login.stored(), home.provider_secrets())
 
     def reader(self, job: LaneJob) -> EventReader:

@@ -159,7 +159,7 @@ def _built_in_addresses(program: str, provider: str) -> list[str]:
     return re.findall(_BASE_URL, json.dumps([read_table(folder / name) for folder in folders]))
 
 
-def login_digest(model: str) -> str:
+def login_digest(model: str, command: list[str]) -> str:
     provider = model.partition("/")[0]
     stored, custom = (by_provider(name).get(provider, {}) for name in _CREDENTIAL_FILES)
     return digest_of_login(stored, custom.get("apiKey"), _secrets_in(stored), _secrets_in(custom))

@@ -12,6 +12,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from anyio.to_thread import run_sync
+
 from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
 from pidexd.core.redact import safe_message
@@ -20,6 +22,7 @@ from pidexd.records.check import Check, passed, problem
 from pidexd.runners.listing import Listing, ModelChoice, Provider, suggest_model
 from pidexd.runners.pi.home import ISOLATION, agent_folder, by_provider
 from pidexd.runners.programs import ProgramError, output_of
+from pidexd.runners.stores import read_table
 
 _EXTENSION = Path(__file__).with_name("list_models.js")
 _CATALOGUES = ("models.json", "models-store.json")
@@ -38,7 +41,7 @@ _REASONS = {
 
 def listing_files() -> list[Path]:
     google_login = os.environ.get("GOOGLE_APPLICATION_CREDENTIALS") or _GOOGLE_LOGIN
-    own = (agent_folder() / name for name in ("auth.json", *_CATALOGUES))
+    own = (agent_folder() / name for name in ("auth.json", "settings.json", *_CATALOGUES))
     return [*own, Path(os.path.expanduser(google_login))]
 
 
@@ -59,7 +62,16 @@ async def list_models(command: list[str]) -> Listing:
     except OSError as error:
         raise ProgramError(f"cannot ask {program} for its models: {error}") from None
     providers = {name: _provider(entry) for name, entry in said["providers"].items()}
-    return Listing(providers=providers, warnings=warnings)
+    proposals = await run_sync(_proposals, providers)
+    return Listing(providers=providers, warnings=warnings, proposals=proposals)
+
+
+def _proposals(providers: dict[str, Provider]) -> list[str]:
+    settings = read_table(agent_folder() / "settings.json")
+    name, model = str(settings.get("defaultProvider")), settings.get("defaultModel")
+    if name in providers and providers[name].authenticated and model in providers[name].models:
+        return [f"pi/{name}/{model}"]
+    return ["pi"] if any(provider.authenticated for provider in providers.values()) else []
 
 
 def _fill(folder: Path) -> list[str]:

@@ -32,7 +32,8 @@ def _tool_flags(tools: Sequence[str]) -> list[str]:
 
 
 class PiRunner(AgentProgram):
-    program = "pi"
+    name = program = "pi"
+    title = "Pi"
     folder_variable = "PI_CODING_AGENT_DIR"
     how_to_install = f"Install Node 22.19 or later, then: npm install -g {_PACKAGE}"
     how_to_log_in = "Run `pi`, then /login"
@@ -53,11 +54,6 @@ class PiRunner(AgentProgram):
         model = ["--model", job.model] if job.model else []
         tools = [] if job.tools is None else _tool_flags(job.tools)
         return [program, *_PRINT_MODE, *model, "--thinking", job.effort, *tools, *extra]
-
-    def unenforced_tools_reason(self, tools: Sequence[str]) -> str | None:
-        if others := read_tools(tools).others:
-            return f"pi has no built-in tool for {', '.join(others)}; it gets only the others"
-        return None
 
     def reader(self, job: LaneJob) -> OutputReader:
         return _Reader(job.model)

@@ -28,8 +28,12 @@ async def check_git() -> list[Check]:
 
 async def check_agent(name: str, settings: Settings, *, is_needed: bool) -> list[Check]:
     agent = agent_programs()[name]
+    if not agent.program:
+        return []
     program = agent.command(getattr(settings, name))[0]
     try:
+        if agent.is_slow_to_start and not is_needed:
+            return [passed(name, f"at {locate(program)}, and no lane needs it")]
         # The agent programs tidy their own folders as they start.
         with tempfile.TemporaryDirectory(prefix="pidexd-doctor-") as folder:
             return [await _version(name, program, folder, **agent.throwaway_variables(folder))]

@@ -1,0 +1,1 @@
+"""The built-in reviewer, which needs only a key or a local server."""
