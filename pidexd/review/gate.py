@@ -56,9 +56,13 @@ def blocked_by_lanes(lanes: list[Lane]) -> RunOutcome | None:
 
 def too_few_lanes(run: Run, request: ReviewRequest) -> RunOutcome | None:
     succeeded = sum(lane.reviewed for lane in run.lanes)
-    if succeeded >= request.require_lanes:
+    required = request.require_lanes
+    if run.corrections and run.lanes:
+        # PIDEX's primary cannot review this correction, so a lane must.
+        required = max(required, 1)
+    if succeeded >= required:
         return None
-    message = f"{count(succeeded, 'lane')} succeeded, of {request.require_lanes} required"
+    message = f"{count(succeeded, 'lane')} succeeded, of {required} required"
     return RunOutcome("blocked", message, "too-few-lanes")
 
 

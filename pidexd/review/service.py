@@ -24,6 +24,7 @@ from pidexd.review.accepted import AcceptedReview
 from pidexd.review.planning import plan_adjudicator, triage
 from pidexd.review.primary import authority
 from pidexd.review.primary.reading import read_primary
+from pidexd.review.primary.rulings import plan_of
 from pidexd.review.project_rules import has_project_file
 from pidexd.review.subject.identity import (
     SUBJECT_FIELDS,
@@ -274,6 +275,11 @@ class ReviewService:
             ):
                 request.inputs = [remembered]
             accepted.pipeline_head, accepted.pipeline_started_at = known.head, known.started_at
+        if request.pipeline_id and not request.plan_key:
+            project = request.project_id or request.project or ""
+            request.plan_key = await run_sync(
+                plan_of, self.places.states(), project, request.pipeline_id
+            )
         request.task = await run_sync(redact, request.task) if request.task else None
         return accepted
 
@@ -305,9 +311,6 @@ class ReviewService:
         skip = triage(run, accepted.request, config, self.health.cooldown)
         if not skip and run.primary and run.primary.rejected:
             run.lanes, skip = [], ("primary-failed", gate.PRIMARY_REJECTED)
-        if run.corrections and run.lanes:
-            # The primary cannot review this correction, so a lane must.
-            accepted.request.require_lanes = max(accepted.request.require_lanes, 1)
         if skip and not authority.skip_awaits_primary(run, skip[0]):
             return authority.skipped(run, accepted.request, *skip)
         if skip:

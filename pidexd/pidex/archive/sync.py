@@ -87,7 +87,7 @@ async def sync_archive(
         path: selection.lacks_room(1, size) or "archive-full" for path, size in waiting.items()
     }
     strays.forget_mended({path for path, entry in found.items() if entry.is_file})
-    await anyio.to_thread.run_sync(_store, selection, folder, strays)
+    await anyio.to_thread.run_sync(store_selection, selection, folder, strays)
     return selection
 
 
@@ -144,7 +144,7 @@ def _take(
             selection.left_out[path] = reason
 
 
-def _store(selection: Selection, folder: Path, strays: StrayWrites) -> None:
+def store_selection(selection: Selection, folder: Path, strays: StrayWrites) -> None:
     with archive_lock(folder):
         _keep_earlier_copies(selection, folder, strays)
         selection.files |= kept_files(folder, selection.files)

@@ -8,11 +8,11 @@ import contextlib
 import glob
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pidexd.core.text import decode
+from pidexd.core.text import decode, one_line
 from pidexd.records.run import Ruling
 
 TRIGGER_FOR_GATE = {"critic": "after-plan", "code-review": "after-implementation"}
@@ -57,6 +57,18 @@ def read_gate(state: str, project: str, pipeline_id: str, trigger: str) -> GateR
             ruling = RULINGS.get(str(facts.get("outcome")), "pending")
             record = GateRecord(ruling, digest)
     return record
+
+
+def plan_of(states: Sequence[str], project: str, pipeline_id: str) -> str | None:
+    """`project` is a path, or the id of a Project Sandbox, which PIDEX gives as the slug."""
+    paths = [
+        path for state in states for path in _paths(state, f"{glob.escape(pipeline_id)}.jsonl")
+    ]
+    for row in (row for path in paths for row in _rows(path)):
+        is_ours = project in (row.get("project_path"), row.get("project_slug"))
+        if is_ours and isinstance(plan_key := row.get("plan_key"), str):
+            return one_line(plan_key, 300) or None
+    return None
 
 
 def open_pipeline(state: str, project: str, since: float) -> OpenPipeline | None:

@@ -8,7 +8,13 @@ import pytest
 from pidexd.records.run import Primary
 from pidexd.review.primary.outcome_block import read_primary_findings
 from pidexd.review.primary.reading import judge_primary
-from pidexd.review.primary.rulings import GateRecord, OpenPipeline, open_pipeline, read_gate
+from pidexd.review.primary.rulings import (
+    GateRecord,
+    OpenPipeline,
+    open_pipeline,
+    plan_of,
+    read_gate,
+)
 from tests.support.pidex_reviews import ACTIVE, DEFERRED, outcome_block, review_rows
 from tests.support.project import FINDING, routing
 
@@ -130,6 +136,15 @@ def test_a_gate_stands_where_its_own_last_row_leaves_it(tmp_path, outcomes, ruli
 
     assert read_gate(str(tmp_path), "/shop", "p[1]", "after-implementation").ruling == ruling
     assert read_gate(str(tmp_path), "/shop", "p[1]", "after-plan") is None
+
+
+def test_a_pipelines_plan_is_found_by_its_project_or_its_sandbox(tmp_path):
+    row = {"project_path": "/shop", "project_slug": "pp-shop", "plan_key": "plan-007"}
+    stream(tmp_path, "shop", "/shop", "p1", json.dumps(row))
+
+    plans = [plan_of([str(tmp_path)], project, "p1") for project in ("/shop", "pp-shop", "/zoo")]
+
+    assert plans == ["plan-007", "plan-007", None]
 
 
 def test_a_pipeline_is_open_while_its_pointer_exists(tmp_path):
