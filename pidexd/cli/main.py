@@ -1,5 +1,6 @@
 """The `pidexd` command. It imports only the module of the subcommand that was asked for."""
 
+import io
 import os
 import sys
 
@@ -10,6 +11,9 @@ from pidexd.core.errors import PidexdError, UsageError
 
 def main(argv: list[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        # A character that the locale lacks must not cost the gate's exit status.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code = run_command(words)
         sys.stdout.flush()

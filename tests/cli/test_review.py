@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 
@@ -246,3 +247,22 @@ def test_a_shallow_clone_that_hides_the_change_says_so(daemon, project, tmp_path
     assert "git fetch --unshallow" in daemon.cli("review", clone, "--base=HEAD~1").stderr
     clone.write("app/new.py", "x = 1\n")
     assert "shallow clone" not in daemon.cli("review", clone).stdout
+
+
+def test_a_person_gets_the_gate_the_findings_and_the_next_command_in_plain_words(daemon, project):
+    lanes = [daemon.script("a", REJECT), daemon.script("b", "echo '503 overloaded' >&2; exit 1")]
+    flags = [word for lane in lanes for word in ("--lane", lane)]
+    ascii_only = {"PYTHONIOENCODING": "ascii"}
+    done = daemon.cli("review", *flags, cwd=project.path, environment=ascii_only)
+    fingerprint = daemon.runs()[-1]["findings"][0]["fingerprint"]
+
+    order = ["script/b", "Gate: needs-correction", "HIGH", BUGGY_LINE, "Found by script/a"]
+    order += [f"Next: pidexd review {' '.join(flags)}", f"Next: pidexd dismiss {fingerprint}"]
+    places = [done.stdout.index(text) for text in order]
+    assert (done.returncode, places) == (3, sorted(places))
+    others = (
+        daemon.cli(*words, cwd=project.path) for words in (["runs"], ["lanes"], ["logs", "last"])
+    )
+    for shown in (done, *others):
+        assert shown.stdout
+        assert not re.search("pidex-|after-implementation|adjudicator .pidexd", shown.stdout)

@@ -3,10 +3,12 @@
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
 from pidexd.cli.hooks import claude_install, git_install, git_run
+from pidexd.cli.output import notify
 from pidexd.cli.parser import add_command, examples
 from pidexd.cli.project.repository import Repository
 from pidexd.config.places import Places
-from pidexd.core.errors import UsageError
+from pidexd.core.errors import PidexdError, UsageError
+from pidexd.core.redact import safe_message
 
 _HOOKS = {
     "pre-commit": "reviews what is staged, and refuses the commit unless the gate is `continue`",
@@ -73,7 +75,15 @@ def _run(args: Namespace, places: Places) -> int:
         return stop(places)
     if args.only_in and not _is_in(args.only_in):
         return 0
-    return _GIT_HOOKS[args.hook](Repository(), places)
+    try:
+        status = _GIT_HOOKS[args.hook](Repository(), places)
+    except PidexdError as error:
+        notify(f"NOT reviewed: {safe_message(error.message)}")
+        status = 1
+    if status and args.hook != "post-commit":
+        action = args.hook.removeprefix("pre-")
+        notify(f"the {action} was refused. `git {action} --no-verify` skips the review.")
+    return status
 
 
 def _is_in(repositories: list[str]) -> bool:

@@ -24,5 +24,5 @@ def run_lanes(args: Namespace, places: Places) -> int:
     else:
         from pidexd.cli.render.tables import print_lane_records
 
-        print_lane_records(answer["lanes"])
+        print_lane_records(answer["lanes"], uses_pidex=places.uses_pidex())
     return 0

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 from pidexd.cli.client import Client, escape
 from pidexd.cli.following import run_route
+from pidexd.cli.output import without_agents
 from pidexd.cli.parser import add_json_flag, examples
 from pidexd.cli.project.run_lookup import RUN_HELP, find_run
 from pidexd.cli.session import connect
@@ -40,13 +41,13 @@ def run_logs(args: Namespace, places: Places) -> int:
     if args.run:
         with connect(places) as client:
             args.run = find_run(client, args.run)["run_id"]
-            _print_lanes(client, args)
+            _print_lanes(client, args, plain_names=not (args.json or places.uses_pidex()))
     else:
         _print_daemon(places.log_file, args)
     return 0
 
 
-def _print_lanes(client: Client, args: Namespace) -> None:
+def _print_lanes(client: Client, args: Namespace, *, plain_names: bool) -> None:
     offsets: dict[str, int] = {}
     ended: set[str] = set()
     while True:
@@ -62,6 +63,7 @@ def _print_lanes(client: Client, args: Namespace) -> None:
                 ended.add(key)
                 lines.append(f"[{lane['status']}] {lane['message'] or lane['verdict'] or ''}")
             name = "adjudicator" if lane["role"] == "merge" else lane["lane_id"]
+            name = without_agents(name) if plain_names else name
             for line in lines:
                 text = (
                     json.dumps({"lane_id": name, "line": line}) if args.json else f"{name} │ {line}"

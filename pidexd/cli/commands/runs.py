@@ -35,7 +35,9 @@ def run_runs(args: Namespace, places: Places) -> int:
         from pidexd.cli.render.tables import print_runs
         from pidexd.records.run import Run
 
-        print_runs([Run.model_validate(run) for run in page["runs"]])
+        print_runs(
+            [Run.model_validate(run) for run in page["runs"]], uses_pidex=places.uses_pidex()
+        )
     return 0
 
 

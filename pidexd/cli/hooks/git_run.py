@@ -35,7 +35,7 @@ def pre_commit(repository: Repository, places: Places) -> int:
     index = os.environ.get("GIT_INDEX_FILE")
     request = hook_request(repository, staged=True, index_file=index and os.path.abspath(index))
     with connect(places) as client:
-        return _review(client, request, "commit")
+        return _review(client, request)
 
 
 def pre_push(repository: Repository, places: Places) -> int:
@@ -46,7 +46,7 @@ def pre_push(repository: Repository, places: Places) -> int:
         for pushed in ranges:
             notify(f"reviewing what is pushed to {pushed.name}")
             request = hook_request(repository, range=f"{pushed.base}..{pushed.tip}")
-            if status := _review(client, request, "push"):
+            if status := _review(client, request):
                 return status
     return 0
 
@@ -61,13 +61,13 @@ def _pushed_refs() -> list[PushedRef]:
     return [PushedRef(local, tip, environ["PRE_COMMIT_REMOTE_BRANCH"], old)]
 
 
-def _review(client: Client, request: dict[str, Any], action: str) -> int:
+def _review(client: Client, request: dict[str, Any]) -> int:
     run = start_run(client, "/v1/runs", request)
     status = EXIT_CODES[run["gate"]]
     if status or run["skipped"] != "no-diff":
         show(run, as_json=False)
-    if status:
-        notify(f"the {action} was refused. `git {action} --no-verify` skips the review.")
+    if run["skipped"] in ("disabled", "no-eligible-lanes") and not run["lanes"]:
+        notify("no reviewer is chosen; `pidexd init` finds those that work here")
     return status
 
 

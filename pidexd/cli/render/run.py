@@ -1,6 +1,5 @@
 """One run: its lanes while they work, then its gate, its findings and what to type next."""
 
-import re
 import shlex
 import time
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from pidexd.cli.output import without_agents
 from pidexd.cli.render import (
     duration,
     gate_style,
@@ -28,10 +28,10 @@ from pidexd.records.subject import Subject
 _SEVERITY_STYLES = {"critical": "bold white on red", "high": "bold red", "medium": "yellow"}
 _MARKS = {"success": ("✓", "green"), "failed": ("✗", "red")}
 _ROUNDS = {"new": "new", "open": "still open", "unconfirmed": "not repeated, code unchanged"}
-_LANE_ID = re.compile(r"\bpidex-(?:code-reviewer|critic):([^\s:]+):")
 _SHOWN_VIOLATIONS = 10
 _SHOWN_FILES = 8
 _QUOTED_LINES = 8
+_PROOF_LINES = 12
 
 
 def progress(run: Run) -> RenderableType:
@@ -66,8 +66,7 @@ def _in_pipeline(run: Run) -> bool:
 
 
 def _in_own_words(run: Run, text: str) -> str:
-    """Outside a pipeline, a lane is named as `--lane` takes it, without PIDEX's agent."""
-    return text if _in_pipeline(run) else _LANE_ID.sub(r"\1/", text)
+    return text if _in_pipeline(run) else without_agents(text)
 
 
 def _gate(run: Run) -> Text:
@@ -127,6 +126,8 @@ def _lanes(run: Run, *, live: bool = False) -> Table:
         if (lane.role, lane.provider) == ("merge", "pidexd") and not _in_pipeline(run):
             continue
         mark: RenderableType = Text(*_MARKS.get(lane.status, ("·", "dim")))
+        if lane.no_review:
+            mark = Text("?", "yellow")
         took: float | None = lane.duration_ms
         if lane.status == "running":
             took = 1000 * (time.time() - (parse_timestamp(lane.started_at) or time.time()))
@@ -143,6 +144,8 @@ def _name(lane: Lane) -> str:
 
 
 def _outcome(lane: Lane) -> Text:
+    if lane.no_review:
+        return plain(f"no review: {lane.no_review}", "yellow")
     if lane.status == "success":
         return plain(lane.verdict or "success")
     if lane.status != "failed":
@@ -162,6 +165,7 @@ def _finding(run: Run, finding: Finding) -> RenderableType:
     if finding.is_open:
         body += _code(finding)
         body += [plain(f"{label}: {text}") for label, text in summary.explanation(finding)]
+        body += _proof(finding)
     if len({(report.severity, report.title) for report in finding.reports}) > 1:
         for report in finding.reports:
             said = f"{summary.reviewer(report.source)}: [{report.severity}] {report.title}"
@@ -199,6 +203,27 @@ def _code(finding: Finding) -> list[Text]:
         gutter = f"{number:>{width}} │ " if numbered else "│ "
         shown.append(Text.assemble((gutter, "dim"), (line, "cyan")))
     return shown
+
+
+def _proof(finding: Finding) -> list[Text]:
+    proof = finding.proof
+    if proof is None:
+        return []
+    if finding.proof_status != "proven":
+        return [plain(": ".join(filter(None, ("Proof", finding.proof_status, proof.note))), "dim")]
+    lines = [Text("Proven: this script fails, and passes with the patch", "bold")]
+    lines += [Text(f"  {line}", "cyan") for line in _first_lines(proof.script)]
+    if output := (proof.before or "").strip():
+        lines.append(plain(f"It says: {output.splitlines()[-1]}"))
+    patch = (proof.patch or "").partition("\n@@")
+    for line in _first_lines(patch[1].lstrip() + patch[2]):
+        lines.append(Text(f"  {line}", {"+": "green", "-": "red"}.get(line[:1], "dim")))
+    return lines
+
+
+def _first_lines(text: str) -> list[str]:
+    lines = printable(text).splitlines()
+    return lines if len(lines) <= _PROOF_LINES else [*lines[:_PROOF_LINES], "…"]
 
 
 def _next_steps(run: Run, named_lanes: Sequence[str]) -> list[str]:

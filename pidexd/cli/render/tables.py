@@ -4,6 +4,7 @@ from typing import Any
 
 from rich.table import Table
 
+from pidexd.cli.output import without_agents
 from pidexd.cli.render import duration, gate_style, is_unreviewed_pass, plain, print_all
 from pidexd.records.run import Run
 
@@ -15,21 +16,21 @@ def _table(*headers: str) -> Table:
     return table
 
 
-def print_runs(runs: list[Run]) -> None:
+def print_runs(runs: list[Run], *, uses_pidex: bool) -> None:
     if not runs:
         print("There are no runs yet. `pidexd review` starts one.")
         return
-    table = _table("Run", "Trigger", "Outcome", "Lanes", "Findings", "Project", "Subject")
+    kind = "Trigger" if uses_pidex else "Subject"
+    table = _table("Run", kind, "Outcome", "Lanes", "Findings", "Project")
     for run in runs:
-        succeeded = sum(lane.status == "success" for lane in run.lanes)
+        succeeded = sum(lane.reviewed for lane in run.lanes)
         table.add_row(
             run.run_id,
-            run.trigger if run.kind == "review" else run.kind,
+            plain(_subject(run, uses_pidex)),
             plain(_outcome(run), gate_style(run)),
             f"{succeeded}/{len(run.lanes)}",
             str(len(run.findings)),
             plain(run.project_id or run.project),
-            plain(_subject(run)),
         )
     print_all(table)
 
@@ -43,16 +44,18 @@ def _outcome(run: Run) -> str:
     return f"{run.gate} ({detail})" if detail and run.gate else run.gate or run.state
 
 
-def _subject(run: Run) -> str:
+def _subject(run: Run, uses_pidex: bool) -> str:
     subject = run.subject
-    if subject is None:
-        return ""
-    what = subject.source or subject.kind
+    if run.kind == "review" and uses_pidex:
+        return run.trigger
+    if run.kind != "review" or subject is None:
+        return run.kind
+    what = subject.source if subject.kind == "diff" else subject.kind
     commit = (subject.head or "")[:7] if what in ("commit", "range") else ""
     return " ".join(filter(None, (what, commit, subject.branch and f"on {subject.branch}")))
 
 
-def print_lane_records(records: list[dict[str, Any]]) -> None:
+def print_lane_records(records: list[dict[str, Any]], *, uses_pidex: bool) -> None:
     if not records:
         print("No lane has run yet.")
         return
@@ -60,7 +63,7 @@ def print_lane_records(records: list[dict[str, Any]]) -> None:
     for record in records:
         shares = (record["share_with_evidence"], record["share_accepted"])
         table.add_row(
-            plain(record["lane_id"]),
+            plain(record["lane_id"] if uses_pidex else without_agents(record["lane_id"])),
             *(str(record[name]) for name in ("runs", "failures", "findings")),
             *("–" if share is None else f"{share:.0%}" for share in shares),
             str(record["found_alone"]),

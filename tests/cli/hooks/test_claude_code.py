@@ -72,6 +72,15 @@ def test_an_agent_that_never_mends_the_defect_is_let_go(daemon, project, reviewe
     assert stop(daemon, project)["decision"] == "block"
 
 
+def test_the_agent_cannot_dismiss_its_own_finding_in_the_project_file(daemon, project, reviewer):
+    daemon.lanes(a=reviewer)
+    [finding] = daemon.review(project)["findings"]
+    daemon.cli("dismiss", finding["fingerprint"], "--shared", "--reason", "No.", cwd=project.path)
+
+    assert daemon.review(project)["gate"] == "continue"
+    assert stop(daemon, project)["decision"] == "block"
+
+
 def test_an_error_of_pidexds_own_never_holds_the_agent(daemon, project, tmp_path):
     daemon.lanes(a="echo '503 overloaded' >&2; exit 1")
     answers = [stop(daemon, project), stop(daemon, tmp_path)]

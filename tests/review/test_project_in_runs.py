@@ -1,0 +1,98 @@
+"""A project's rules and dismissals in real runs."""
+
+import json
+
+import pytest
+
+from tests.support.installation import APPROVE, writes
+from tests.support.project import BUGGY_QUERY, FINDING, Project, routing
+
+
+def configure(project, text):
+    project.git("add", project.write(".pidexd.toml", text))
+    project.git("commit", "--quiet", "--message", "Configure reviews")
+
+
+def reject(finding=FINDING):
+    return writes(finding + routing("REJECTED"))
+
+
+def test_the_bases_threshold_applies_until_a_flag_overrides_it(daemon, project):
+    daemon.lanes(a=reject(FINDING.replace("[high]", "[medium]")))
+    configure(project, 'fail_on = "medium"\n')
+    project.write(".pidexd.toml", 'fail_on = "critical"\nexclude = ["app/"]\n')
+
+    assert daemon.review(project)["gate"] == "needs-correction"
+    assert daemon.review(project, fail_on="high")["gate"] == "continue"
+
+
+@pytest.mark.parametrize("lanes", [{"a": "exit 1"}, {}], ids=["a failed lane", "no lane"])
+def test_required_lanes_block_until_a_flag_overrides_it(daemon, project, lanes):
+    daemon.lanes(**lanes)
+    configure(project, "require_lanes = 1\n")
+
+    assert daemon.review(project)["gate"] == "blocked"
+    assert daemon.review(project, require_lanes=0)["gate"] == "continue"
+
+
+def test_a_subfolders_review_gets_the_roots_guidelines_and_excludes(daemon, project):
+    daemon.lanes(a=f"cat >&2\n{APPROVE}")
+    project.git("add", project.write("AGENTS.md", "Money is always Decimal."))
+    configure(project, 'guidelines = "No floats."\nexclude = ["/app/vendor/"]\n')
+    project.write("app/vendor/lib.py", "vendored = True\n")
+    run = daemon.review(project.path / "app")
+
+    prompt = daemon.transcript(run, run["lanes"][0])
+    assert all(text in prompt for text in ("always Decimal", "No floats.", "## How to review"))
+    assert run["subject"]["omitted"] == [{"path": "vendor/lib.py", "reason": "excluded"}]
+
+
+def test_a_mistyped_key_blocks_the_run(daemon, project):
+    daemon.lanes(a=APPROVE)
+    configure(project, 'fail_in = "low"\n')
+    run = daemon.review(project)
+
+    assert (run["gate"], run["error"]) == ("blocked", "invalid-config")
+    assert "fail_in: unknown field (did you mean fail_on?)" in run["message"]
+
+
+def test_old_artifacts_are_pruned(daemon, project):
+    daemon.lanes(a=APPROVE)
+    configure(project, "prune_artifacts = 2\n")
+    runs = [daemon.review(project)["run_id"] for _ in range(3)]
+
+    assert {name[: len(runs[0])] for name in project.artifacts()} == set(runs[1:])
+
+
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize(("made_in", "used_in"), [("", "app"), ("app", "")])
+def test_a_dismissal_holds_in_every_worktree_and_subfolder(
+    daemon, project, tmp_path, shared, made_in, used_in
+):
+    def review(folder):
+        daemon.lanes(a=reject(FINDING.replace("app/", "") if folder.name == "app" else FINDING))
+        return daemon.review(folder)
+
+    project.git("worktree", "add", "--quiet", str(tmp_path / "side"))
+    side = Project(tmp_path / "side")
+    side.write("app/db.py", BUGGY_QUERY)
+    [finding] = review(side.path / made_in)["findings"]
+    words = ["dismiss", finding["fingerprint"], *["--shared"] * shared]
+    assert daemon.cli(*words, "--reason", "Trusted.", cwd=project.path).returncode == 0
+    project.git("worktree", "remove", "--force", str(side))
+
+    run = review(project.path / used_in)
+    assert (run["gate"], run["findings"][0]["dismissed"]) == ("continue", "Trusted.")
+    listed = json.loads(daemon.cli("dismiss", "--list", "--json", "--project", project).stdout)
+    assert (len(listed["dismissals"]), len(listed["shared"])) == (not shared, shared)
+    assert daemon.cli(*words[:2], "--undo", cwd=project.path).returncode == 0
+    assert review(project.path / used_in)["gate"] == "needs-correction"
+
+
+def test_a_dismissal_does_not_reach_the_same_code_in_another_subfolder(daemon, project):
+    daemon.lanes(a=reject(FINDING.replace("app/", "")))
+    project.write("admin/db.py", BUGGY_QUERY)
+    [finding] = daemon.review(project.path / "app")["findings"]
+    daemon.cli("dismiss", finding["fingerprint"], "--reason", "Trusted.", cwd=project.path)
+
+    assert daemon.review(project.path / "admin")["gate"] == "needs-correction"
