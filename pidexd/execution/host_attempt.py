@@ -8,6 +8,7 @@ import os
 from anyio.to_thread import run_sync
 
 from pidexd.core.environment import child_environment
+from pidexd.core.errors import StorageError
 from pidexd.core.processes import descendant, kill_by_environment
 from pidexd.execution import limits
 from pidexd.execution.fence.base import Fence, FenceSpec, remove_scratch
@@ -15,7 +16,7 @@ from pidexd.execution.fence.hidden import visible_search_path
 from pidexd.execution.fence.overlay.mounts import HeldMounts
 from pidexd.execution.fence.overlay.view import usable_mounts
 from pidexd.execution.home import home_variables, imitate_home
-from pidexd.execution.outcome import ArtifactContent, ArtifactExistsError
+from pidexd.execution.outcome import ArtifactContent, ArtifactExistsError, response_in_place_of
 from pidexd.execution.supervisor import Launch, local_signaller
 from pidexd.records.job import LaneJob
 from pidexd.records.run import FenceReport, LaneOutcome, Violation
@@ -23,6 +24,7 @@ from pidexd.runners.base import Answer
 from pidexd.runners.registry import RUNNERS
 from pidexd.source import files
 from pidexd.source.base import WorkspaceError, is_within
+from pidexd.source.host import is_disk_full
 
 _CHECK_SECONDS = 0.5
 
@@ -153,14 +155,13 @@ class HostAttempt:
         """The file that the lane wrote, or else its response where the job allows that."""
         job = self._job
         content = await run_sync(read_artifact, self._spec.written_root, job)
-        if job.response_is_artifact and content == ArtifactContent.of(b"", 0):
-            response = answer.response.encode("utf-8", "replace")
-            content = ArtifactContent.of(response, job.max_artifact_bytes)
-            if content.data and not self._fence.private_view:
-                await run_sync(self._replace, job.artifact, content.data)
-        return content
+        saved = await run_sync(response_in_place_of, content, job, answer.response)
+        if saved and saved.data and not self._fence.private_view:
+            await run_sync(self._replace, job.artifact, saved.data)
+        return saved or content
 
     async def settle(self, outcome: LaneOutcome, content: ArtifactContent) -> None:
+        await run_sync(self._blame_full_scratch, outcome)
         if self._fence.private_view and outcome.artifact:
             await run_sync(self._publish, outcome, content)
         elif not self._fence.private_view and not outcome.artifact:
@@ -169,6 +170,16 @@ class HostAttempt:
             is_cut = report.violation_count > len(report.violations)
             if not is_cut and all(item.change != "deleted" for item in report.violations):
                 await run_sync(files.withdraw, self._job.workspace, self._job.artifact)
+
+    def _blame_full_scratch(self, outcome: LaneOutcome) -> None:
+        """A lane that had no room for its verdict may have rejected, so the run cannot go on."""
+        has_verdict = outcome.verdict not in (None, "COMPLETE")
+        if has_verdict or outcome.fence.violations or self._job.role != "secondary":
+            return
+        scratch = self._spec.scratch
+        if is_disk_full(str(scratch)):
+            outcome.status, outcome.error, outcome.warning_type = "failed", StorageError.code, None
+            outcome.message = f"cannot write to {scratch.parent}: No space left on device"
 
     def _publish(self, outcome: LaneOutcome, content: ArtifactContent) -> None:
         job = self._job

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pidexd.core.errors import ConfigError
 from pidexd.core.redact import MESSAGE_LIMIT, redact, safe_message
 from pidexd.core.text import count, decode
+from pidexd.execution import answers
 from pidexd.execution.supervisor import ProcessResult
 from pidexd.health.classify import classify
 from pidexd.records.job import LaneJob
@@ -77,13 +78,42 @@ def conclude(
         )
     elif not job.publish and (answer.response.strip() or written.data):
         outcome = LaneOutcome(status="success")
+    elif notice := _as_notice(job, decode(written.data) or answer.response):
+        outcome = notice
     elif written.problem:
         outcome = failed("expected-output-missing", f"the artifact {written.problem}")
     else:
         outcome = _routed(job, read_routing(answer.response), read_routing(decode(written.data)))
         outcome.artifact = job.artifact
+    if outcome.status == "failed" and _is_review(job) and not report.violations:
+        # A rejection counts whatever became of its lane.
+        text = decode(written.data)
+        outcome.verdict = answers.rejection_in(text, answer.response)
+        if answers.holds_an_objection(text):
+            outcome.artifact = job.artifact
     outcome.exit_code, outcome.fence = ended.exit_code, report
     return outcome
+
+
+def _is_review(job: LaneJob) -> bool:
+    return job.role == "secondary" and job.publish
+
+
+def _as_notice(job: LaneJob, text: str) -> LaneOutcome | None:
+    """Some programs exit 0 when their quota is spent or their login has lapsed."""
+    kind = answers.kind_of_notice(text) if _is_review(job) else None
+    return failed("child-pi-failed", text, kind) if kind else None
+
+
+def response_in_place_of(
+    content: ArtifactContent, job: LaneJob, response: str
+) -> ArtifactContent | None:
+    """The response as the artifact, if the lane wrote none and the response can stand in."""
+    if content != ArtifactContent.of(b"", 0):
+        return None
+    if job.response_is_artifact or (_is_review(job) and answers.holds_a_review(response)):
+        return ArtifactContent.of(response.encode("utf-8", "replace"), job.max_artifact_bytes)
+    return None
 
 
 def safe_ending(text: str) -> str:

@@ -61,7 +61,7 @@ def run_review(args: Namespace, places: Places) -> int:
         raise UsageError("--sarif needs a finished run, so not --no-wait or --dry-run")
     if args.sarif:
         _check_sarif_path(args.sarif)
-    request = _request(args)
+    request = build_request(args)
     with connect(places) as client:
         if args.dry_run:
             run = client.post("/v1/previews", request)
@@ -81,7 +81,7 @@ def run_review(args: Namespace, places: Places) -> int:
     return 0 if args.dry_run or args.no_wait else EXIT_CODES[run["gate"]]
 
 
-def _request(args: Namespace) -> dict[str, Any]:
+def build_request(args: Namespace) -> dict[str, Any]:
     request = request_fields(args) | {"trigger": args.trigger}
     if "project_id" in request:
         request.setdefault("project_mode", "project-pipeline")

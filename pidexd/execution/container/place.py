@@ -14,7 +14,7 @@ from pidexd.execution.container.records import ContainerRecords
 from pidexd.execution.container.workspace import ContainerWorkspace
 from pidexd.execution.fence.differences import Difference
 from pidexd.execution.locks import WorkspaceLocks
-from pidexd.execution.outcome import ArtifactContent, fence_failed, violated
+from pidexd.execution.outcome import ArtifactContent, fence_failed, response_in_place_of, violated
 from pidexd.execution.place import require_isolation
 from pidexd.execution.supervisor import Launch
 from pidexd.records.job import LaneJob
@@ -170,7 +170,11 @@ class ContainerAttempt:
         data = (await workspace.read([path], limit + 1, "without_links")).get(path)
         if data is None and await workspace.kinds([path]) != ["absent"]:
             return ArtifactContent(problem="is not a regular file that can be read")
-        return ArtifactContent.of(data or b"", limit)
+        content = ArtifactContent.of(data or b"", limit)
+        saved = await run_sync(response_in_place_of, content, self._job, answer.response)
+        if saved and saved.data:
+            await workspace.publish(path, saved.data, replace=True)
+        return saved or content
 
     async def settle(self, outcome: LaneOutcome, content: ArtifactContent) -> None:
         await self._place.end_lane(self._baseline, self._comparison, outcome)

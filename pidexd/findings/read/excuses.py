@@ -31,7 +31,11 @@ def is_an_excuse(text: str) -> bool:
     """Whether it says that the change could not be read, and nothing of what was read."""
     if len(text) > _LONGEST_EXCUSE:
         return False
-    return bool(_COULD_NOT_READ.search(text)) and not _DID_REVIEW.search(text)
+    return bool(_COULD_NOT_READ.search(text)) and not claims_a_review(text)
+
+
+def claims_a_review(text: str) -> bool:
+    return bool(_DID_REVIEW.search(text))
 
 
 def without_echo(text: str, instructions: Collection[str]) -> str:
