@@ -25,7 +25,10 @@ from pidexd.execution.fence.overlay.backend import OverlayFence
 from pidexd.execution.place import Place
 from pidexd.records.job import LaneJob
 from pidexd.records.run import FENCE_FAILED, Lane, LaneStatus, Run, TaskFacts
+from pidexd.review.subject.pinning import Pins
+from pidexd.review.subject.view import View
 from pidexd.source.base import is_within
+from pidexd.source.pin.pin import Pin
 
 _SYNTHESIS_GRACE_SECONDS = 5
 
@@ -39,6 +42,7 @@ class BatchConductor:
     journal: Journal
     dispatcher: Dispatcher
     open_place: Callable[[Run], Awaitable[Place]]
+    pins: Pins
 
     async def conduct(self, active: ActiveRun[AcceptedBatch]) -> RunOutcome:
         batch = _Batch(self, active)
@@ -70,6 +74,8 @@ class _Batch:
         # Prompts are built one at a time, so that tasks queue in the plan's order.
         self._one_thread = anyio.CapacityLimiter(1)
         self._places: dict[str, Place] = {}
+        self._pins: dict[str, Pin] = {}
+        self._views: dict[str, View] = {}
         self._fence_errors: dict[str, PidexdError] = {}
         self._locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
 
@@ -79,6 +85,8 @@ class _Batch:
             place = await self._parts.open_place(run.model_copy(update={"project": root}))
             try:
                 await place.prepare(run)
+                pin = self._pins[root] = await self._parts.pins.of_workspace(run, root)
+                self._views[root] = await self._parts.pins.views.open(run, pin, place)
             except PidexdError as error:
                 self._fence_errors[root] = error
             self._places[root] = place
@@ -96,7 +104,7 @@ class _Batch:
                 words = ["git", "-C", lane.task.workspace, "apply", "--whitespace=nowarn"]
                 lane.task.apply_command = shlex.join([*words, lane.patch])
         results = await load_results(run, self._settings.limits.artifact_kb * 1024)
-        run.findings = await checked_findings(results)
+        run.findings = await checked_findings(results, self._pins)
         self._facts.conflicts = conclusions.conflicts(results, run.findings)
         self._facts.next_actions = conclusions.next_actions(run, results)
         await self._publish(render_synthesis(run, results, outcome).encode("utf-8", "replace"))
@@ -161,6 +169,7 @@ class _Batch:
         run, places = self._run, self._parts.places
         prompt = task_prompt(run, lane, task, self._scopes[lane.lane_id], places.prompts)
         job = make_job(run, lane, places, self._settings, workspace=task.workspace, prompt=prompt)
+        job = self._views[task.workspace].job(job)
         job = job.model_copy(
             update={"tools": task.allowed_tools, "response_is_artifact": reports_in_response(task)}
         )

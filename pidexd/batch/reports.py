@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import anyio.to_thread
@@ -16,6 +16,7 @@ from pidexd.records.routing import read_routing
 from pidexd.records.run import Lane, Run, TaskFacts
 from pidexd.review.evidence import redacted
 from pidexd.source.host import HostWorkspace
+from pidexd.source.pin.pin import Pin
 
 _LONGEST_SOURCE = 4 * 1024 * 1024
 _HEADINGS = {
@@ -127,7 +128,7 @@ async def load_results(run: Run, limit: int) -> list[Result]:
     return results
 
 
-async def checked_findings(results: Sequence[Result]) -> list[Finding]:
+async def checked_findings(results: Sequence[Result], pins: Mapping[str, Pin]) -> list[Finding]:
     """Merged within each workspace. The changing tasks' quotes may be of their own new lines."""
     findings: list[Finding] = []
     for root in dict.fromkeys(result.task.workspace for result in results):
@@ -136,7 +137,9 @@ async def checked_findings(results: Sequence[Result]) -> list[Finding]:
         if not any(reading.findings for reading in readings):
             continue
         workspace = HostWorkspace(root)
-        cited = await workspace.read(sorted(cited_paths(readings, root, "")), _LONGEST_SOURCE)
+        cited = await pins.get(root, workspace).read(
+            sorted(cited_paths(readings, root, "")), _LONGEST_SOURCE
+        )
         patches = [result.lane.patch for result in here if result.lane.patch]
         diff = "".join(map(decode, (await workspace.read(patches, _LONGEST_SOURCE)).values()))
         sources = Sources(root, {path: decode(data) for path, data in cited.items()}, diff, {})

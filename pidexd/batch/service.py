@@ -1,5 +1,6 @@
 """The one way in for a batch: check its plan against this machine, and store it as a run."""
 
+import contextlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from pidexd.engine.jobs import lane_artifact, unique_keys
 from pidexd.engine.keys import RequestKey, body_digest
 from pidexd.records.request import AbsolutePath, Name, Request
 from pidexd.records.run import OUTPUT_FOLDER, BatchFacts, Lane, Run, TaskFacts
+from pidexd.review.subject.pinning import Pins
 from pidexd.runners.registry import RUNNERS, choose_runner
 
 NOT_APPROVED = "preflight-not-approved"
@@ -48,6 +50,7 @@ class BatchService:
     engine: Engine
     places: Places
     settings: Callable[[], Settings]
+    pins: Pins
 
     async def submit(self, request: BatchRequest) -> Run:
         key = None
@@ -61,9 +64,17 @@ class BatchService:
         accepted = AcceptedBatch(
             scopes={task.id: redact(task.scope_summary) for task in plan.tasks}
         )
-        async with self.engine.admission:
-            known = await self.engine.by_key(key)
-            return known or await self.engine.accept(run, accepted, key)
+        try:
+            for root in dict.fromkeys(run.root_of(lane) for lane in run.lanes if lane.unfinished):
+                # The conductor tries again, and then fails the tasks of that workspace alone.
+                with contextlib.suppress(PidexdError):
+                    await self.pins.of_workspace(run, root)
+            async with self.engine.admission:
+                known = await self.engine.by_key(key)
+                return known or await self.engine.accept(run, accepted, key)
+        finally:
+            if run.run_id not in self.engine.active:
+                await self.pins.discard(run)
 
     def _draft(self, plan: Plan, request: BatchRequest, settings: Settings) -> Run:
         if unknown := sorted(set(request.approve) - {task.id for task in plan.tasks}):

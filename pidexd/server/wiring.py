@@ -74,7 +74,7 @@ def wire(
         "review": ReviewConductor(
             places, current, journal, dispatcher, dismissals, open_place, pins
         ),
-        "batch": BatchConductor(places, current, journal, dispatcher, open_place),
+        "batch": BatchConductor(places, current, journal, dispatcher, open_place, pins),
         "test": lane_tester,
     }
     metrics.gauge("pidexd_queue_depth", "Lanes waiting for a slot.", lambda: scheduler.waiting)
@@ -90,7 +90,7 @@ def wire(
         reviews=ReviewService(
             engine, places, settings, recorder, Pipelines(database), pins, open_workspace
         ),
-        batches=BatchService(engine, places, current),
+        batches=BatchService(engine, places, current, pins),
         lane_tester=lane_tester,
         health=recorder,
         alerts=alerts,

@@ -27,6 +27,7 @@ class Pinner:
         pin = Pin(self.storage, f"run-{next(self._numbers)}", HostWorkspace(str(project)))
         await pin.pin_inputs(inputs)
         await pin.pin_code(Selection(**selection), left_out, trusted=trusted)
+        pin.save()
         return pin
 
     async def files(self, pin, longest=100_000):

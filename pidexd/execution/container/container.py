@@ -44,7 +44,9 @@ class Container:
         self.name = name
         self.shell = Shell(self.exec_argv(["sh", "-s"], {}))
 
-    def exec_argv(self, argv: Sequence[str], environment: Mapping[str, str]) -> list[str]:
+    def exec_argv(
+        self, argv: Sequence[str], environment: Mapping[str, str], folder: str = CONTAINER_ROOT
+    ) -> list[str]:
         """Only `environment` goes in: a name without a value would be filled from the host's."""
         variables = [f"--env={name}={value}" for name, value in environment.items()]
         options = [
@@ -53,7 +55,7 @@ class Container:
             "--user",
             _USER,
             "--workdir",
-            CONTAINER_ROOT,
+            folder,
         ]
         return [*self.engine, "exec", *options, *variables, self.name, *argv]
 

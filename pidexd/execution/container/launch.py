@@ -37,7 +37,7 @@ def launch_in(container: Container, job: LaneJob, mark: str, ids: Mapping[str, s
     wrapper = ["sh", "-c", LANE_SCRIPT, LANE_MARKER, mark, grace, prompt_bytes, other_program]
     argv = [*wrapper, *RUNNERS[job.runner].argv(job, fence.NAME)]
     return Launch(
-        argv=container.exec_argv(argv, {**job.environment, **ids}),
+        argv=container.exec_argv(argv, {**job.environment, **ids}, job.workspace),
         cwd=None,
         environment=child_environment(),
         signaller=stop,

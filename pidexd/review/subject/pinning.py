@@ -12,6 +12,7 @@ from anyio.to_thread import run_sync
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.errors import PidexdError, StorageError
+from pidexd.core.tasks import shielded
 from pidexd.engine.active import RunOutcome
 from pidexd.engine.store.runs import RunStore
 from pidexd.execution.fence.policy import is_cache
@@ -66,6 +67,26 @@ class Pins:
             raise
         return pin
 
+    async def of_workspace(self, run: Run, root: str) -> Pin:
+        """The pin of one of a batch's workspaces, which is made unless it exists."""
+        name, workspace = _pin_names(run)[root], HostWorkspace(root)
+        if pin := await Pin.open(self.storage, name, workspace):
+            return pin
+        pin = Pin(self.storage, name, workspace)
+        try:
+            await pin.pin_inputs(())
+            async with self._slots:
+                await pin.pin_code(Selection(), functools.partial(self.left_out, root))
+            await pin.on_disk(pin.save)
+        except BaseException:
+            await pin.discard()
+            raise
+        return pin
+
+    async def discard(self, run: Run) -> None:
+        for name in _pin_names(run).values():
+            await shielded(run_sync(self.storage.remove, name))
+
     async def reopen(self, run: Run, workspace: Workspace) -> Pin:
         pin = await Pin.open(self.storage, run.run_id, workspace)
         if pin is None:
@@ -99,7 +120,10 @@ class Pins:
             with contextlib.suppress(PidexdError):
                 pin = await self.reopen(run, await self.open_workspace(run))
                 await pin.remove_from_container()
-        await run_sync(self.storage.finish, run.run_id)
+        if run.batch:
+            await self.discard(run)
+        else:
+            await run_sync(self.storage.finish, run.run_id)
         if await run_sync(self.storage.is_due_for_pruning):
             await self.prune()
 
@@ -141,6 +165,7 @@ class Pins:
 
         def keep() -> Pinned:
             reader.texts.save(pin.folder)
+            pin.save()
             identity = subject_identity(subject, request, pin)
             return Pinned(
                 identity=identity,
@@ -171,6 +196,12 @@ class Pins:
         if not moved:
             return None
         return f"the subject has changed since it was pinned for review: {list_names(moved)}"
+
+
+def _pin_names(run: Run) -> dict[str, str]:
+    """The name of a batch's pin of each workspace."""
+    roots = dict.fromkeys(map(run.root_of, run.lanes))
+    return {root: f"{run.run_id}-{number}" for number, root in enumerate(roots)}
 
 
 async def _rules(run: Run, request: ReviewRequest, pin: Pin) -> ProjectRules:

@@ -18,9 +18,9 @@ from pidexd.execution.place import Place
 from pidexd.execution.scratch import scratch_folders, scratch_for
 from pidexd.records.job import LaneJob, Mount
 from pidexd.records.run import LaneOutcome, Run
-from pidexd.source.base import WorkspaceError, is_within
+from pidexd.source.base import is_within
 from pidexd.source.pin.pin import Pin
-from pidexd.source.pin.view import make_checkout, make_view
+from pidexd.source.pin.view import make_checkout, make_checkout_in_container, make_view
 
 _CHECKING_OUT = "checking out a copy of the tree; later runs reuse it"
 
@@ -31,9 +31,18 @@ class View:
     place: Place
     project: Place
     mounts: list[Mount] = field(default_factory=list)
+    # In a container, the private checkout in which lanes start.
+    folder: str | None = None
 
     def job(self, job: LaneJob) -> LaneJob:
-        return job.model_copy(update={"workspace": self.place.workspace.root, "view": self.mounts})
+        root = self.folder or self.place.workspace.root
+        return job.model_copy(update={"workspace": root, "view": self.mounts})
+
+    async def publish(self, path: str, data: bytes) -> None:
+        """Write an artifact into the real project. The caller holds the lock of `place`."""
+        is_held = self.place is self.project
+        async with contextlib.nullcontext() if is_held else self.project.lock():
+            await self.project.workspace.publish(path, data, replace=True)
 
     async def run(self, job: LaneJob) -> LaneOutcome:
         """In a private checkout, reviews are copied in before and the artifact out after."""
@@ -46,7 +55,7 @@ class View:
         outcome = await run_lane(self.place, job.model_copy(update={"inputs": []}))
         if outcome.artifact:
             for path, data in (await private.read([outcome.artifact], limit)).items():
-                await real.publish(path, data, replace=True)
+                await self.publish(path, data)
         return outcome
 
 
@@ -64,7 +73,7 @@ class Views:
         if not pin.snapshot or pin.snapshot.source == "working-tree":
             return View(place, place)
         if not pin.on_host:
-            raise WorkspaceError("in a Project Sandbox only the working tree can be reviewed")
+            return View(place, place, folder=await make_checkout_in_container(pin))
         top = await run_sync(_private_folder, run)
         await run_sync(remove_tree, Path(top))
         await make_checkout(pin, top)

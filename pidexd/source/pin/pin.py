@@ -87,7 +87,6 @@ class Pin:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.inputs = describe_inputs(contents, self.workspace.root, on_host=self.on_host)
             keep_inputs(self.folder, self.inputs, contents)
-            self._write_record()
 
         await self.on_disk(keep)
 
@@ -126,7 +125,6 @@ class Pin:
             self.snapshot = await taker.take(selection)
         except TooLargeToPinError:
             return
-        await self.on_disk(self._write_record)
 
     async def moved_paths(self, left_out: LeftOutIn) -> list[str]:
         """The inputs and the project's files that are no longer as they were pinned."""
@@ -234,7 +232,8 @@ class Pin:
         contents = await objects.read(blobs.values(), limit)
         return {path: contents[blob.id] for path, blob in blobs.items() if blob.id in contents}
 
-    def _write_record(self) -> None:
+    def save(self) -> None:
+        """Until this has been called, the pin cannot be opened again."""
         snapshot = asdict(self.snapshot) if self.snapshot else None
         record = {"inputs": list(map(asdict, self.inputs)), "snapshot": snapshot}
         (self.folder / _RECORD).write_text(json.dumps(record))

@@ -65,6 +65,17 @@ async def make_checkout(pin: Pin, top: str) -> None:
     )
 
 
+async def make_checkout_in_container(pin: Pin) -> str:
+    """The project's folder in it. Artifacts go through a link, to where the fence expects them."""
+    top = f"{pin.objects.folder}/checkout"
+    folder = posixpath.normpath(f"{top}/{pin.prefix}")
+    await run_script(pin.workspace, 'rm -rf "$1"', top)
+    await make_checkout(pin, top)
+    link, real = f"{folder}/{OUTPUT_FOLDER}", f"{pin.workspace.root}/{OUTPUT_FOLDER}"
+    await run_script(pin.workspace, 'rm -rf "$1" && ln -s "$2" "$1"', link, real)
+    return folder
+
+
 async def _frozen_layers(
     pin: Pin, changes: str, on_checkout: Callable[[], Awaitable[None]]
 ) -> list[str]:
