@@ -59,8 +59,8 @@ class AgentProgram(Runner, Protocol):
         """The files whose change makes a cached list of models out of date."""
         return []
 
-    async def list_models(self, command: list[str]) -> Listing:
-        """Raises ProgramError. It must neither call a model nor change the user's login."""
+    def list_models(self, command: list[str]) -> Listing:
+        """Runs in a thread, and raises ProgramError. It calls no model and changes no login."""
 
     def listed_as(self, choice: ModelChoice) -> tuple[str, str]:
         provider, slash, model = choice.model.partition("/")

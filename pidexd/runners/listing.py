@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from anyio.to_thread import run_sync
 from pydantic import BaseModel, ValidationError
 
 from pidexd import __version__
@@ -75,16 +76,20 @@ async def cached(
 ) -> Listing:
     """`current` is the fingerprint, taken before asking so that a change meanwhile is not lost."""
     with contextlib.suppress(OSError, ValidationError):
-        kept = _Kept.model_validate_json(path.read_bytes())
+        kept = _Kept.model_validate_json(await run_sync(path.read_bytes))
         is_recent = 0 <= time.time() - kept.made_at < _LONGEST_KEPT_SECONDS
         if kept.fingerprint == current and is_recent and not refresh:
             return kept.listing
     kept = _Kept(fingerprint=current, made_at=time.time(), listing=await ask())
+    await run_sync(_keep, path, kept)
+    return kept.listing
+
+
+def _keep(path: Path, kept: _Kept) -> None:
     # A full or read-only disk only makes the next answer slower.
     with contextlib.suppress(OSError, StorageError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(path, kept.model_dump_json().encode())
-    return kept.listing
 
 
 def suggest_model(asked: str, known: list[str]) -> str:

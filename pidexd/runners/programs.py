@@ -1,8 +1,11 @@
 """Find an outside program, and ask it something harmless."""
 
+import functools
 import os
 import shutil
 from collections.abc import Mapping, Sequence
+
+import anyio.from_thread
 
 from pidexd.core.environment import child_environment
 from pidexd.core.errors import PidexdError
@@ -28,14 +31,14 @@ def locate(program: str) -> str:
     return os.path.abspath(found)
 
 
-async def output_of(
+def output_of(
     argv: Sequence[str], *, cwd: str = "/", variables: Mapping[str, str] | None = None
 ) -> str:
+    """Call it in one of anyio's threads, like the reading of files that goes with it."""
     environment = {**child_environment(), **(variables or {})}
+    ask = functools.partial(run_helper, cwd=cwd, environment=environment, limit=_LONGEST_OUTPUT)
     try:
-        done = await run_helper(
-            argv, cwd=cwd, environment=environment, limit=_LONGEST_OUTPUT, timeout=_PATIENCE_SECONDS
-        )
+        done = anyio.from_thread.run(lambda: ask(argv, timeout=_PATIENCE_SECONDS))
     except WorkspaceError as error:
         raise ProgramError(error.message) from None
     if done.exit_code:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import anyio
+from anyio.to_thread import run_sync
 
 from pidexd.config.lanes import AGENT_FOR_TRIGGER, lane_id, load_lane_config
 from pidexd.config.places import Places
@@ -62,16 +63,15 @@ def configured_models(places: Places) -> list[ModelChoice]:
 
 
 async def load_catalogue(places: Places, settings: Settings, *, refresh: bool) -> Catalogue:
-    runners = {name: _command_runner(entry.command[0]) for name, entry in settings.runners.items()}
-    catalogue = Catalogue({"command": Listing(providers=runners)})
+    catalogue = Catalogue({"command": await run_sync(_command_runners, settings)})
 
     async def load(name: str, agent: AgentProgram) -> None:
         cache = Path(places.private, f"models-{name}.json")
         try:
             command = agent.command(getattr(settings, name))
-            command[0] = locate(command[0])
-            current = fingerprint(command, agent.listing_files())
-            ask = functools.partial(agent.list_models, command)
+            command[0] = await run_sync(locate, command[0])
+            current = await run_sync(lambda: fingerprint(command, agent.listing_files()))
+            ask = functools.partial(run_sync, agent.list_models, command)
             catalogue.listings[name] = await cached(cache, current, ask, refresh=refresh)
         except ProgramError as error:
             catalogue.failures[name] = error
@@ -80,6 +80,11 @@ async def load_catalogue(places: Places, settings: Settings, *, refresh: bool) -
         for name, agent in agent_programs().items():
             group.start_soon(load, name, agent)
     return catalogue
+
+
+def _command_runners(settings: Settings) -> Listing:
+    programs = {name: entry.command[0] for name, entry in settings.runners.items()}
+    return Listing(providers={name: _command_runner(program) for name, program in programs.items()})
 
 
 def _command_runner(program: str) -> Provider:
@@ -131,15 +136,11 @@ async def models_answer(places: Places, settings: Settings, *, refresh: bool) ->
     providers: dict[str, Provider] = {}
     warnings = []
     # In this order, as a command runner takes the place of a provider with its name.
-    for runner in (
-        DEFAULT_PROGRAM,
-        *sorted(agent_programs().keys() - {DEFAULT_PROGRAM}),
-        "command",
-    ):
+    for runner in dict.fromkeys([DEFAULT_PROGRAM, *agent_programs(), "command"]):
         listing = catalogue.listings.get(runner, Listing())
         providers |= listing.providers
         warnings += listing.warnings
-    for choice in configured_models(places):
+    for choice in await run_sync(configured_models, places):
         runner = runner_of(choice, settings)
         name, model = listed_as(choice, settings)
         if failure := catalogue.failures.get(runner):

@@ -133,7 +133,7 @@ class ApiRunner(AgentProgram):
     def reader(self, job: LaneJob) -> OutputReader:
         return _Reader()
 
-    async def list_models(self, command: list[str]) -> Listing:
+    def list_models(self, command: list[str]) -> Listing:
         providers = {}
         for name, endpoint in endpoints(command[2]).items():
             variable, models = endpoint.key_variable, _SUGGESTED_MODELS.get(name, [])

@@ -6,8 +6,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-from anyio.to_thread import run_sync
-
 from pidexd.core.errors import ConfigError
 from pidexd.records.job import LaneJob
 from pidexd.runners.base import Home
@@ -132,11 +130,7 @@ def login_digest(model: str, command: list[str]) -> str:
     )
 
 
-async def list_models(command: list[str]) -> Listing:
-    return await run_sync(_listing)
-
-
-def _listing() -> Listing:
+def list_models(command: list[str]) -> Listing:
     settings_file, state_file, login_file = deciding_files()
     settings, warnings = {}, []
     try:

@@ -21,7 +21,7 @@ def listing_files() -> list[Path]:
     return [user_folder() / name for name in names]
 
 
-async def list_models(command: list[str]) -> Listing:
+def list_models(command: list[str]) -> Listing:
     config, warnings = {}, []
     try:
         config = kept_settings(user_folder() / "config.toml")
@@ -31,7 +31,7 @@ async def list_models(command: list[str]) -> Listing:
     chosen = [config["model"]] if isinstance(config.get("model"), str) else []
     # Codex's catalogue is OpenAI's. What another server offers, only that server knows.
     is_openai = config.get("model_provider", "openai") == "openai"
-    offered = await _catalogue(command[0]) if is_openai else []
+    offered = _catalogue(command[0]) if is_openai else []
     provider.models = list(dict.fromkeys([*chosen, *offered]))
     return Listing(
         providers={"codex": provider},
@@ -40,11 +40,11 @@ async def list_models(command: list[str]) -> Listing:
     )
 
 
-async def _catalogue(program: str) -> list[str]:
+def _catalogue(program: str) -> list[str]:
     try:
         with tempfile.TemporaryDirectory(prefix="pidexd-models-") as folder:
             argv = [program, "debug", "models", "--bundled"]
-            bundled = await output_of(argv, cwd=folder, variables={"CODEX_HOME": folder})
+            bundled = output_of(argv, cwd=folder, variables={"CODEX_HOME": folder})
         names = _slugs(json.loads(bundled))
     except (OSError, ValueError) as error:
         raise ProgramError(f"{program} gave no list of models: {error}") from None

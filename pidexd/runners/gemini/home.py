@@ -7,8 +7,6 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from anyio.to_thread import run_sync
-
 from pidexd.core.errors import ConfigError
 from pidexd.records.job import LaneJob
 from pidexd.runners.base import Home
@@ -136,11 +134,7 @@ def login_digest(model: str, command: list[str]) -> str:
     return digest_of_login(_login_method(settings, variables), account, *keys)
 
 
-async def list_models(command: list[str]) -> Listing:
-    return await run_sync(_listing)
-
-
-def _listing() -> Listing:
+def list_models(command: list[str]) -> Listing:
     settings, warnings, variables = {}, [], _variables()
     try:
         settings = load_table(_user_folder() / "settings.json")

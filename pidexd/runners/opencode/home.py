@@ -7,8 +7,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-from anyio.to_thread import run_sync
-
 from pidexd.core.documents import read_document
 from pidexd.core.errors import ConfigError
 from pidexd.records.job import LaneJob
@@ -161,12 +159,8 @@ def login_digest(model: str, command: list[str]) -> str:
     return digest_of_login(read_table(_login_file()).get(name), list(secrets_in(custom)))
 
 
-async def list_models(command: list[str]) -> Listing:
+def list_models(command: list[str]) -> Listing:
     """From its files, since `opencode models` takes seconds and says nothing of logins."""
-    return await run_sync(_listing)
-
-
-def _listing() -> Listing:
     config, warnings = {}, []
     try:
         config = _config()
@@ -184,10 +178,11 @@ def _listing() -> Listing:
             reason = "logged in to OpenCode"
         elif as_table(entries[0].get("options")).keys() & {"apiKey", "baseURL"}:
             reason = "set up in OpenCode's config"
+        unset = f", and {variables[0]} is not set" if variables else ""
         models = [model for entry in entries for model in as_table(entry.get("models"))]
         providers[f"{NAME}/{name}"] = Provider(
             authenticated=bool(reason),
-            reason=reason or f"not logged in to OpenCode, and {variables[0]} is not set",
+            reason=reason or f"not logged in to OpenCode{unset}",
             variables=[] if reason else variables[:1],
             models=models if reason else [],
         )

@@ -12,8 +12,6 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from anyio.to_thread import run_sync
-
 from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
 from pidexd.core.redact import safe_message
@@ -45,7 +43,7 @@ def listing_files() -> list[Path]:
     return [*own, Path(os.path.expanduser(google_login))]
 
 
-async def list_models(command: list[str]) -> Listing:
+def list_models(command: list[str]) -> Listing:
     program, *extra = command
     argv = [program, "--mode", "rpc", *ISOLATION, "--no-mcp", "-e", str(_EXTENSION), *extra]
     try:
@@ -53,7 +51,7 @@ async def list_models(command: list[str]) -> Listing:
             warnings = _fill(Path(folder))
             answer = Path(folder, "answer.json")
             variables = {"PI_CODING_AGENT_DIR": folder, "PIDEXD_MODELS_FILE": str(answer)}
-            await output_of(argv, cwd=folder, variables=variables)
+            output_of(argv, cwd=folder, variables=variables)
             if not answer.exists():
                 raise ProgramError(f"{program} gave no list of models")
             said = json.loads(answer.read_bytes())
@@ -62,7 +60,7 @@ async def list_models(command: list[str]) -> Listing:
     except OSError as error:
         raise ProgramError(f"cannot ask {program} for its models: {error}") from None
     providers = {name: _provider(entry) for name, entry in said["providers"].items()}
-    proposals = await run_sync(_proposals, providers)
+    proposals = _proposals(providers)
     return Listing(providers=providers, warnings=warnings, proposals=proposals)
 
 

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from anyio.to_thread import run_sync
+
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.records.check import Report
@@ -17,28 +19,29 @@ from pidexd.server.models import configured_models, load_catalogue, runner_of
 async def examine(places: Places, settings: Settings, settings_error: str | None) -> Report:
     """With broken settings, `settings` are the last good ones, or the defaults."""
     # First, since trying the fences makes the root.
-    settings_checks = list(config.check_settings(places, settings, settings_error))
-    choices = configured_models(places)
+    checks = await run_sync(lambda: list(config.check_settings(places, settings, settings_error)))
+    choices = await run_sync(configured_models, places)
     needed = {runner_of(choice, settings) for choice in choices if choice.enabled}
     programs = asyncio.gather(
         check_fences(places, settings),
-        check_git(),
-        *(check_agent(name, settings, is_needed=name in needed) for name in PROGRAMS),
-        check_container_engine(places, settings),
+        run_sync(check_git),
+        *(run_sync(check_agent, name, settings, name in needed) for name in PROGRAMS),
+        run_sync(check_container_engine, places, settings),
     )
     listed = load_catalogue(places, settings, refresh=True)
     catalogue, outside = await asyncio.gather(listed, programs)
-    checks = [
-        *settings_checks,
-        *config.check_lanes(places, settings),
-        *config.check_adjudicators(places),
-        *config.check_state(places),
-        *config.check_secret_files(places),
-        *(check for group in outside for check in group),
-        *check_models(catalogue, choices, places, settings),
-        *config.check_telegram(places, settings),
-        *check_pidex(places, settings),
-    ]
+    checks += await run_sync(
+        lambda: [
+            *config.check_lanes(places, settings),
+            *config.check_adjudicators(places),
+            *config.check_state(places),
+            *config.check_secret_files(places),
+            *(check for group in outside for check in group),
+            *check_models(catalogue, choices, places, settings),
+            *config.check_telegram(places, settings),
+            *check_pidex(places, settings),
+        ]
+    )
     unset = {
         variable
         for listing in catalogue.listings.values()
@@ -46,4 +49,5 @@ async def examine(places: Places, settings: Settings, settings_error: str | None
         for variable in provider.variables
         if variable.endswith(("_KEY", "_TOKEN"))
     }
-    return Report(checks=checks, unset_keys=sorted({*unset, *config.unset_telegram_variables()}))
+    unset.update(await run_sync(config.unset_telegram_variables))
+    return Report(checks=checks, unset_keys=sorted(unset))

@@ -15,9 +15,9 @@ from pidexd.runners.registry import DEFAULT_PROGRAM, agent_programs
 from pidexd.source.git import too_old
 
 
-async def check_git() -> list[Check]:
+def check_git() -> list[Check]:
     try:
-        check = await _version("git", "git")
+        check = _version("git", "git")
     except ProgramError as error:
         lacks = "git" if error.code == "program-missing" else None
         return [problem("git", error.message, "Install git.", program=lacks)]
@@ -26,7 +26,7 @@ async def check_git() -> list[Check]:
     return [check]
 
 
-async def check_agent(name: str, settings: Settings, *, is_needed: bool) -> list[Check]:
+def check_agent(name: str, settings: Settings, is_needed: bool) -> list[Check]:
     agent = agent_programs()[name]
     if not agent.program:
         return []
@@ -36,7 +36,7 @@ async def check_agent(name: str, settings: Settings, *, is_needed: bool) -> list
             return [passed(name, f"at {locate(program)}, and no lane needs it")]
         # The agent programs tidy their own folders as they start.
         with tempfile.TemporaryDirectory(prefix="pidexd-doctor-") as folder:
-            return [await _version(name, program, folder, **agent.throwaway_variables(folder))]
+            return [_version(name, program, folder, **agent.throwaway_variables(folder))]
     except OSError as error:
         return [problem(name, str(error), "Set TMPDIR to a folder that you can write to.")]
     except ProgramError as error:
@@ -50,13 +50,13 @@ async def check_agent(name: str, settings: Settings, *, is_needed: bool) -> list
         return [problem(name, error.message, fix, fatal=is_needed, program=program)]
 
 
-async def _version(name: str, program: str, cwd: str = "/", /, **variables: str) -> Check:
+def _version(name: str, program: str, cwd: str = "/", /, **variables: str) -> Check:
     path = locate(program)
-    version = await output_of([path, "--version"], cwd=cwd, variables=variables)
+    version = output_of([path, "--version"], cwd=cwd, variables=variables)
     return passed(name, f"{one_line(version, 80)} at {path}")
 
 
-async def check_container_engine(places: Places, settings: Settings) -> list[Check]:
+def check_container_engine(places: Places, settings: Settings) -> list[Check]:
     records = [
         path
         for state in places.states()
@@ -70,7 +70,7 @@ async def check_container_engine(places: Places, settings: Settings) -> list[Che
     for engine in [settings.container.engine] if settings.container.engine else installed:
         try:
             # Unlike --version, this fails when the engine's service is down or refuses this user.
-            await output_of([locate(engine[0]), *engine[1:], "ps", "--quiet"])
+            output_of([locate(engine[0]), *engine[1:], "ps", "--quiet"])
         except ProgramError as error:
             faults.append(error.message)
         else:
