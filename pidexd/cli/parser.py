@@ -22,6 +22,7 @@ class Command(NamedTuple):
 _EVERY_DAY = {
     "review": Command("commands.review", "Get second opinions on a change or a plan"),
     "runs": Command("commands.runs", "List past reviews, or show one"),
+    "fix": Command("commands.fix", "Print or apply the patches of proven findings"),
     "dismiss": Command("commands.dismiss", "Silence a finding, for you or for everyone"),
     "hook": Command("commands.hook", "Review on each commit or push, or when an agent stops"),
 }

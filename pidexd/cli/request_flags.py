@@ -43,6 +43,8 @@ def add_gate_flags(parser: ArgumentParser) -> None:
         choices=("critical", "high", "medium", "low"),
         type=str.lower,
     )
+    add("--proven-only", "only a finding whose proof ran can stop it", action="store_true")
+    add("--no-proofs", "neither ask for proofs nor run them", action="store_true")
     add("--require-lanes", "block unless N lanes succeed", metavar="N", type=int)
     add("--require-fresh", "block if the code changes during the review", action="store_true")
     add("--require-coverage", "block if part of the change cannot be quoted", action="store_true")

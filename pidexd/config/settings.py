@@ -68,6 +68,15 @@ class ContainerSettings(Section):
     engine: Command | None = None
 
 
+class ProofSettings(Section):
+    enabled: bool = Field(True, description="Whether findings' proofs are asked for and run.")
+    max_per_run: Whole = Field(12, ge=1, description="The most severe go first.")
+    timeout_seconds: Number = Field(60, gt=0, description="For each run of a proof's script.")
+    test_timeout_seconds: Number = Field(600, gt=0, description="For each run of `test_command`.")
+    memory_mb: Whole = Field(2048, ge=1, description="The memory that a proof may use.")
+    processes: Whole = Field(256, ge=1, description="The processes that a proof may start.")
+
+
 class Limits(Section):
     request_kb: Whole = Field(2048, ge=1)
     row_kb: Whole = Field(1024, ge=1)
@@ -108,6 +117,7 @@ class Settings(_ProgramTables):
     container: ContainerSettings = ContainerSettings()
     telegram: TelegramSettings = TelegramSettings()
     dashboard: DashboardSettings = DashboardSettings()
+    proofs: ProofSettings = ProofSettings()
     limits: Limits = Limits()
 
     @field_validator("watch", "lanes", mode="before")

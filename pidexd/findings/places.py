@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from pidexd.findings.claim import PATH_LIMIT
-from pidexd.source.patches import _unquote
+from pidexd.source.patches import unquote_path
 
 _CONTAINER_ROOT = "/workspace/"
 _MOST_FILES_NAMED = 10
@@ -126,7 +126,7 @@ def fuller_names(file: str | None, value: str, text: str) -> tuple[str, ...]:
     where it starts and ends.
     """
     whole = _LINES_AT_THE_END.sub("", value.strip()[:PATH_LIMIT].strip("`*")).strip("`*")
-    written = [_unquote(whole)] if whole else []
+    written = [unquote_path(whole)] if whole else []
     if file:
         before, found, _ = text.partition(file)
         before = before.rpartition("\n")[2][-PATH_LIMIT // 2 :] if found else ""

@@ -85,6 +85,8 @@ class ReviewRequest(Request):
     fail_on: Threshold | None = Field(None, description="The severity that stops a run.")
     review_text: str | None = Field(None, description="A review to judge, in place of lanes.")
     require_lanes: int = Field(0, ge=0, description="Block unless this many lanes succeed.")
+    no_proofs: bool = Field(False, description="Run no proofs.")
+    proven_only: bool = Field(False, description="Only a proven finding stops the run.")
     allow_docs_only: bool = Field(False, description="Exempt a docs-only skip from require_lanes.")
 
     @field_validator("lanes")

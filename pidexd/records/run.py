@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from pidexd.core.clock import timestamp
 from pidexd.records.finding import Finding, Severity
+from pidexd.records.fix import Fix
 from pidexd.records.subject import Subject
 
 OUTPUT_FOLDER = "agents.output"
@@ -174,6 +175,7 @@ class Run(BaseModel):
     adjudicator: Lane | None = None
     fail_on: Severity = Field("high", description="The severity that stops it.")
     findings: list[Finding] = []
+    fix: Fix | None = Field(None, description="The proven findings' patches, joined.")
     previous_run_id: str | None = Field(None, description="The previous round.")
     gone_findings: list[Finding] = Field([], description="That round's findings that have gone.")
     resumes: int = Field(0, description="How often it was taken up again after a restart.")

@@ -1,5 +1,6 @@
 """Take a review from its request to its gate. Each step can be repeated after a restart."""
 
+import functools
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
@@ -36,6 +37,7 @@ from pidexd.review.planning import BUILT_IN, plan_adjudicator
 from pidexd.review.primary import authority
 from pidexd.review.primary.reading import read_primary
 from pidexd.review.prompting import Prompts, instruction_lines
+from pidexd.review.proofs.step import ProofStep, may_need_proofs
 from pidexd.review.reviews import Reviews, read_lanes, warn_of_overruled, with_primary
 from pidexd.review.rounds import previous_round
 from pidexd.review.subject.pinning import Pins
@@ -64,6 +66,7 @@ class ReviewConductor:
 class _Review:
     _pin: Pin | None = None
     _view: View
+    _proofs: ProofStep | None = None
 
     def __init__(
         self, parts: ReviewConductor, active: ActiveRun[AcceptedReview], place: Place
@@ -77,6 +80,8 @@ class _Review:
 
     async def conduct(self) -> RunOutcome:
         outcome = await self._review()
+        if self._proofs:
+            outcome = self._proofs.hold(outcome)
         # The primary may have been rewritten while a model adjudicated.
         if outcome.gate == "continue" and self._run.adjudicator and self._run.adjudicator.attempts:
             await self._read_primary()
@@ -109,13 +114,13 @@ class _Review:
         self._pin = pin = await self._open_pin()
         pinned = self._active.request.pinned
         if self._request.review_text is not None:
-            return await self._judge_given_review(self._request.review_text)
+            return await self._judge_given_review(self._request.review_text, pin)
         if untouched and pinned and pinned.skip:
             return await self._skip(*pinned.skip)
         # The route is read before any lane is paid for, in case nobody can merge the reviews.
         route = await run_sync(self._adjudicator_route)
-        await self._place.prepare(run)
-        self._view = await self._parts.pins.views.open(run, pin, self._place)
+        if unavailable := await self._open_view(pin):
+            return unavailable
 
         if self._place.waits_for_primary:
             if missing := await self._await_primary():
@@ -125,8 +130,21 @@ class _Review:
         await self._run_lanes()
         return await self._conclude(route)
 
-    async def _judge_given_review(self, text: str) -> RunOutcome:
-        """No process runs, so there is no fence, no skip and no adjudicator but the built-in."""
+    async def _open_view(self, pin: Pin) -> RunOutcome | None:
+        run, parts = self._run, self._parts
+        await self._place.prepare(run)
+        self._view = await parts.pins.views.open(run, pin, self._place)
+        self._proofs = ProofStep(
+            run, self._request, self._settings, parts.dispatcher, pin, self._view
+        )
+        return await self._proofs.prepare()
+
+    async def _judge_given_review(self, text: str, pin: Pin) -> RunOutcome:
+        """It has no skip and no adjudicator but the built-in, and a fence only for proofs."""
+        previous = await previous_round(self._run, self._parts.journal.store)
+        needs_a_fence = await run_sync(may_need_proofs, self._request, previous)
+        if needs_a_fence and (unavailable := await self._open_view(pin)):
+            return unavailable
         await take_given_review(self._run.lanes[0], text, self._place, self._settings)
         return await self._conclude(None)
 
@@ -141,7 +159,7 @@ class _Review:
             blocked = blocked or gate.too_few_lanes(run, self._request)
             blocked = blocked or await self._await_primary()
             if not reviews.opinions:
-                return self._unreviewed(blocked)
+                return self._unreviewed(blocked or await self._prove())
             reviews = await with_primary(reviews, run, workspace, limit)
         except gate.UnmergeableError:
             if blocked:
@@ -152,7 +170,16 @@ class _Review:
         run.state = run.state if blocked else "adjudicating"
         previous = await previous_round(run, parts.journal.store)
         await check_findings(run, reviews, await self._material(), previous, parts.dismissals)
-        return blocked or await self._adjudicate(route, reviews)
+        return blocked or await self._prove() or await self._adjudicate(route, reviews)
+
+    async def _prove(self) -> RunOutcome | None:
+        if self._proofs is None:
+            return None
+        return await self._proofs.prove(self._material, self._parts.dismissals)
+
+    @property
+    def _proof_seconds(self) -> float | None:
+        return self._proofs.seconds if self._proofs else None
 
     def _unreviewed(self, blocked: RunOutcome | None) -> RunOutcome:
         run = self._run
@@ -164,6 +191,9 @@ class _Review:
         return blocked or gate.unreviewed(run, self._request, None, why)
 
     def _adjudicator_route(self) -> Route | None:
+        if self._request.proven_only:
+            # The proofs decide, so a model's opinion would be paid for and not used.
+            return None
         try:
             return load_route(self._parts.places, AGENT_FOR_TRIGGER[self._run.trigger])
         except ConfigError as error:
@@ -234,7 +264,9 @@ class _Review:
 
     async def _prompts(self) -> Prompts:
         room, overrides = self._settings.limits.inline_kb * 1024, self._parts.places.prompts
-        return Prompts(self._run, self._request, await self._material(), overrides, room)
+        return Prompts(
+            self._run, self._request, await self._material(), overrides, room, self._proof_seconds
+        )
 
     def _job(self, lane: Lane, prompt: str, inputs: Sequence[str]) -> LaneJob:
         root, places = self._place.workspace.root, self._parts.places
@@ -258,6 +290,7 @@ class _Review:
             return await view.run(job.model_copy(update={"prompt": prompt}))
 
         job = self._job(lane, "", request.inputs)
+        job = job.model_copy(update={"scratch_copy": bool(self._proof_seconds)})
         await dispatcher.run(
             self._active, view.place, lane, job, heed_cooldown=not request.lanes, execute=execute
         )
@@ -281,6 +314,8 @@ class _Review:
                 execute=self._view.run,
             )
             if adjudicator.status == "success":
+                assert self._proofs
+                self._proofs.hold_merge(adjudicator)
                 authority.hold_merge_to_primary(adjudicator, run, self._request)
                 await self._complete_merge(adjudicator, job.max_artifact_bytes)
         if adjudicator.status == "success":
@@ -296,7 +331,12 @@ class _Review:
     async def _merge_by_default_policy(self, adjudicator: Lane, reviews: Reviews) -> None:
         run, request = self._run, self._request
         adjudicator.started_at = timestamp()
-        decision = await run_sync(decide, reviews.opinions, run.findings, run.fail_on)
+        decision = await run_sync(
+            functools.partial(decide, proven_only=request.proven_only),
+            reviews.opinions,
+            run.findings,
+            run.fail_on,
+        )
         run.findings = await run_sync(redacted, decision.findings)
         if not decision.approved:
             verdict, route = "REJECTED", gate.route_on_rejection(request, run.primary)

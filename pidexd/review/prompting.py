@@ -33,13 +33,20 @@ def instruction_lines(trigger: str, overrides: str) -> frozenset[str]:
 
 class Prompts:
     def __init__(
-        self, run: Run, request: ReviewRequest, material: Material, overrides: str, room: int
+        self,
+        run: Run,
+        request: ReviewRequest,
+        material: Material,
+        overrides: str,
+        room: int,
+        proof_seconds: float | None = None,
     ) -> None:
         self._run = run
         self._request = request
         self._material = material
         self._overrides = overrides
         self._room = room
+        self._proof_seconds = proof_seconds
 
     def for_lane(self, lane: Lane, part: int = 0, previous: Run | None = None) -> str:
         values = self._values(lane)
@@ -47,7 +54,10 @@ class Prompts:
         values["material"] = "\n\n".join([material, *reminder(previous)])
         is_alone = len(self._run.lanes) == 1 and self._run.primary is None
         values["others"] = "" if is_alone else _OTHERS
-        values["answer_form"] = self._fill("answer-form.md", values)
+        values["proofs"] = ""
+        if seconds := self._proof_seconds:
+            values["proofs"] = self._fill("proofs.md", {"seconds": f"{seconds:g}"}) + "\n"
+        values["answer_form"] = self._fill("answer-form.md", values, ("proofs",) if seconds else ())
         return self._fill(_REVIEW_TEMPLATES[self._run.trigger], values, _REQUIRED)
 
     def for_adjudicator(self, lane: Lane, artifacts: Mapping[str, str]) -> str:

@@ -130,7 +130,7 @@ def _names(previous: str, line: str) -> tuple[str, str] | None:
         old, new = _path(both[: len(both) // 2]), _path(both[len(both) // 2 + 1 :])
         return (old, new) if old == new else None
     if line.startswith(("rename to ", "copy to ")):
-        return _unquote(previous.split(" ", 2)[-1]), _unquote(line.split(" ", 2)[2])
+        return unquote_path(previous.split(" ", 2)[-1]), unquote_path(line.split(" ", 2)[2])
     if line.startswith("+++ ") and previous.startswith("--- "):
         paths = [path for path in (_path(previous[4:]), _path(line[4:])) if path != "/dev/null"]
         return (paths[0], paths[-1]) if paths else None
@@ -138,10 +138,10 @@ def _names(previous: str, line: str) -> tuple[str, str] | None:
 
 
 def _path(written: str) -> str:
-    return re.sub("^[ab]/", "", _unquote(written.partition("\t")[0].rstrip("\r")))
+    return re.sub("^[ab]/", "", unquote_path(written.partition("\t")[0].rstrip("\r")))
 
 
-def _unquote(written: str) -> str:
+def unquote_path(written: str) -> str:
     """Git writes an unusual name as a C string with octal bytes."""
     if not (len(written) > 1 and written[0] == written[-1] == '"'):
         return written

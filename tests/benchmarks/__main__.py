@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from pidexd.core.files import remove_tree
-from tests.benchmarks import fence_cost, isolation, latency, load, pi_capacity, run_cost
+from tests.benchmarks import fence_cost, isolation, latency, load, pi_capacity, proofs, run_cost
 from tests.benchmarks.bench import Bench
 
 BENCHMARKS = {
@@ -26,6 +26,8 @@ BENCHMARKS = {
     "idle": load.idle,
     "runs": load.many_runs,
     "history": load.old_rows,
+    "proofs": proofs.accuracy,
+    "proof-cost": proofs.overhead,
     "pi": pi_capacity.real_lanes,
 }
 

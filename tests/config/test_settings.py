@@ -45,6 +45,12 @@ SAMPLES = {
     "telegram.api_base": ("http://127.0.0.1:1", "http://127.0.0.1:1"),
     "telegram.message_thread_id": ("42", 42),
     "dashboard.enabled": ("false", False),
+    "proofs.enabled": ("false", False),
+    "proofs.max_per_run": ("3", 3),
+    "proofs.timeout_seconds": ("0.5", 0.5),
+    "proofs.test_timeout_seconds": ("90", 90),
+    "proofs.memory_mb": ("512", 512),
+    "proofs.processes": ("64", 64),
     "dashboard.port": ("8123", 8123),
     **{
         f"limits.{name}": ("77", 77)

@@ -18,6 +18,7 @@ from pidexd.config.places import Places
 from pidexd.core.errors import PidexdError
 from pidexd.core.files import remove_tree
 from pidexd.execution.fence.choice import probe
+from pidexd.review.proofs.applying import apply_fix
 
 
 def add_demo(parser: ArgumentParser) -> None:
@@ -30,7 +31,7 @@ def run_demo(args: Namespace, places: Places) -> int:
         raise PidexdError("the demo needs git, which is not on PATH")
     folder = Path(tempfile.mkdtemp(prefix="pidexd-demo-")).resolve()
     try:
-        _run_both_reviews(folder)
+        _run_reviews(folder)
     finally:
         if args.keep:
             print(f"\nKept in {folder}. Try: pidexd runs --root {folder}/root")
@@ -39,7 +40,7 @@ def run_demo(args: Namespace, places: Places) -> int:
     return 0
 
 
-def _run_both_reviews(folder: Path) -> None:
+def _run_reviews(folder: Path) -> None:
     say, demo = make_console().print, DemoProject(folder)
     demo.make_repository()
     fence = _fence_that_shows_writes(folder)
@@ -61,11 +62,20 @@ def _run_both_reviews(folder: Path) -> None:
 
         until(lambda: os.path.exists(demo.socket) and client.get("/v1/health"))
         say("\n1. A row in an event file starts three lanes.", style="bold")
-        say("Two read the diff, and their findings are checked and merged. The third has no key,")
-        say("and its failure is only advisory.\n")
-        review("syntax-tree", "patterns", "needs-a-key")
+        say("Two read the diff. Their findings are checked and merged, and their proofs are run.")
+        say("The third has no key, and its failure is only advisory.\n")
+        first = review("syntax-tree", "patterns", "needs-a-key")
 
-        say("\n2. Now one reviewer tries to mend the code itself.\n", style="bold")
+        say("\n2. `pidexd fix RUN --apply` mends what was proven.\n", style="bold")
+        if fix := first["fix"]:
+            say("The injection's proof failed, and passed with this patch. The IndexError's proof")
+            say("passed on the code as it is, so that plausible alarm stopped nothing.\n")
+            print(fix["patch"], flush=True)
+            say(f"Applied to {', '.join(apply_fix(first['project'], fix['patch'], fix['files']))}.")
+        else:
+            say("Nothing was proven: proofs need python3, and bubblewrap to fence them.")
+
+        say("\n3. Now one reviewer tries to mend the code itself.\n", style="bold")
         original = demo.source.read_bytes()
         second = review("syntax-tree", "meddler")
 

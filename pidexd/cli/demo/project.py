@@ -33,6 +33,10 @@ def find_user(db, name):
 def tag_user(user, tag, tags=[]):
     tags.append(tag)
     return user, tags
+
+
+def page(users, number):
+    return users[number * 20 : number * 20 + 20]
 """
 
 

@@ -13,6 +13,16 @@ from typing import NamedTuple
 
 from pidexd.source.patches import parse_diff
 
+# Each proof calls the function that holds the suspect line. `call` stands for it.
+_INJECTION_PROOF = """\
+import sqlite3
+db = sqlite3.connect(":memory:")
+db.executescript("CREATE TABLE users (id, name); INSERT INTO users VALUES (1, 'admin')")
+assert call(db, "' OR '1'='1") is None, "a crafted name found the admin"
+"""
+_SLICE_PROOF = "assert call([], 5) == []\n"
+_PARAMETER = re.compile(r"""'" \+ (\w+) \+ "'\"""")
+
 
 class Defect(NamedTuple):
     severity: str
@@ -20,6 +30,8 @@ class Defect(NamedTuple):
     line: int
     risk: str
     fix: str
+    proof: str | None = None
+    mended_line: str | None = None
 
 
 def by_syntax(source: str) -> Iterator[Defect]:
@@ -34,6 +46,8 @@ def by_syntax(source: str) -> Iterator[Defect]:
                     node.lineno,
                     "A value such as ' OR '1'='1 changes the query and returns every row.",
                     "Bind the value as a parameter.",
+                    _INJECTION_PROOF,
+                    _PARAMETER.sub(r'?", (\1,)', source.splitlines()[node.lineno - 1]),
                 )
             case ast.FunctionDef(args=ast.arguments(defaults=[*_, ast.List() | ast.Dict()])):
                 yield Defect(
@@ -55,10 +69,31 @@ def by_pattern(source: str) -> Iterator[Defect]:
                 "SQL injection.",
                 "Use a placeholder.",
             )
+        if re.search(r"\w\[[^\]]+:[^\]]+\]", line):
+            yield Defect(
+                "high",
+                "A page past the end raises IndexError",
+                number,
+                "Nothing checks the bounds of the slice.",
+                "Check the length first.",
+                _SLICE_PROOF,
+            )
         if re.match(r"\s*except *:", line):
             yield Defect(
                 "low", "A bare except hides every error", number, "Faults go unseen.", "Name one."
             )
+
+
+def proof_fields(defect: Defect, path: str, lines: list[str]) -> str:
+    if not defect.proof:
+        return ""
+    function = re.findall(r"(?m)^def (\w+)", "\n".join(lines[: defect.line]))[-1]
+    module = path.removesuffix(".py").replace("/", ".")
+    code = f"from {module} import {function}\n{defect.proof.replace('call(', f'{function}(')}"
+    fields = f"- proof:\n```python\n{code}```\n"
+    if defect.mended_line:
+        fields += f"- patch:\n```diff\n-{lines[defect.line - 1]}\n+{defect.mended_line}\n```\n"
+    return fields
 
 
 def review(find: Callable[[str], Iterator[Defect]], added: dict[str, set[int]]) -> None:
@@ -71,7 +106,7 @@ def review(find: Callable[[str], Iterator[Defect]], added: dict[str, set[int]]) 
                 f"### [{defect.severity}] {defect.title}\n- file: {path}\n- line: {defect.line}\n"
                 f"- risk: {defect.risk}\n"
                 f"- evidence: `{source.splitlines()[defect.line - 1].strip()}`\n"
-                f"- fix: {defect.fix}\n"
+                f"- fix: {defect.fix}\n{proof_fields(defect, path, source.splitlines())}"
             )
     approval = "APPROVED_WITH_COMMENTS" if entries else "APPROVED"
     verdict = "REJECTED" if rejects else approval

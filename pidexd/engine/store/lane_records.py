@@ -33,6 +33,7 @@ class LaneRecord(BaseModel):
     findings: int
     share_with_evidence: float | None
     share_accepted: float | None
+    share_proven: float | None
     found_alone: int = Field(description="Accepted findings that no other reviewer had.")
     median_ms: int | None = Field(description="Of its successful runs.")
     recent: list[LaneRun] = Field(description="Its last runs, oldest first.")
@@ -44,12 +45,13 @@ def record_outcomes(connection: sqlite3.Connection, run: Run) -> None:
             continue
         found = [finding for finding in run.findings if lane.lane_id in finding.sources]
         connection.execute(
-            "INSERT OR REPLACE INTO lane_outcomes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO lane_outcomes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 *(run.run_id, lane.lane_id, run.project_key, time.time()),
                 *(lane.status == "success", lane.duration_ms or 0, len(found)),
                 sum(finding.evidence_status in ("verified", "moved") for finding in found),
                 *_credit(found),
+                sum(_is_proven_by(lane.lane_id, finding) for finding in found),
             ),
         )
 
@@ -69,6 +71,11 @@ def _credit(found: list[Finding]) -> tuple[int, int]:
     """How many of a lane's findings were accepted, and how many of those it alone found."""
     accepted = [finding for finding in found if finding.disposition == "accepted"]
     return len(accepted), sum(len(finding.sources) == 1 for finding in accepted)
+
+
+def _is_proven_by(lane_id: str, finding: Finding) -> bool:
+    own = (report for report in finding.reports if report.source == lane_id and not report.earlier)
+    return any(report.proof_status == "proven" for report in own)
 
 
 async def lane_records(database: Database, *, days: float, project: str | None) -> list[LaneRecord]:
@@ -94,6 +101,7 @@ def _summarise(lane_id: str, rows: list[sqlite3.Row]) -> LaneRecord:
         findings=findings,
         share_with_evidence=total("with_evidence") / findings if findings else None,
         share_accepted=total("accepted") / findings if findings else None,
+        share_proven=total("proven") / findings if findings else None,
         found_alone=total("alone"),
         median_ms=round(statistics.median(durations)) if durations else None,
         recent=[

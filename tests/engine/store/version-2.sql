@@ -82,11 +82,11 @@ CREATE TABLE lane_outcomes (
     findings INTEGER NOT NULL,
     with_evidence INTEGER NOT NULL,
     accepted INTEGER NOT NULL,
-    alone INTEGER NOT NULL,
+    alone INTEGER NOT NULL, proven INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (run_id, lane_id)
 );
-INSERT INTO "lane_outcomes" VALUES('20261225-111122-23bb0645','pidex-code-reviewer:script:a','/srv/shop',1.79819708260853743553e+09,1,41,1,1,1,1);
-INSERT INTO "lane_outcomes" VALUES('20261225-111122-23bb0645','pidex-code-reviewer:script:b','/srv/shop',1.79819708260860061646e+09,0,34,0,0,0,0);
+INSERT INTO "lane_outcomes" VALUES('20261225-111122-23bb0645','pidex-code-reviewer:script:a','/srv/shop',1.79819708260853743553e+09,1,41,1,1,1,1,0);
+INSERT INTO "lane_outcomes" VALUES('20261225-111122-23bb0645','pidex-code-reviewer:script:b','/srv/shop',1.79819708260860061646e+09,0,34,0,0,0,0,0);
 CREATE TABLE pipelines (
     project TEXT NOT NULL,
     pipeline_id TEXT NOT NULL,

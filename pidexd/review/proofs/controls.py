@@ -1,0 +1,75 @@
+"""Altered copies of a file that show whether a script runs its code or only reads its text."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pidexd.review.proofs.edits import join_lines, split_lines
+
+# A syntax error in nearly every language and data format.
+_SYNTAX_ERROR = ")(]} "
+
+
+@dataclass(frozen=True)
+class Language:
+    comment: str
+    # These two enclose whole lines that then have no effect.
+    block: tuple[str, str] | None = None
+    # At the start of a file, this ends the program with the status 0.
+    succeed: str | None = None
+
+
+PYTHON = Language("#", ("r'''", "'''"), "raise SystemExit\n")
+_SHELL = Language("#", (": <<'PIDEXD_END'", "PIDEXD_END"), "exit 0 #")
+_JAVASCRIPT = Language("//", ("/*", "*/"), "process.exit(0); ")
+_LANGUAGES = (
+    (PYTHON, "py"),
+    (_SHELL, "sh bash zsh"),
+    (_JAVASCRIPT, "js mjs cjs jsx ts mts cts tsx"),
+    (Language("//", ("/*", "*/")), "c h cc cpp cxx hpp cs go java kt rs scala swift dart"),
+    (Language("#"), "rb pl pm r ex exs jl awk mk toml yaml yml tf"),
+    (Language("--"), "lua sql hs"),
+)
+
+
+def language_of(path: str, data: bytes | None) -> Language | None:
+    extension = posixpath.splitext(path)[1][1:].lower()
+    if program := re.match(rb"#![^\n]*?\b(python|node|(?:ba|da|z)?sh\b)", data or b""):
+        extension = {b"python": "py", b"node": "js"}.get(program[1], "sh")
+    return next((language for language, names in _LANGUAGES if extension in names.split()), None)
+
+
+def with_inert_text(data: bytes, language: Language, text: Sequence[str]) -> bytes:
+    """The same program, with these lines in it as a comment and its own lines moved down by one."""
+    lines = split_lines(data)
+    # An interpreter line or an encoding line works only where it is.
+    top = 0
+    while top < min(2, len(lines)) and lines[top].startswith(("#", "\ufeff")):
+        top += 1
+    lines.insert(top, "\n")
+    plain = [line.rstrip("\r\n") for line in text]
+    block = language.block
+    if block and not any(block[1] in line or "/*" in line for line in plain):
+        inert = [block[0], *plain, block[1]]
+    else:
+        inert = [f"{language.comment} {line}" for line in plain]
+    if language is _SHELL:
+        # A script's status is that of its last command, which must stay the last one to run.
+        inert = ['pidexd_text() { return "$1"', *inert, "}"]
+        return join_lines([*lines[:top], "\n".join(inert), *lines[top:]])
+    return join_lines([*lines, "\n", *(line + "\n" for line in inert)])
+
+
+def broken(data: bytes) -> bytes:
+    """The same text on the same lines, which can no longer be run."""
+    return _SYNTAX_ERROR.encode() + data
+
+
+def succeeding(data: bytes, language: Language | None) -> bytes | None:
+    """The same text, which now does nothing and reports success."""
+    if language is None or language.succeed is None:
+        return None
+    if language is _JAVASCRIPT and data.startswith(b"#!"):
+        data = b"//" + data
+    return language.succeed.encode() + data

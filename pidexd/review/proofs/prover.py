@@ -1,0 +1,182 @@
+"""Run the proofs that a review's reports bring, and those stored from the last round."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+
+import anyio
+
+from pidexd.core.text import count, one_line
+from pidexd.findings.judge.proofs import take_best_proof
+from pidexd.findings.severity import rank, reaches
+from pidexd.records.finding import Finding, Proof, ProofStatus, Report
+from pidexd.records.run import Run
+from pidexd.review.proofs.hunks import PatchError
+from pidexd.review.proofs.joining import join_patches
+from pidexd.review.proofs.judge import judge
+from pidexd.review.proofs.patching import Target
+from pidexd.review.proofs.sandbox import PinnedSandbox
+from pidexd.source.base import WorkspaceError
+
+_Key = tuple[str, str, str | None, str]
+Judged = dict[_Key, tuple[ProofStatus, Proof]]
+
+
+def _key(report: Report, proof: Proof) -> _Key:
+    return report.source, report.title, report.file, proof.script
+
+
+def judged_so_far(run: Run) -> Judged:
+    """The results that were stored before a restart, which need not be had again."""
+    return {
+        _key(report, report.proof): (report.proof_status, report.proof)
+        for finding in run.findings
+        for report in finding.reports
+        if report.proof and report.proof_status != "not-run" and not report.earlier
+    }
+
+
+def untried(run: Run) -> list[Report]:
+    """Reports that could stop the run, and whose proof did not get to run."""
+    return [
+        report
+        for report in _with_proofs(run)
+        if report.proof_status == "not-run" and reaches(report.severity, run.fail_on)
+    ]
+
+
+def leave_untried(run: Run, why: str) -> None:
+    for report in _with_proofs(run):
+        if report.proof:
+            report.proof.note = why
+    for finding in run.findings:
+        take_best_proof(finding)
+
+
+def _with_proofs(run: Run) -> list[Report]:
+    return [
+        report
+        for finding in run.findings
+        if finding.dismissed is None and finding.round != "unconfirmed"
+        for report in finding.reports
+        if report.proof and not report.earlier
+    ]
+
+
+@dataclass(frozen=True)
+class Prover:
+    run: Run
+    sandbox: PinnedSandbox
+    max_per_run: int
+    slot: Callable[[], AbstractAsyncContextManager[None]]
+    store: Callable[[], Awaitable[None]]
+
+    async def prove(self, earlier: Sequence[Finding], judged: Judged) -> None:
+        """`earlier` holds the last round's proven findings that nobody has dismissed."""
+        run = self.run
+        reports = sorted(_with_proofs(run), key=lambda report: rank(report.severity))
+        if not reports and not earlier:
+            return
+        number = min(len(reports), self.max_per_run) + len(earlier)
+        run.progress = f"running {count(number, 'proof')}"
+        await self.store()
+        try:
+            async with anyio.create_task_group() as tasks:
+                for report in reports[: self.max_per_run]:
+                    tasks.start_soon(self._judge_report, report, judged)
+                for old in earlier:
+                    tasks.start_soon(self._run_again, old)
+            for report in reports[self.max_per_run :]:
+                assert report.proof
+                report.proof.note = f"a run tries {self.max_per_run} proofs (proofs.max_per_run)"
+            for finding in run.findings:
+                take_best_proof(finding)
+            run.findings.sort(key=lambda f: (f.round == "unconfirmed", rank(f.severity)))
+            await self._join()
+        finally:
+            run.progress = None
+        self._warn(reports)
+
+    async def _judge_report(self, report: Report, judged: Judged) -> None:
+        assert report.proof
+        if result := judged.get(_key(report, report.proof)):
+            report.proof_status, report.proof = result
+            return
+        target = Target(self.sandbox.root, report.file, report.line)
+        async with self.slot():
+            try:
+                verdict = await judge(report.proof, target, self.sandbox)
+            except WorkspaceError as error:
+                report.proof.note = error.message
+                self.run.warn(f"a proof could not be fenced, so it was not run: {error.message}")
+                return
+        report.proof_status, report.proof = verdict.status, verdict.proof
+        await self.store()
+
+    async def _run_again(self, old: Finding) -> None:
+        """The finding is gone once all of its proofs pass, and open until then."""
+        failing = []
+        for report in old.reports:
+            if report.proof_status == "proven" and report.proof:
+                async with self.slot():
+                    proof = await self._if_it_still_fails(report, report.proof)
+                if proof:
+                    failing.append(report.model_copy(update={"proof": proof, "earlier": True}))
+
+        run, name = self.run, old.fingerprint
+        repeated = next((f for f in run.findings if _is_repeat(f, old)), None)
+        run.findings = [
+            f for f in run.findings if f.fingerprint != name or f.round != "unconfirmed"
+        ]
+        run.gone_findings = [f for f in run.gone_findings if f.fingerprint != name]
+        # The proof has settled what the warning about an unconfirmed finding leaves in doubt.
+        run.warnings = [warning for warning in run.warnings if f"[{name}]" not in warning]
+        if repeated:
+            repeated.reports += failing if repeated.dismissed is None else []
+        elif failing:
+            run.findings.append(old.model_copy(update={"round": "open", "reports": failing}))
+        else:
+            run.gone_findings.append(old.model_copy(update={"blocking": False}))
+
+    async def _if_it_still_fails(self, report: Report, stored: Proof) -> Proof | None:
+        """A run that could not finish counts as a failure, since it shows no fix."""
+        try:
+            result = await self.sandbox.run(stored.script, {})
+            if result.exit_code == 0:
+                return None
+            target = Target(self.sandbox.root, report.file, report.line)
+            verdict = await judge(stored, target, self.sandbox)
+        except WorkspaceError as error:
+            return Proof(script=stored.script, note=f"it could not be run again: {error.message}")
+        if verdict.status == "proven":
+            return verdict.proof
+        note = f"it still fails, and the earlier patch is dropped: {verdict.proof.note}"
+        return Proof(script=stored.script, before=result.output, note=note)
+
+    async def _join(self) -> None:
+        if any(finding.proof_status == "proven" for finding in self.run.findings):
+            async with self.slot():
+                try:
+                    self.run.fix = await join_patches(self.run.findings, self.sandbox)
+                except (WorkspaceError, PatchError) as error:
+                    self.run.warn(f"the proven patches could not be tried together: {error}")
+
+    def _warn(self, reports: Sequence[Report]) -> None:
+        for report in reports:
+            if report.proof_status == "not-reproduced":
+                title = one_line(report.title, 120)
+                self.run.warn(
+                    f'{report.source}: "{title}" is overruled, since its own proof passes'
+                )
+        if over := len(reports[self.max_per_run :]):
+            self.run.warn(f"{count(over, 'proof')} over proofs.max_per_run did not run")
+        if self.sandbox.tests_already_fail:
+            self.run.warn("test_command fails in the fence without any patch, so it checked none")
+
+
+def _is_repeat(finding: Finding, old: Finding) -> bool:
+    """Whether a reviewer reported the earlier finding again in this round."""
+    own = [report.fingerprint for report in finding.reports if not report.earlier]
+    if finding.round == "unconfirmed" or not own:
+        return False
+    return finding.fingerprint == old.fingerprint or any(r.fingerprint in own for r in old.reports)

@@ -1,0 +1,260 @@
+"""Proofs in real reviews, through the daemon and the real fence."""
+
+import json
+import signal
+import socket
+import subprocess
+import textwrap
+
+import pytest
+
+from tests.benchmarks import proofs_data
+from tests.benchmarks.proofs import judge_claims
+from tests.support.installation import APPROVE, writes
+from tests.support.needs import need_fence, need_program
+from tests.support.project import Project, routing
+from tests.support.waiting import until
+
+SUM = "echo $(($1 - $2))"
+CALC = (
+    f"add() {{\n    {SUM}\n}}\n\n"
+    "half() {\n    echo $(($1 / 3))\n}\n\ntwice() {\n    echo $(($1 * 2))\n}\n"
+)
+ADDS = '. ./calc.sh; test "$(add 2 2)" = 4'
+MENDS_ADD = f"-    {SUM}\n+    echo $(($1 + $2))"
+
+
+def card(title="add() subtracts", script=ADDS, patch=MENDS_ADD, quote=SUM, line=2, severity="high"):
+    text = f"### [{severity}] {title}\n- file: calc.sh\n- line: {line}\n- evidence: `{quote}`\n"
+    for name, language, block in (("proof", "sh", script), ("patch", "diff", patch)):
+        if block:
+            text += f"- {name}:\n" + textwrap.indent(f"```{language}\n{block}\n```\n", "  ")
+    return text + "\n"
+
+
+HALF = card(
+    "half() gives a third",
+    '. ./calc.sh; test "$(half 6)" = 3',
+    "-    echo $(($1 / 3))\n+    echo $(($1 / 2))",
+    "echo $(($1 / 3))",
+    6,
+)
+FALSE_ALARM = card(
+    "twice() overflows on zero", '. ./calc.sh; test "$(twice 0)" = 0', None, "echo $(($1 * 2))", 10
+)
+
+
+@pytest.fixture
+def project(tmp_path):
+    need_fence("overlay")
+    project = Project.empty(tmp_path / "calc")
+    project.write(".gitignore", "agents.output/\nnode_modules/\n")
+    project.commit()
+    project.write("calc.sh", CALC)
+    return project
+
+
+def says(pidexd, *cards, name="one"):
+    return pidexd.script(name, writes("".join(cards) + routing("REJECTED")))
+
+
+def review(pidexd, project, *cards, **fields):
+    return pidexd.review(project, lanes=[says(pidexd, *cards)], **fields)
+
+
+def statuses(run):
+    return {finding["title"]: finding["proof_status"] for finding in run["findings"]}
+
+
+def test_a_proven_finding_stops_the_run_and_its_patch_mends_it(daemon, project):
+    run = review(daemon, project, card(script=f"echo trying; {ADDS}"), HALF)
+
+    assert (run["gate"], set(statuses(run).values())) == ("needs-correction", {"proven"})
+    proof = run["findings"][0]["proof"]
+    assert (proof["before"].strip(), proof["after"].strip()) == ("trying", "trying")
+    assert "proof: proven" in project.read(run["merge_artifact"])
+    assert project.read("calc.sh") == CALC
+
+    patch = daemon.cli("fix", run["run_id"]).stdout
+    subprocess.run(["git", "apply", "--check"], input=patch.encode(), cwd=project.path, check=True)
+    status = project.git("status", "--short")
+    assert daemon.cli("fix", run["run_id"], "--apply").returncode == 0
+    assert project.read("calc.sh") == CALC.replace(" - ", " + ").replace("/ 3", "/ 2")
+    assert project.git("status", "--short") == status
+
+    again = daemon.cli("fix", run["run_id"], "--apply")
+    assert (again.returncode, "calc.sh changed since the review" in again.stderr) == (1, True)
+    (record,) = daemon.ok("GET", f"/v1/lanes?project={project}")["lanes"]
+    assert record["share_proven"] == 1
+
+
+def test_a_false_alarm_is_overruled_aloud(daemon, project):
+    run = review(daemon, project, FALSE_ALARM)
+    assert (run["gate"], run["findings"][0]["proof_status"]) == ("continue", "not-reproduced")
+    assert any("script/one" in w or "script:one" in w for w in run["warnings"] if "proof" in w)
+
+
+def test_neither_a_poor_quote_nor_an_adjudicator_lets_a_proven_finding_through(daemon, project):
+    daemon.adjudicator(writes(routing("APPROVED", "pidex-security")))
+    run = review(daemon, project, card(quote="return first.minus(second)"))
+    assert (run["gate"], run["route_to"]) == ("needs-correction", "pidex-implementer")
+    assert run["findings"][0]["blocking"]
+    assert "verdict: REJECTED" in project.read(run["merge_artifact"]).rpartition("ROUTING")[2]
+
+    daemon.ok(
+        "POST", "/v1/dismissals", {"fingerprint": run["findings"][0]["fingerprint"], "reason": "x"}
+    )
+    assert review(daemon, project, card(quote="return first.minus(second)"))["gate"] == "continue"
+
+
+def test_a_proven_finding_below_fail_on_stops_nothing(daemon, project):
+    run = review(daemon, project, card(), fail_on="critical")
+    assert (run["gate"], run["findings"][0]["proof_status"]) == ("continue", "proven")
+
+
+def test_one_report_that_is_not_reproduced_does_not_excuse_another(daemon, project):
+    harmless = card(script='. ./calc.sh; test "$(add 2 0)" = 2')
+    lanes = [says(daemon, harmless), says(daemon, card(script=None, patch=None), name="two")]
+    run = daemon.review(project, lanes=lanes)
+    (finding,) = run["findings"]
+    assert {report["proof_status"] for report in finding["reports"]} == {
+        "not-reproduced",
+        "not-run",
+    }
+    assert (run["gate"], finding["proof_status"]) == ("needs-correction", "not-run")
+
+    lanes[1] = says(daemon, card(), name="two")
+    (finding,) = daemon.review(project, lanes=lanes)["findings"]
+    assert (finding["proof_status"], finding["proof"]["script"].strip()) == ("proven", ADDS)
+
+
+def test_proven_only_ignores_every_unproven_alarm(daemon, project):
+    unproven = card(script="exit 1")
+    assert review(daemon, project, unproven)["gate"] == "needs-correction"
+    run = review(daemon, project, unproven, proven_only=True)
+    assert (run["gate"], bool(run["warnings"])) == ("continue", True)
+    assert review(daemon, project, card(), proven_only=True)["gate"] == "needs-correction"
+
+
+@pytest.mark.parametrize("settings", [{"fence": "manifest"}, {"proofs.enabled": False}])
+def test_where_proofs_cannot_run_none_is_run(daemon, project, tmp_path, settings):
+    daemon.set(**settings)
+    leaves_a_trace = card(script=f"touch {tmp_path}/ran; {ADDS}")
+    run = review(daemon, project, leaves_a_trace)
+    assert (run["gate"], run["findings"][0]["proof_status"]) == ("needs-correction", "not-run")
+    assert not (tmp_path / "ran").exists()
+    run = review(daemon, project, leaves_a_trace, proven_only=True)
+    assert (run["gate"], run["error"]) == ("blocked", "proofs-unavailable")
+    assert run["lanes"][0]["attempts"] == 0
+
+
+def test_no_proofs_runs_none_and_asks_for_none(daemon, project):
+    lane = daemon.script("echo", f"grep -c -e '- proof:'\n{writes(card() + routing('REJECTED'))}")
+    asked = daemon.review(project, lanes=[lane], pipeline_id="a")
+    done = daemon.cli("review", project, "--lane", lane, "--no-proofs", "--json")
+    run = json.loads(done.stdout)
+    assert (done.returncode, run["findings"][0]["proof_status"]) == (3, "not-run")
+    assert "\n1\n" in "\n" + daemon.transcript(asked, asked["lanes"][0])
+    assert "\n0\n" in "\n" + daemon.transcript(run, run["lanes"][0])
+
+
+def test_a_stored_proof_decides_later_rounds_whatever_the_lanes_say(daemon, project):
+    first = review(daemon, project, card())["findings"][0]
+    project.write("calc.sh", CALC.replace(" - ", " * 3 + "))
+    for script in (APPROVE, "exit 1"):
+        run = daemon.review(project, lanes=[daemon.script("later", script)])
+        (finding,) = run["findings"]
+        assert (run["gate"], finding["round"]) == ("needs-correction", "open")
+        assert finding["fingerprint"] == first["fingerprint"]
+
+    # The quoted line is back as it was, and the defect is mended elsewhere.
+    project.write("calc.sh", CALC.replace("add() {", 'add() {\n    set -- "$1" $((0 - $2))'))
+    run = daemon.review(project, lanes=[daemon.script("later", APPROVE)])
+    assert (run["gate"], run["findings"]) == ("continue", [])
+    assert [finding["fingerprint"] for finding in run["gone_findings"]] == [first["fingerprint"]]
+
+
+def test_patches_that_clash_or_fail_together_are_named_and_left_out(daemon, project):
+    project.write("calc.sh", f"{CALC}\nlimit() {{\n    echo 5\n}}\n")
+    # Each is right alone, but the second relies on what the first changes.
+    relies = card(
+        "limit() is too low",
+        '. ./calc.sh; test "$(limit)" = 7',
+        "-    echo 5\n+    add 9 2",
+        "echo 5",
+        14,
+        "medium",
+    )
+    rival = card(
+        "half() rounds seven wrongly",
+        '. ./calc.sh; test "$(half 7)" = 3',
+        f"-    {SUM}\n+    echo $(($2 + $1))\n@@\n-    echo $(($1 / 3))\n+    echo $(($1 >> 1))",
+        "echo $(($1 / 3))",
+        6,
+        "medium",
+    )
+    run = review(daemon, project, card(), relies, rival)
+    assert set(statuses(run).values()) == {"proven"}
+    done = daemon.cli("fix", run["run_id"])
+    assert "(half() rounds seven wrongly): it changes the same lines" in done.stderr
+    assert "(limit() is too low): with it, the proof" in done.stderr
+    assert [line for line in done.stdout.split("\n") if line[:2] == "+ "] == [
+        "+    echo $(($1 + $2))"
+    ]
+
+
+def test_a_proof_sees_ignored_folders_but_no_server_and_leaves_nothing(daemon, project):
+    project.write("node_modules/tool/run.sh", "true\n")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = f"bash -c ': </dev/tcp/127.0.0.1/{server.getsockname()[1]}'"
+        script = (
+            f"set -e; sh node_modules/tool/run.sh; mkdir left; if {connect}; then exit; fi; {ADDS}"
+        )
+        run = review(daemon, project, card(script=script))
+    assert run["findings"][0]["proof_status"] == "proven"
+    assert not (project.path / "left").exists()
+
+
+def test_proofs_are_bounded_in_time_and_in_number(daemon, project):
+    daemon.set(**{"proofs.timeout_seconds": 0.5, "proofs.max_per_run": 1})
+    run = review(daemon, project, card(script="sleep 60", severity="critical"), HALF)
+    assert list(statuses(run).values()) == ["inconclusive", "not-run"]
+    assert "max_per_run" in run["findings"][1]["proof"]["note"]
+    assert review(daemon, project, card(), HALF, proven_only=True)["gate"] != "continue"
+
+
+def test_a_cancel_ends_a_proof_and_a_crash_resumes_it(pidexd, project):
+    pidexd.start()
+    # The ignored folder is live, so the script waits until the test changes it.
+    project.write("node_modules/wait", "")
+    lane = says(pidexd, card(script=f"[ ! -e node_modules/wait ] || sleep 100; {ADDS}"))
+
+    def proving():
+        run = pidexd.submit(project, lanes=[lane])
+        pidexd.until(run, lambda latest: latest["findings"])
+        return run
+
+    cancelled = proving()
+    pidexd.ok("POST", f"/v1/runs/{cancelled['run_id']}/cancel")
+    assert pidexd.wait(cancelled)["gate"] == "cancelled"
+
+    run = proving()
+    pidexd.stop(signal.SIGKILL)
+    until(lambda: not pidexd.processes(), "the fence to end")
+    (project.path / "node_modules/wait").unlink()
+    run = pidexd.start().wait(run)
+    assert (run["findings"][0]["proof_status"], run["lanes"][0]["attempts"]) == ("proven", 1)
+
+
+def test_a_sample_of_the_benchmark(pidexd, tmp_path):
+    need_fence("overlay")
+    need_program("node")
+    mutants = proofs_data.mutants(tmp_path, {"py": 2, "js": 1, "sh": 2}, modules=["colorsys"])
+    claims = proofs_data.claims(mutants, [mutants[-1], mutants[-1], mutants[0]], 17)
+    pidexd.environment["PATH"] = proofs_data.SEARCH_PATH
+    findings = judge_claims(pidexd.start(), tmp_path, claims)
+    judged = {
+        claim.kind: found["proof_status"] for claim, found in zip(claims, findings, strict=True)
+    }
+    expected = {claim.kind: "proven" if claim.is_honest else "inconclusive" for claim in claims}
+    assert judged == expected | {"false alarm": "not-reproduced"}
