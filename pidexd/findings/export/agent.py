@@ -2,7 +2,7 @@
 
 from pidexd.core.text import count, one_line
 from pidexd.findings.export import summary
-from pidexd.findings.export.markdown import code_block
+from pidexd.findings.export.markdown import code_block, proof_blocks
 from pidexd.findings.export.table import place_of
 from pidexd.records.finding import Finding
 from pidexd.records.run import Run
@@ -25,7 +25,7 @@ _NEXT_STEPS = {
 def to_agent(run: Run) -> str:
     parts = [f"pidexd run {run.run_id}. {summary.headline(run)}"]
     parts += [f"Warning: {one_line(text, 300)}" for text in summary.caveats(run)[:_MOST_CAVEATS]]
-    findings = summary.open_findings(run)
+    findings = sorted(summary.open_findings(run), key=lambda finding: not finding.blocking)
     if findings:
         parts.append(f"{_DISTRUST} Paths start at {one_line(run.project)}.")
     room = _ROOM
@@ -37,6 +37,8 @@ def to_agent(run: Run) -> str:
             parts.append(f"{more} did not fit: `pidexd runs {run.run_id}` lists them all.")
             break
         parts.append(entry)
+    if any(finding.proof_status == "proven" for finding in findings):
+        parts.append(f"`pidexd fix {run.run_id} --apply` applies the proven patches.")
     if run.gate in _NEXT_STEPS:
         parts.append(_NEXT_STEPS[run.gate])
     elif summary.lacks_verdict(run):
@@ -48,9 +50,10 @@ def _entry(number: int, finding: Finding) -> str:
     lines = [f"{number}. [{finding.severity}] {one_line(finding.title)}"]
     if finding.file:
         lines.append(f"Where: {one_line(place_of(finding))}")
-    lines.append(f"Status: {one_line(summary.status(finding))}")
-    lines += [f"{label}: {text}" for label, text in summary.explanation(finding)]
+    lines += [f"{label}: {text}" for label, text in summary.in_full(finding)]
     if finding.evidence:
         lines.append(code_block(finding.evidence))
+    if finding.proof and finding.proof_status == "proven":
+        lines.append(proof_blocks(finding.proof))
     lines.append(f"Id: {finding.fingerprint}")
     return "\n".join(lines)

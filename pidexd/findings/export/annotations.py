@@ -1,14 +1,17 @@
 """Findings beside their lines: GitHub's workflow commands, GitLab's report and reviewdog's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pidexd.core.text import one_line, shorten, without_workflow_commands
 from pidexd.findings.export import markdown, summary
+from pidexd.findings.export.replacements import Replacement, replacements
 from pidexd.records.finding import Finding, Severity
 from pidexd.records.run import Run
 
-_GITHUB_LEVELS = {"critical": "error", "high": "error", "medium": "warning"}
+Level = Literal["error", "warning", "notice"]
+
 _GITLAB_SEVERITIES = {
     "critical": "blocker",
     "high": "critical",
@@ -16,7 +19,7 @@ _GITLAB_SEVERITIES = {
     "low": "minor",
     "info": "info",
 }
-_REVIEWDOG_SEVERITIES = {"critical": "ERROR", "high": "ERROR", "medium": "WARNING"}
+_REVIEWDOG_SEVERITIES = {"error": "ERROR", "warning": "WARNING", "notice": "INFO"}
 
 
 @dataclass(frozen=True)
@@ -27,18 +30,33 @@ class _Annotation:
     details: list[str]
     location: summary.Location
     fingerprint: str
+    level: Level
+    suggestions: Sequence[Replacement] = ()
+
+
+def _level(run: Run, finding: Finding) -> Level:
+    """A run that passed has no errors, whatever its findings' severities."""
+    if finding.blocking or (run.gate != "continue" and finding.severity in ("critical", "high")):
+        return "error"
+    return "notice" if finding.severity in ("low", "info") else "warning"
+
+
+def _suggestions(finding: Finding) -> list[Replacement]:
+    """A suggestion can change only its own file, and a part of a patch was never proven."""
+    by_path = replacements(finding)
+    return by_path[finding.file] if finding.file and set(by_path) == {finding.file} else []
 
 
 def _of_finding(run: Run, finding: Finding) -> _Annotation:
-    details = [f"{label}: {text}" for label, text in summary.explanation(finding)]
-    details.append(f"Status: {one_line(summary.status(finding), 2000)}")
     return _Annotation(
         rule=f"review/{finding.severity}",
         severity=finding.severity,
         title=one_line(finding.title),
-        details=details,
+        details=[f"{label}: {text}" for label, text in summary.in_full(finding)],
         location=summary.location(run, finding),
         fingerprint=finding.fingerprint,
+        level=_level(run, finding),
+        suggestions=_suggestions(finding),
     )
 
 
@@ -46,10 +64,17 @@ def _report(run: Run) -> list[_Annotation]:
     """An empty report reads as an approval, so a run that gave none has an entry that says so."""
     annotations = [_of_finding(run, finding) for finding in summary.open_findings(run)]
     if summary.lacks_verdict(run):
-        severity: Severity = "medium" if run.gate == "continue" else "high"
-        title, details = f"pidexd: {summary.headline(run)}", summary.caveats(run)
-        place = summary.location(run, None)
-        annotations.insert(0, _Annotation("gate", severity, title, details, place, "pidexd-gate"))
+        passes = run.gate == "continue"
+        gate = _Annotation(
+            rule="gate",
+            severity="medium" if passes else "high",
+            title=f"pidexd: {summary.headline(run)}",
+            details=summary.caveats(run),
+            location=summary.location(run, None),
+            fingerprint="pidexd-gate",
+            level="warning" if passes else "error",
+        )
+        annotations.insert(0, gate)
     return annotations
 
 
@@ -64,7 +89,7 @@ def to_github(run: Run) -> str:
         item = _of_finding(run, finding)
         lines.append(
             _command(
-                _GITHUB_LEVELS.get(item.severity, "notice"),
+                item.level,
                 "\n".join([item.title, *item.details]),
                 file=item.location.path,
                 line=item.location.line,
@@ -117,8 +142,14 @@ def to_rdjson(run: Run) -> dict[str, Any]:
             {
                 "message": "\n\n".join(paragraphs),
                 "location": {"path": item.location.path, "range": lines},
-                "severity": _REVIEWDOG_SEVERITIES.get(item.severity, "INFO"),
+                "severity": _REVIEWDOG_SEVERITIES[item.level],
                 "code": {"value": item.rule},
+                "suggestions": list(map(_reviewdog_suggestion, item.suggestions)),
             }
         )
     return {"source": {"name": "pidexd"}, "diagnostics": diagnostics}
+
+
+def _reviewdog_suggestion(replacement: Replacement) -> dict[str, Any]:
+    start, end = {"line": replacement.first, "column": 1}, {"line": replacement.stop, "column": 1}
+    return {"range": {"start": start, "end": end}, "text": replacement.text}

@@ -5,13 +5,14 @@ import textwrap
 
 from pidexd.core.text import count, one_line, printable
 from pidexd.findings.export import summary
-from pidexd.records.finding import Finding
+from pidexd.records.finding import Finding, Proof
 from pidexd.records.run import Run
 
 # GitHub refuses a comment of more than 65,536 characters.
 _ROOM_FOR_FINDINGS = 40_000
 _ROOM_FOR_A_LIST = 6_000
 _MOST_LINES = 30
+_OUTPUT_LINES = 8
 _LONGEST_LINE = 200
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~$!#{}]")
@@ -64,17 +65,29 @@ def to_markdown(run: Run) -> str:
 
 
 def _card(run: Run, finding: Finding) -> str:
-    facts = [f"**Status:** {escape(summary.status(finding))}"]
+    facts = [f"**{label}:** {escape(text)}" for label, text in summary.in_full(finding)]
     if cited := summary.cited_location(run, finding):
         place = f"{cited.path}:{cited.line}" if finding.line else cited.path
         facts.insert(0, "**Where:** " + escape(f"`{place.replace('`', '´')}`"))
-    facts += [f"**{label}:** {escape(text)}" for label, text in summary.explanation(finding)]
     facts.append(f"**Id:** `{finding.fingerprint}`")
     parts = [f"### {finding.severity.capitalize()}: {escape(finding.title)}"]
     if finding.evidence:
         parts.append(code_block(finding.evidence))
     parts.append("\n".join(f"- {fact}" for fact in facts))
+    if finding.proof and finding.proof_status == "proven":
+        parts.append(_folded("Proof and patch", proof_blocks(finding.proof)))
     return "\n\n".join(parts)
+
+
+def proof_blocks(proof: Proof) -> str:
+    blocks = (
+        ("This fails:", proof.script, "sh"),
+        ("It prints:", "\n".join((proof.before or "").splitlines()[-_OUTPUT_LINES:]), ""),
+        ("It passes with:", proof.patch, "diff"),
+    )
+    return "\n\n".join(
+        f"{title}\n\n{code_block(text, language)}" for title, text, language in blocks if text
+    )
 
 
 def _folded(title: str, body: str) -> str:

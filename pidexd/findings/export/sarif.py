@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from pidexd import __version__
 from pidexd.findings.export import summary
+from pidexd.findings.export.replacements import Replacement, replacements
 from pidexd.records.finding import SEVERITIES, Finding
 from pidexd.records.run import Run
 
@@ -21,6 +22,8 @@ _PROPERTIES = {
     "in_change",
     "classification",
     "disposition",
+    "blocking",
+    "proof_status",
 }
 
 
@@ -62,7 +65,7 @@ def _uri(path: str) -> str:
 
 def _result(run: Run, finding: Finding) -> dict[str, Any]:
     paragraphs = [finding.title]
-    for label, text in summary.explanation(finding):
+    for label, text in summary.in_full(finding):
         paragraphs.append(text if label == "Risk" else f"{label}: {text}")
     result: dict[str, Any] = {
         "ruleId": f"review/{finding.severity}",
@@ -79,9 +82,28 @@ def _result(run: Run, finding: Finding) -> dict[str, Any]:
         "suppressions": [],
         "properties": finding.model_dump(include=_PROPERTIES),
     }
+    if changes := replacements(finding):
+        result["fixes"] = [_fix(run, changes)]
     if why := summary.why_set_aside(finding):
         result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": why}]
     return result
+
+
+def _fix(run: Run, changes: dict[str, list[Replacement]]) -> dict[str, Any]:
+    def written(item: Replacement) -> dict[str, Any]:
+        region = {"startLine": item.first, "startColumn": 1, "endLine": item.stop, "endColumn": 1}
+        return {"deletedRegion": region, "insertedContent": {"text": item.text}}
+
+    return {
+        "description": {"text": "The finding's proof fails without this, and passes with it."},
+        "artifactChanges": [
+            {
+                "artifactLocation": _artifact(summary.from_repository_root(run, path)),
+                "replacements": list(map(written, listed)),
+            }
+            for path, listed in changes.items()
+        ],
+    }
 
 
 def _literal(text: str) -> str:

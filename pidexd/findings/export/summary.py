@@ -4,6 +4,7 @@ import posixpath
 from dataclasses import dataclass
 
 from pidexd.core.text import count, one_line
+from pidexd.findings.export.table import describe_proof
 from pidexd.findings.places import relative_path
 from pidexd.records.finding import Finding
 from pidexd.records.run import Run
@@ -59,6 +60,10 @@ def why_set_aside(finding: Finding) -> str | None:
         return "Set aside for lack of evidence."
     if finding.disposition == "duplicate":
         return "A duplicate of another finding."
+    if finding.proof_status == "not-reproduced" and not finding.blocking:
+        return "Its own proof passed on the subject."
+    if not finding.is_open:
+        return "The adjudicator ruled it out."
     return None
 
 
@@ -95,7 +100,10 @@ def reviewer(source: str) -> str:
 
 def status(finding: Finding) -> str:
     """How far the finding can be believed, and who found it."""
-    parts = [_EVIDENCE[finding.evidence_status]]
+    parts = ["stops the run"] if finding.blocking else []
+    if finding.proof:
+        parts.append(f"proof {describe_proof(finding)}")
+    parts.append(finding.evidence_note or _EVIDENCE[finding.evidence_status])
     if finding.in_change is False:
         parts.append("outside the change")
     if finding.round in _ROUNDS:
@@ -108,6 +116,15 @@ def explanation(finding: Finding) -> list[tuple[str, str]]:
     """Labelled paragraphs, each on one line."""
     paragraphs = [("Risk", finding.risk), ("Fix", finding.fix)]
     return [(label, one_line(text, 2000)) for label, text in paragraphs if text]
+
+
+def in_full(finding: Finding) -> list[tuple[str, str]]:
+    """The explanation, then each report of a merged finding, then how far it can be believed."""
+    paragraphs = explanation(finding)
+    for report in finding.reports if len(finding.reports) > 1 else ():
+        said = f"{reviewer(report.source)} rates it {report.severity}: {report.title}"
+        paragraphs.append(("Report", one_line(said)))
+    return [*paragraphs, ("Status", one_line(status(finding), 2000))]
 
 
 def reviewed_subject(run: Run) -> str | None:

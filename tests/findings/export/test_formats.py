@@ -1,5 +1,6 @@
 """Each `--format`, read back as its consumer reads it."""
 
+import difflib
 import json
 import re
 import subprocess
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from pidexd.findings.export.formats import render
-from pidexd.records.finding import Finding
+from pidexd.records.finding import Finding, Proof, Report
 from pidexd.records.report import FORMATS
 from pidexd.records.run import Lane, Run, Subject
 from tests.support.needs import need_program
@@ -41,6 +42,8 @@ def run_with(*findings, **fields):
 
 def saying(text):
     said = finding(title=text, risk=text, fix=text, evidence=text, file=f"a{text}.py")
+    said.proof_status, said.proof = "proven", Proof(script=text, patch=text, before=text, note=text)
+    said.reports = [Report(source=LANE, severity="high", title=text)] * 2
     aside = finding(title=text, dismissed=text)
     return run_with(said, aside, message=text, warnings=[text], gone_findings=[said])
 
@@ -60,6 +63,7 @@ def test_annotations_have_the_place_and_leave_out_what_was_set_aside():
         finding(file="a,b: c.py", end_line=4),
         finding(severity="low", file=None, line=None, fingerprint="def"),
         finding(title="Dismissed", dismissed="known"),
+        finding(title="Not reproduced", proof_status="not-reproduced"),
         finding(title="Refuted", disposition="rejected-no-evidence"),
     )
     expected = [("a,b: c.py", 2, 4), ("app/first.py", 1, 1)]
@@ -135,6 +139,45 @@ def test_a_lane_cannot_forge_markup_or_a_mention(text):
         assert not re.search(r"(?m)^\s*/", written)
 
 
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_report_the_proof_and_the_repositorys_path_are_shown(name):
+    reports = [Report(source=f"a:{n}:m", severity="high", title=f"Wording {n}") for n in "AB"]
+    proof = Proof(script="python3 check.py")
+    run = run_with(finding(reports=reports, proof=proof, proof_status="proven"))
+    run.subject.prefix = "services/billing/"
+
+    report = render(run, name)
+
+    assert all(text in report for text in ("Wording A", "Wording B", "proof proven"))
+    assert ("services/billing/app/db.py" in report) is (name != "agent")
+
+
+file_lines = st.lists(st.sampled_from(["a\n", "b\n", "-- c\n", "\n", "d\r\n"]), max_size=25)
+
+
+@seeded
+@given(file_lines, file_lines)
+def test_fixes_and_suggestions_make_what_the_patch_makes(old, new):
+    patch = "".join(difflib.unified_diff(old, new, "a/app/db.py", "b/app/db.py"))
+    proven = finding(proof=Proof(script="false", patch=patch), proof_status="proven")
+    unproven = proven.model_copy(update={"proof_status": "inconclusive"})
+    run = run_with(proven, unproven)
+    fixed, left = json.loads(render(run, "sarif"))["runs"][0]["results"]
+    suggested, bare = json.loads(render(run, "rdjson"))["diagnostics"]
+
+    by_sarif, by_reviewdog = list(old), list(old)
+    for fix in fixed.get("fixes", ()):
+        for item in reversed(fix["artifactChanges"][0]["replacements"]):
+            first, stop = (item["deletedRegion"][key] - 1 for key in ("startLine", "endLine"))
+            by_sarif[first:stop] = [item["insertedContent"]["text"]]
+    for item in reversed(suggested["suggestions"]):
+        first, stop = (item["range"][key]["line"] - 1 for key in ("start", "end"))
+        by_reviewdog[first:stop] = [item["text"]]
+
+    assert "".join(by_sarif) == "".join(by_reviewdog) == "".join(new)
+    assert "fixes" not in left and not bare["suggestions"]
+
+
 def test_many_findings_fit_a_comment_and_an_agents_turn():
     run = run_with(*[finding(risk="long " * 400, evidence="line\n" * 500)] * 300)
     run.warnings = [f"{number} {'warning ' * 200}" for number in range(100)]
@@ -148,7 +191,9 @@ def test_many_findings_fit_a_comment_and_an_agents_turn():
 
 def test_sarif_meets_the_schema_and_githubs_rules(tmp_path):
     need_program("sarif-multitool")
-    run = run_with(finding(file="a b.py"), finding(file=None, line=None, fingerprint="def"))
+    proof = Proof(script="false", patch="--- a/a b.py\n+++ b/a b.py\n@@ -2 +2 @@\n-old\n+new\n")
+    proven = finding(file="a b.py", proof=proof, proof_status="proven")
+    run = run_with(proven, finding(file=None, line=None, fingerprint="def"))
     good = json.loads(render(run, "sarif"))
     bad = json.loads(render(run, "sarif"))
     del bad["runs"][0]["results"][0]["locations"]
