@@ -8,12 +8,18 @@ from pidexd import __version__
 from pidexd.core.clock import timestamp
 from pidexd.server.api.app import SOCKET_ROUTES
 from pidexd.server.api.table import Call, Reply, Route, RouteTable
-from pidexd.server.dashboard.artifacts import read_artifact
+from pidexd.server.dashboard.artifacts import read_artifact, read_patch
+from pidexd.server.dashboard.findings import findings_context
+from pidexd.server.dashboard.lane_health import current_health, idle_agents
+from pidexd.server.dashboard.lane_list import LaneChange, change_lanes, is_editable
+from pidexd.server.dashboard.search import Search, find_runs
 
 # None of these starts a review or a batch.
 _SHARED_WITH_THE_SOCKET = {
     ("GET", "/v1/config"),
     ("PUT", "/v1/config"),
+    ("POST", "/v1/dismissals"),
+    ("DELETE", "/v1/dismissals/{fingerprint}"),
     ("GET", "/v1/events"),
     ("GET", "/v1/lanes"),
     ("POST", "/v1/lanes/clear"),
@@ -64,7 +70,7 @@ async def read_static_file(call: Call) -> Reply:
 
 @_own.add("GET", "/page/overview")
 async def read_overview(call: Call) -> Reply:
-    """The queue, and what the page needs of the daemon's settings."""
+    """The queue, the lanes' health, and what the page needs of the daemon's settings."""
     services, settings = call.services, await call.services.settings.refresh()
     return {
         "version": __version__,
@@ -72,6 +78,10 @@ async def read_overview(call: Call) -> Reply:
         "slots": settings.max_concurrency,
         "running_lanes": services.scheduler.running,
         "queued_lanes": services.scheduler.waiting,
+        "health": await anyio.to_thread.run_sync(current_health, services.places, settings),
+        "lanes_editable": is_editable(),
+        "settings_error": services.settings.error,
+        "config_notes": await anyio.to_thread.run_sync(idle_agents, services.places),
         # The oldest, which are at work but may lie beyond the first page of runs.
         "unfinished": list(services.engine.active)[:_MOST_UNFINISHED],
     }
@@ -82,3 +92,31 @@ async def show_artifact(call: Call) -> Reply:
     """One of the run's artifacts or patches."""
     run, path = await call.services.engine.get(call.path("id")), call.query(ArtifactName).path
     return await anyio.to_thread.run_sync(read_artifact, run, path, call.services.places)
+
+
+@_own.add("GET", "/page/runs/{id}/patch", query=ArtifactName)
+async def download_patch(call: Call) -> Reply:
+    """A task's patch, byte for byte."""
+    run, path = await call.services.engine.get(call.path("id")), call.query(ArtifactName).path
+    data = await anyio.to_thread.run_sync(read_patch, run, path, call.services.places)
+    return web.Response(body=data, content_type="application/octet-stream")
+
+
+@_own.add("GET", "/page/runs", query=Search)
+async def search_runs(call: Call) -> Reply:
+    """The runs that match a filter."""
+    return await find_runs(call.services.engine.journal.store, call.query(Search))
+
+
+@_own.add("GET", "/page/runs/{id}/findings")
+async def read_findings_context(call: Call) -> Reply:
+    """What the page shows beside a run's findings, or in their place."""
+    return await findings_context(await call.services.engine.get(call.path("id")), call.services)
+
+
+@_own.add("POST", "/page/lanes", body=LaneChange)
+async def edit_lanes(call: Call) -> Reply:
+    """Add, replace or remove one lane of the `lanes` setting."""
+    change, settings = await call.body(LaneChange), await call.services.settings.refresh()
+    await anyio.to_thread.run_sync(change_lanes, call.services.places, settings, change)
+    return {"ok": True}

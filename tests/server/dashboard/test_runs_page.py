@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect
 
+from tests.server.dashboard.pages import at, follow, row
 from tests.server.dashboard.port import Port
 from tests.support.installation import APPROVE, REVIEWER, writes
 from tests.support.needs import need_fence
@@ -24,18 +25,6 @@ def overlay(daemon):
     with ThreadPoolExecutor() as pool:
         pool.submit(need_fence, "overlay").result()
     daemon.set(fence="overlay")
-
-
-def at(run, *parts):
-    return "/".join(["runs", run["run_id"], *parts])
-
-
-def row(page, run):
-    return page.locator(f".run-row[href$='{run['run_id']}']")
-
-
-def follow(page, name):
-    page.locator(".tabs, .chips").get_by_role("link", name=name).click()
 
 
 def test_a_run_is_followed_live_from_the_queue_to_its_gate(daemon, project, visit):
@@ -84,7 +73,7 @@ def test_a_run_is_opened_and_cancelled_by_keyboard(daemon, project, visit):
 
     def tab_to(locator):
         expect(locator).to_be_visible()
-        for _ in range(80):
+        for _ in range(15):
             page.keyboard.press("Tab")
             if locator.evaluate("element => element.matches(':focus-visible')"):
                 return page.keyboard.press("Enter")
@@ -93,9 +82,9 @@ def test_a_run_is_opened_and_cancelled_by_keyboard(daemon, project, visit):
     tab_to(page.get_by_role("link", name="Runs", exact=True))
     tab_to(row(page, run))
     tab_to(page.get_by_role("button", name="Cancel run"))
-    expect(page.get_by_role("button", name="Stop its lanes")).to_be_focused()
+    expect(page.get_by_role("button", name="Stop its lanes")).to_be_enabled()
     assert daemon.get(run)["state"] == "running"
-    page.keyboard.press("Enter")
+    tab_to(page.get_by_role("button", name="Stop its lanes"))
 
     expect(page.locator(".gate h2")).to_have_text("Cancelled")
     assert daemon.get(run)["gate"] == "cancelled"
@@ -194,7 +183,10 @@ def test_a_review_that_did_not_happen_looks_like_no_approval(daemon, project, vi
 def test_a_batch_shows_its_tasks_synthesis_and_patch(daemon, project, visit, overlay, tmp_path):
     other = Project.with_a_bug(tmp_path / "other")
     daemon.script("look", APPROVE)
-    daemon.script("mend", f"cat > app/db.py <<'EOF'\n{SAFE_QUERY}EOF\n{APPROVE}")
+    other.write("app/notes.sql", "-- a/comment\n")
+    secret = f"ghp_{'aB3' * 12}"
+    more = f"printf 'key {secret}\\r\\n' > app/notes.sql\n"
+    daemon.script("mend", f"cat > app/db.py <<'EOF'\n{SAFE_QUERY}EOF\n{more}{APPROVE}")
     agents = {name: {"provider": "script", "model": name} for name in ("look", "mend")}
     (daemon.config / "agents.json").write_text(json.dumps({"agents": agents}))
     task = {"allowedTools": ["read"], "scopeSummary": "The query", "independenceRationale": "Apart"}
@@ -212,10 +204,16 @@ def test_a_batch_shows_its_tasks_synthesis_and_patch(daemon, project, visit, ove
     expect(page.locator(".run-row")).to_have_count(1)
     row(page, run).click()
     expect(page.locator(".timeline .who a")).to_have_text(["look", "mend"])
+    expect(page.locator(".task")).to_contain_text(["The query", "May changeapp"])
     follow(page, "Artifacts")
     expect(page.locator(".prose")).to_contain_text(run["run_id"])
     follow(page, "mend (patch)")
-    expect(page.locator(".document .removed")).to_contain_text(BUGGY_LINE)
+    expect(page.locator(".document .removed")).to_contain_text([BUGGY_LINE, "--- a/comment"])
+    expect(page.locator(".panel .callout.warn")).to_contain_text(["secret is hidden", "line ends"])
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download the exact patch").click()
+    patch = (other.path / run["lanes"][1]["patch"]).read_bytes()
+    assert download.value.path().read_bytes() == patch and f"{secret}\r\n".encode() in patch
     expect(page.locator(".command")).to_have_text(run["lanes"][1]["task"]["apply_command"])
 
 

@@ -102,10 +102,129 @@ def test_an_untouched_form_follows_the_file_and_can_mend_it(daemon, visit):
     edit(daemon, lambda config: config["agents"][CRITIC].update(timeout_seconds="soon"))
 
     expect(page.get_by_role("alert")).to_contain_text("timeout_seconds must be a number")
-    page.get_by_role("button", name="Save").click()
+    page.get_by_role("button", name="Replace the file").click()
+    page.get_by_role("button", name="Replace it, and keep a backup").click()
     expect(page.get_by_role("alert")).to_have_count(0)
     assert saved(daemon)["agents"][CRITIC]["timeout_seconds"] == 600
     assert "soon" in next(daemon.config.glob("*.broken-*")).read_text()
+
+
+def test_keeping_my_edits_keeps_the_files_change_to_another_lane(daemon, visit):
+    daemon.lanes(one=APPROVE, two=APPROVE)
+    page = visit(daemon, "settings")
+    agent(page, CRITIC).get_by_label("Effort").first.select_option("high")
+    agent(page, REVIEWER).get_by_role("button", name="Remove script/one").click()
+
+    def change_the_second_lanes(config):
+        config["agents"][CRITIC]["provider_models"][1]["model"] = "three"
+        config["agents"][REVIEWER]["provider_models"][1]["effort"] = "low"
+
+    edit(daemon, change_the_second_lanes)
+    page.get_by_role("button", name="Keep my edits").click()
+    save(page)
+
+    lanes = {name: entry["provider_models"] for name, entry in saved(daemon)["agents"].items()}
+    assert {name: [(x["model"], x["effort"]) for x in lanes[name]] for name in lanes} == {
+        CRITIC: [("one", "high"), ("three", "medium")],
+        REVIEWER: [("two", "low")],
+    }
+
+
+def test_a_broken_config_is_shown_everywhere_and_never_saved_over_unasked(daemon, visit):
+    daemon.lanes(one=APPROVE)
+    daemon.ok("POST", "/v1/lanes/success", {"lane": f"{CRITIC}:script:one"})
+    page = visit(daemon, "lanes")
+    expect(page.locator("main")).to_contain_text("Healthy")
+    edit(daemon, lambda config: config.update(dedupe_hours="often"))
+    expect(page.get_by_role("alert")).to_contain_text("dedupe_hours must be a number")
+    expect(page.locator("main")).not_to_contain_text("Healthy")
+
+    broken = local_file(daemon).read_text().replace(": 60", ": 10m")
+    local_file(daemon).write_text(broken)
+    page.get_by_role("link", name="Settings").click()
+    expect(page.get_by_role("alert")).to_contain_text("check the value of timeout_seconds")
+    page.get_by_role("switch", name="Enable parallel agents").click()
+    agent(page, CRITIC).get_by_label("Time limit").press("Enter")
+    expect(page.get_by_role("button", name="Save")).to_have_count(0)
+    page.get_by_role("button", name="Replace the file").click()
+    expect(page.get_by_role("dialog")).to_contain_text("only what this form shows: 0 lanes")
+    page.get_by_role("button", name="Leave it").click()
+    assert local_file(daemon).read_text() == broken
+
+
+def test_a_mistyped_field_is_named(daemon, visit):
+    daemon.lanes(one=APPROVE)
+    edit(daemon, lambda config: config["agents"][CRITIC].update(trigger="plan", max_tokens=4096))
+    page = visit(daemon, "settings")
+    expect(page.get_by_role("alert")).to_have_text(re.compile(f"trigger of {CRITIC} is “plan”"))
+
+    page.get_by_role("switch", name="Enable parallel agents").click()
+    limit = agent(page, CRITIC).get_by_label("Time limit")
+    limit.fill("-5")
+    expect(agent(page, CRITIC)).to_contain_text("Time limit must be a number of seconds above 0")
+    page.get_by_role("button", name="Save").click()
+    expect(limit).to_be_focused()
+    assert saved(daemon)["enabled"] is True
+    limit.fill("5")
+    save(page)
+    assert saved(daemon)["agents"][CRITIC]["max_tokens"] == 4096
+
+
+def test_health_is_current_after_a_login_a_change_and_for_an_unsaved_lane(daemon, project, visit):
+    login = daemon.home / ".pi/agent/auth.json"
+    login.parent.mkdir(parents=True, exist_ok=True)
+    login.write_text('{"acme": {"type": "api_key", "key": "old"}}')
+    refusing = daemon.folder / "refusing-pi"
+    refusing.write_text("#!/bin/sh\necho '401 Unauthorized' >&2; exit 1\n")
+    refusing.chmod(0o755)
+    daemon.set(**NO_AGENT_PROGRAMS | {"pi.program": str(refusing)})
+    daemon.lanes(fine=APPROVE, models=[("acme", "m")])
+    daemon.set(**{"runners.echo.command": ["echo", "OK"]})
+    daemon.review(project)
+    page = visit(daemon, "settings")
+    reviewer = agent(page, REVIEWER)
+    fine, acme = (reviewer.locator(".pair").nth(index) for index in (0, 1))
+
+    expect(acme.locator(".pill")).to_have_text("Cooling down")
+    login.write_text('{"acme": {"type": "api_key", "key": "new"}}')
+    expect(acme.locator(".pill")).to_have_text("New login, not tried yet")
+
+    fine.get_by_role("button", name="Test").click()
+    expect(fine).to_contain_text(re.compile("Healthy.*Test passed"))
+    fine.get_by_role("button", name="Change script/fine").click()
+    page.get_by_role("option", name="echo/default").click()
+    expect(fine.locator(".pair-health")).to_have_text("OnNot tried yetTest")
+    fine.get_by_role("button", name="Test").click()
+    expect(fine).to_contain_text(re.compile("Healthy.*Test passed"))
+    daemon.ok("POST", "/v1/lanes/warn", {"lane": f"{REVIEWER}:echo:default", "message": "503"})
+    expect(fine).not_to_contain_text("Test passed")
+
+    fine.get_by_role("button", name="Change echo/default").click()
+    expect(page.get_by_role("dialog")).to_be_visible()
+    page.evaluate("location.hash = '#/lanes'")
+    expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def test_the_lanes_setting_is_edited_in_place(daemon, visit):
+    file = daemon.config / "pidexd.toml"
+    daemon.set(
+        **NO_AGENT_PROGRAMS, **{f"runners.{name}.command": ["true"] for name in ("lint", "style")}
+    )
+    file.write_text(f'# Ours.\nlanes = ["script/one", "script/two"]  # cheap\n{file.read_text()}')
+    page = visit(daemon, "settings")
+    names = page.locator(".listed-lane strong")
+
+    page.get_by_role("button", name="Change script/one").click()
+    file.write_text(file.read_text().replace("script/two", "script/theirs"))
+    page.get_by_role("option", name="lint/default").click()
+    expect(names).to_have_text(["lint/default", "script/theirs"])
+    page.get_by_role("button", name="Add a lane").click()
+    page.get_by_role("option", name="style/default").click()
+    page.get_by_role("button", name="Remove lint/default").click()
+
+    expect(names).to_have_text(["script/theirs", "style/default"])
+    expected = '# Ours.\nlanes = ["script/theirs", "style/default"]  # cheap\n'
+    assert file.read_text().startswith(expected)
 
 
 def test_a_lane_is_tested_and_its_warnings_cleared(daemon, visit):

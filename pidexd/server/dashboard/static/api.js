@@ -30,6 +30,14 @@ export function get(path, query) {
   return call("GET", query ? `${path}?${new URLSearchParams(query)}` : path);
 }
 
+/** A link could not send the token in a header. */
+export async function download(route, path) {
+  const response = await send(`${route}?${new URLSearchParams({ path })}`);
+  const href = URL.createObjectURL(await response.blob());
+  Object.assign(document.createElement("a"), { href, download: path.split("/").pop() }).click();
+  URL.revokeObjectURL(href);
+}
+
 /** Resolves when the stream ends. EventSource could not send the token in a header. */
 export async function readEvents({ signal, onOpen, onEvent }) {
   const response = await send("/v1/events", { signal });

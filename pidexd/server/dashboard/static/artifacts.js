@@ -1,20 +1,18 @@
 // A run's artifacts, as the daemon has rendered them.
 
-import { get } from "./api.js";
+import { download, get } from "./api.js";
 import { diffBlock } from "./code.js";
 import { h } from "./dom.js";
 import { laneName } from "./format.js";
-import { callout, command, empty, facts, loading, segments } from "./parts.js";
+import { button, callout, command, empty, loading, segments } from "./parts.js";
+import { choice, choose } from "./place.js";
 import { link } from "./screen.js";
 import { fetched } from "./store.js";
 
-let form = "rendered";
-
 const artifactAt = fetched(async (id, path) => {
-  const { text, nodes, truncated } = await get(`/page/runs/${encodeURIComponent(id)}/artifact`, {
-    path,
-  });
-  return { text, truncated, rendered: nodes ? h(".prose", nodes.map(build)) : diffBlock(text) };
+  const file = await get(`/page/runs/${encodeURIComponent(id)}/artifact`, { path });
+  const rendered = file.nodes ? h(".prose", file.nodes.map(build)) : diffBlock(file.text);
+  return { ...file, rendered };
 });
 
 function build(node) {
@@ -42,7 +40,7 @@ export function artifactsOf(run) {
       path: run.primary?.state === "ready" && run.primary.artifact,
     },
     ...run.lanes.flatMap((lane) => [
-      { name: `${lane.key}.md`, label: laneName(lane), path: lane.artifact, task: lane.task },
+      { name: `${lane.key}.md`, label: laneName(lane), path: lane.artifact },
       {
         name: `${lane.key}.patch`,
         label: `${laneName(lane)} (patch)`,
@@ -64,6 +62,7 @@ export function artifactsPanel(run, name) {
   // A merge is completed, and a sandbox's files are archived, only after the lane has ended.
   const settlesLate = shown.name === "merge" || run.project_mode === "project-pipeline";
   const { value, error } = artifactAt(run.run_id, shown.path, settlesLate && run.state);
+  const form = choice("form", "rendered");
   return [
     h(
       "nav.chips",
@@ -79,9 +78,18 @@ export function artifactsPanel(run, name) {
         ),
       ),
     ),
-    shown.task && taskFacts(shown.task),
     shown.apply &&
-      callout("busy", "Nothing has been applied. To apply this patch:", command(shown.apply)),
+      callout(
+        "busy",
+        "pidexd applies no patch itself. This command applies it:",
+        command(shown.apply),
+        button("Download the exact patch", () =>
+          download(`/page/runs/${encodeURIComponent(run.run_id)}/patch`, shown.path),
+        ),
+      ),
+    value?.redacted && callout("warn", "What looks like a secret is hidden here, but not in the file"),
+    value?.altered &&
+      callout("warn", "The file has line ends or bytes that this page cannot show as they are"),
     value?.truncated && callout("warn", "This file is long, so only its start is shown"),
     error
       ? callout("bad", "This artifact cannot be shown", h("p", error.message))
@@ -94,19 +102,10 @@ export function artifactsPanel(run, name) {
               "Form",
               { rendered: "Rendered", source: "Source" },
               form,
-              (chosen) => (form = chosen),
+              (chosen) => choose({ form: chosen }),
             ),
           ),
           !value ? loading() : form === "source" ? h("pre.source", value.text) : value.rendered,
         ),
   ];
-}
-
-function taskFacts(task) {
-  return facts("card details", {
-    Task: task.scope,
-    "Risk tier": task.risk_tier,
-    "May change": task.changing && task.target_paths.join(", "),
-    "Tools not enforced": task.tools_unenforced,
-  });
 }

@@ -1,12 +1,13 @@
 // Unsaved edits to the lane config.
-// They are kept apart from the config that they were made to, so a save keeps every field that
-// the form does not show, and they can be carried over to a file that has changed meanwhile.
+// The config that they were made to is kept too, so that they can be carried over to a file that
+// has changed meanwhile.
 
 import { call } from "./api.js";
+import { merge } from "./merge.js";
 import { refreshStatus, store } from "./store.js";
 
-const edits = new Map();
 let base = null;
+let edited = null;
 
 export const draft = {
   saving: false,
@@ -15,7 +16,7 @@ export const draft = {
   held: false,
 
   get dirty() {
-    return edits.size > 0;
+    return edited !== null;
   },
 
   get conflicted() {
@@ -25,54 +26,51 @@ export const draft = {
   get config() {
     // With nothing to lose, the form follows the file.
     if (!this.dirty && !this.held) base = store.config;
-    const config = structuredClone(base.config);
-    for (const { path, value } of edits.values())
-      at(config, path.slice(0, -1))[path.at(-1)] = value;
-    return config;
+    return edited ?? base.config;
   },
 
   set(path, value) {
-    const unchanged = JSON.stringify(value) === JSON.stringify(at(base.config, path));
-    unchanged ? edits.delete(path.join()) : edits.set(path.join(), { path, value });
+    const config = structuredClone(edited ?? base.config);
+    const parent = path.slice(0, -1).reduce((inner, key) => inner[key], config);
+    parent[path.at(-1)] = value;
+    keep(config);
     this.error = null;
   },
 
   discard() {
-    edits.clear();
+    edited = null;
     this.error = null;
   },
 
-  /** Put the edits on top of the file as it is now. */
-  carryOver() {
+  /** Put the edits made since `origin` on top of the file as it is now. */
+  carryOver(origin = base.config) {
+    const mine = edited ?? origin;
     base = store.config;
-    for (const { path, value } of [...edits.values()]) this.set(path, value);
+    keep(merge(origin, mine, base.config));
   },
 
   /** Whether it was saved. */
   async save() {
     this.saving = true;
-    const sent = [...edits.values()];
-    const change = { config: this.config, revision: base.revision };
-    const error = await call("PUT", "/v1/config", change).then(
-      () => null,
-      (error) => error,
-    );
-    await refreshStatus();
-    this.saving = false;
-    if (error) {
+    const sent = this.config;
+    try {
+      await call("PUT", "/v1/config", { config: sent, revision: base.revision });
+      await refreshStatus();
+      // What was typed during the save is still to be saved.
+      this.carryOver(sent);
+      return true;
+    } catch (error) {
+      await refreshStatus();
       this.error = error.code === "config-changed" ? null : error;
       return false;
+    } finally {
+      this.saving = false;
     }
-    // What was typed during the save is still to be saved.
-    for (const edit of sent)
-      if (edits.get(edit.path.join()) === edit) edits.delete(edit.path.join());
-    this.carryOver();
-    return true;
   },
 };
 
-function at(value, path) {
-  return path.reduce((inner, key) => inner[key], value);
+function keep(config) {
+  edited = JSON.stringify(config) === JSON.stringify(base.config) ? null : config;
 }
 
 addEventListener("beforeunload", (event) => draft.dirty && event.preventDefault());

@@ -1,117 +1,96 @@
-// A run's findings, with the code that each one quotes.
+// A run's findings, or what is known of them when its reviews were never merged.
 
-import { codeBlock, withCode } from "./code.js";
+import { get } from "./api.js";
 import { h } from "./dom.js";
-import { count, modelName, splitLaneId, words } from "./format.js";
+import { findingCard } from "./finding.js";
+import { count } from "./format.js";
 import { icon } from "./icons.js";
 import { SEVERITIES, stands } from "./outcomes.js";
-import { empty, facts, pill } from "./parts.js";
+import { callout, empty, loading } from "./parts.js";
+import { link } from "./screen.js";
+import { fetched, store } from "./store.js";
 
-const EVIDENCE = {
-  verified: { tone: "good", icon: "check", label: "Quote verified" },
-  moved: { tone: "good", icon: "check", label: "Quote found at other lines" },
-  "not-found": { tone: "warn", icon: "alert", label: "Quote is not in the file" },
-  "no-such-file": { tone: "warn", icon: "alert", label: "No such file" },
-  unquoted: { tone: "quiet", icon: "dash", label: "No quote" },
-};
+const contextOf = fetched((id) => get(`/page/runs/${encodeURIComponent(id)}/findings`));
 
-// A run is replaced whole when it changes, so its findings are described only once.
-const described = new WeakMap();
+// A run and its context are replaced whole when they change, so they are described only once.
+let described = {};
 
 export function findingsPanel(run) {
-  if (!described.has(run)) described.set(run, describe(run));
-  return described.get(run);
+  const ended = run.lanes.filter((lane) => lane.finished_at).length;
+  const { value, error } = contextOf(run.run_id, run.state, ended, store.epoch);
+  // The last context stays up while the next is fetched.
+  const context = value ?? (described.run?.run_id === run.run_id ? described.context : null);
+  if (!context && !error) return loading();
+  if (described.run !== run || described.context !== context) {
+    described = { run, context, nodes: describe(run, context) };
+  }
+  return [
+    error && callout("bad", "The code and the dismissals cannot be read", h("p", error.message)),
+    described.nodes,
+  ];
 }
 
-function describe(run) {
+function describe(run, context) {
+  const { excerpts = {}, dismissals = {}, dismissible = [], unmerged = [] } = context ?? {};
   const rank = (finding) => SEVERITIES.indexOf(finding.severity);
-  const sorted = run.findings.toSorted((a, b) => rank(a) - rank(b));
-  const setAside = sorted.filter((finding) => !stands(finding));
+  const bySeverity = (findings) => findings.toSorted((a, b) => rank(a) - rank(b));
+  const plainCard = (finding) => findingCard(finding, run);
+  const card = (finding) =>
+    findingCard(finding, run, {
+      excerpt: excerpts[finding.fingerprint],
+      dismissed: dismissals[finding.fingerprint],
+      dismissible: dismissible.includes(finding.fingerprint),
+    });
+  const findings = bySeverity(run.findings);
+  const setAside = findings.filter((finding) => !stands(finding));
+  const gone = run.gone_findings;
   return [
-    sorted.filter(stands).map((finding) => findingCard(finding, run)),
-    !sorted.length && noFindings(run),
-    folded(`${count(setAside.length, "finding")} set aside`, setAside, run),
+    context?.unread.length > 0 && unreadReviews(run, context.unread),
+    findings.filter(stands).map(card),
+    unmerged.length > 0 &&
+      callout("warn", "As the lanes reported them: these were neither checked nor merged"),
+    bySeverity(unmerged).map(plainCard),
+    !findings.length && !unmerged.length && noFindings(run, context),
+    folded("aside", `${count(setAside.length, "finding")} set aside`, setAside.map(card)),
     folded(
-      `${count(run.gone_findings.length, "finding")} gone since the last round`,
-      run.gone_findings,
-      run,
+      "gone",
+      `${count(gone.length, "finding")} gone since the last round`,
+      gone.map(plainCard),
     ),
   ];
 }
 
-function noFindings(run) {
-  if (run.state !== "finished")
-    return empty("clock", "No findings yet", h("p", "They appear once the lanes have finished."));
-  if (run.kind === "review" && !run.merge_artifact) {
-    return empty(
-      "dash",
-      "Nothing was merged",
-      h("p", "That is no approval: the run ended before its review was complete."),
+function unreadReviews(run, keys) {
+  const lanes = run.lanes.filter((lane) => keys.includes(lane.key));
+  const toArtifact = (lane) =>
+    h(
+      "li",
+      h("a", { href: link("runs", run.run_id, "artifacts", `${lane.key}.md`) }, lane.lane_id),
     );
+  const title = `${count(lanes.length, "review")} could not be read for findings`;
+  return callout("warn", title, h("ul", lanes.map(toArtifact)));
+}
+
+function noFindings(run, context) {
+  if (run.state !== "finished") {
+    return empty("clock", "No findings yet", h("p", "They appear as the lanes finish."));
+  }
+  if (!run.merge_artifact || run.gate === "cancelled") {
+    const why = "That is no approval: the run ended before its review was complete.";
+    return empty("dash", "Nothing was merged", h("p", why));
+  }
+  if (!context || context.unread.length || !run.reviewed) {
+    return empty("dash", "Nothing is known", h("p", "That is no approval. Read the artifacts."));
+  }
+  const failed = run.lanes.filter((lane) => lane.status !== "success").length;
+  if (failed) {
+    const why = `The lanes that answered reported none, but ${count(failed, "lane")} gave no review.`;
+    return empty("check", "No findings from the rest", h("p", why));
   }
   return empty("check", "No findings", h("p", "No lane reported one."));
 }
 
-function folded(title, findings, run) {
-  return (
-    findings.length > 0 &&
-    h(
-      "details.folded",
-      { key: title },
-      h("summary", icon("down"), title),
-      findings.map((finding) => findingCard(finding, run)),
-    )
-  );
-}
-
-function sourceName(source, run) {
-  if (source === "primary") return "primary review";
-  return run.kind === "batch" ? source : modelName(splitLaneId(source));
-}
-
-function findingCard(finding, run) {
-  const { file, line, end_line: end, evidence, evidence_status: status } = finding;
-  const place =
-    file && [file, line && `:${line}`, line && end > line && `–${end}`].filter(Boolean).join("");
-  const tags = [
-    finding.classification === "confirmed-by-multiple-lanes" && "Confirmed by several",
-    finding.classification === "contradicted" && "Contradicted",
-    finding.disposition !== "accepted" && words(finding.disposition),
-    finding.in_change === false && "Outside the change",
-    finding.round === "open" && "Still open",
-  ];
-  return h(
-    "article.card.finding",
-    h(
-      "header",
-      h("span.severity", { class: finding.severity }, finding.severity),
-      h("h2", withCode(finding.title)),
-      tags.filter(Boolean).map((label) => pill({ tone: "quiet", label })),
-    ),
-    (place || evidence) &&
-      h(
-        "figure",
-        h(
-          "figcaption",
-          h("span.path", place ?? "No file named"),
-          h(
-            "span.evidence",
-            { class: EVIDENCE[status].tone },
-            icon(EVIDENCE[status].icon),
-            EVIDENCE[status].label,
-          ),
-        ),
-        evidence && codeBlock(evidence, ["verified", "moved"].includes(status) && line),
-      ),
-    facts("reasons", {
-      Risk: finding.risk && withCode(finding.risk),
-      Fix: finding.fix && withCode(finding.fix),
-      Dismissed: finding.dismissed,
-    }),
-    h(
-      "footer",
-      h("span", `Found by ${finding.sources.map((source) => sourceName(source, run)).join(", ")}`),
-      h("span.mono", { title: "Its fingerprint, for `pidexd dismiss`" }, finding.fingerprint),
-    ),
-  );
+function folded(key, title, cards) {
+  if (!cards.length) return null;
+  return h("details.folded", { key }, h("summary", icon("down"), title), cards);
 }

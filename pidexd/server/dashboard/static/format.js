@@ -61,7 +61,7 @@ export function allLanes(run) {
 }
 
 export function laneName(lane) {
-  return { merge: "Adjudicator", task: lane.lane_id }[lane.role] ?? lane.model;
+  return { merge: "Adjudicator", task: lane.lane_id }[lane.role] ?? (lane.model || lane.provider);
 }
 
 export function modelName({ provider, model }) {

@@ -4,28 +4,43 @@ import { h } from "./dom.js";
 import { duration, modelName, splitLaneId } from "./format.js";
 import { icon } from "./icons.js";
 import { runOutcome, warningName } from "./outcomes.js";
-import { button, timeAgo } from "./parts.js";
+import { button, callout, timeAgo } from "./parts.js";
 import { link } from "./screen.js";
 import { clearLane, now, store, testLane } from "./store.js";
 
 // The run of each lane's last test from this page; null while it is being started.
 const tests = new Map();
 
-/** Lanes outside the config, such as those of `review --lane`, are known by their warning alone. */
+/** The daemon knows a lane by its id, whether or not a saved config lists it. */
 export function healthOf(id) {
-  const configured = store.status.agents.flatMap((agent) => agent.provider_models);
-  const lane = configured.find((model) => model.lane_id === id);
-  if (lane) return lane;
-  const warning = store.status.warnings.findLast((warning) => warning.lane === id);
-  if (!warning) return { lane_id: id };
-  const { type, message, last_seen } = warning;
-  return {
-    lane_id: id,
-    warning_active: true,
-    warning_type: type,
-    last_message: message,
-    last_failure_at: last_seen,
-  };
+  return { lane_id: id, ...store.overview.health[id] };
+}
+
+/** A test's result is about the lane as it was set up then. */
+export function forgetTest(id) {
+  tests.delete(id);
+}
+
+export function configErrors(...advice) {
+  const { ok, errors } = store.status;
+  const { settings_error: settingsError, config_notes: notes } = store.overview;
+  const list = (lines) =>
+    h(
+      "ul",
+      lines.map((line) => h("li", line)),
+    );
+  return [
+    settingsError &&
+      callout("bad", "The settings have errors, so the last good ones hold", list([settingsError])),
+    errors.length > 0 &&
+      callout(
+        "bad",
+        ok ? "The lanes’ status cannot be read" : "The config has errors, so no lane will run",
+        list(errors),
+        !ok && advice,
+      ),
+    notes.length > 0 && callout("bad", "Some lanes will never run", list(notes)),
+  ];
 }
 
 export function warningNote(health) {
@@ -58,10 +73,11 @@ async function test(id) {
   }
 }
 
-export function laneActions({ lane_id: id, warning_active: warned }) {
+export function laneActions({ lane_id: id, warning_active: warned, last_attempt_at: lastTried }) {
   const run = store.runs.get(tests.get(id));
   const busy = tests.has(id) && run?.state !== "finished";
-  const outcome = run && !busy && runOutcome(run);
+  const outdated = run?.finished_at < lastTried;
+  const outcome = run && !busy && !outdated && runOutcome(run);
   const name = modelName(splitLaneId(id));
   return h(
     ".actions",

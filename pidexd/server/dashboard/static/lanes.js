@@ -3,10 +3,11 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { ago, count, duration, splitLaneId } from "./format.js";
-import { healthOf, laneActions, warningNote } from "./health.js";
+import { configErrors, healthOf, laneActions, warningNote } from "./health.js";
 import { icon } from "./icons.js";
 import { laneHealth } from "./outcomes.js";
 import { callout, empty, facts, loading, pill, segments, timeAgo } from "./parts.js";
+import { choice, choose } from "./place.js";
 import { link } from "./screen.js";
 import { fetched, store } from "./store.js";
 
@@ -14,10 +15,10 @@ const PERIODS = { 7: "7 days", 30: "30 days", 365: "Year" };
 const BARS = { good: "Accepted findings", quiet: "None accepted", bad: "Failed" };
 
 const recordsFor = fetched(async (days) => (await get("/v1/lanes", { days })).lanes);
-let days = "30";
 let records = null;
 
 export function lanesView() {
+  const days = choice("days", "30");
   const { value, error } = recordsFor(days, store.epoch);
   // The last ones stay up while the next are fetched.
   records = value ?? records;
@@ -30,8 +31,9 @@ export function lanesView() {
         h("h1", "Lanes"),
         h("p", "Which reviewers work right now, and which earn their place."),
       ),
-      segments("Period", PERIODS, days, (chosen) => (days = chosen)),
+      segments("Period", PERIODS, days, (chosen) => choose({ days: chosen })),
     ),
+    configErrors(),
     error && callout("bad", "The lanes’ records cannot be read", h("p", error.message)),
     records ? groups() : !error && loading(),
   );
@@ -84,7 +86,8 @@ function laneCard(id, agent) {
   const { agent: agentName, provider, model } = splitLaneId(id);
   const health = healthOf(id);
   const record = records.find((record) => record.lane_id === id);
-  const switchedOff = agent && !(store.status.enabled && agent.enabled && health.enabled);
+  const listed = agent?.provider_models.find((lane) => lane.lane_id === id);
+  const switchedOff = agent && !(store.status.enabled && agent.enabled && listed.enabled);
   const lastTried = health.last_attempt_at ?? record?.recent.at(-1).finished_at;
   return h(
     "article.card.lane",
@@ -92,10 +95,12 @@ function laneCard(id, agent) {
     h(
       "header",
       h("h3", model || provider || id),
-      h("p", provider, " · ", agent ? `${health.effort} effort` : agentName),
+      h("p", provider, " · ", agent ? `${listed.effort} effort` : agentName),
       h(
         ".pills",
-        (agent || health.warning_active) && pill(laneHealth(health)),
+        agent && !store.status.ok
+          ? pill({ tone: "bad", icon: "alert", label: "Config error" })
+          : (agent || health.warning_active) && pill(laneHealth(health)),
         switchedOff && pill({ tone: "quiet", label: "Off" }),
       ),
     ),

@@ -18,7 +18,7 @@ let log = {};
 /** Called at every draw, so reading stops by itself when the panel is left. */
 function follow(run, lane) {
   const path = `/v1/runs/${encodeURIComponent(run.run_id)}/logs/${encodeURIComponent(lane.key)}`;
-  if (log.path !== path) log = { path, text: "", offset: 0, due: 0, pinned: true };
+  if (log.path !== path) log = { path, text: "", tail: "", offset: 0, due: 0, pinned: true };
   if (!log.complete && Date.now() >= log.due && store.connection === "live") {
     readMore(log, !["queued", "running"].includes(lane.status));
   }
@@ -32,6 +32,7 @@ async function readMore(log, laneHasEnded) {
     log.text = (log.text + page.text).slice(-KEPT_CHARACTERS);
     log.complete = laneHasEnded && page.offset === log.offset;
     log.offset = page.offset;
+    log.tail = page.tail ?? "";
     log.error = null;
   } catch (error) {
     log.error = error;
@@ -78,6 +79,7 @@ export function logsPanel(run, key) {
           after: keepToTheEnd,
         },
         log.text || silence,
+        log.tail,
       ),
     ),
   ];
@@ -88,6 +90,8 @@ function notePlace({ target }) {
 }
 
 function keepToTheEnd(element) {
-  if (log.pinned && log.scrolledAt !== log.offset) element.scrollTop = element.scrollHeight;
+  const grown = log.scrolledAt !== log.offset || log.scrolledTail !== log.tail;
+  if (log.pinned && grown) element.scrollTop = element.scrollHeight;
   log.scrolledAt = log.offset;
+  log.scrolledTail = log.tail;
 }

@@ -5,6 +5,7 @@ import { sentence } from "./format.js";
 import { icon } from "./icons.js";
 import { lanesView } from "./lanes.js";
 import { callout, loading } from "./parts.js";
+import { keepingFocus } from "./place.js";
 import { runsView } from "./runs.js";
 import { action, currentRoute, drawWith, link, notices, redraw } from "./screen.js";
 import { settingsView } from "./settings.js";
@@ -86,16 +87,21 @@ function trouble() {
   return store.error && callout("bad", "This page may be out of date", h("p", store.error.message));
 }
 
+function skipToContent() {
+  const run = document.querySelector(".run");
+  (run?.checkVisibility() ? run : document.querySelector("main")).focus();
+}
+
 function draw() {
   const [name, ...rest] = currentRoute();
   const shown = VIEWS.get(name) ?? VIEWS.get("runs");
-  const ready = store.overview && store.cursor !== undefined;
+  const ready = store.overview;
   const title = `${shown.title} · pidexd`;
   if (document.title !== title) scrollTo(0, 0);
   document.title = title;
   patch(
     document.getElementById("app"),
-    h("button.skip", { onclick: () => document.querySelector("main").focus() }, "Skip to content"),
+    h("button.skip", { onclick: skipToContent }, "Skip to content"),
     topBar(shown),
     trouble(),
     h("main", { key: shown.title, tabindex: -1 }, ready ? shown.view(...rest) : loading()),
@@ -113,5 +119,5 @@ if (localStorage.theme) root.dataset.theme = localStorage.theme;
 addEventListener("hashchange", redraw);
 // Clocks and running bars move without any event.
 setInterval(redraw, TICK_MS);
-drawWith(draw);
+drawWith(() => keepingFocus(draw));
 stayCurrent();

@@ -68,14 +68,16 @@ export function laneOutcome(lane) {
   }
 }
 
-/** `health` is a lane as /v1/status has it. */
+/** `health` is a lane as the page's overview has it. */
 export function laneHealth(health) {
   if (health.cooldown_until) return look("warn", "clock", "Cooling down");
+  if (health.new_login) return look("quiet", "dash", "New login, not tried yet");
   if (health.warning_active) return look("bad", "alert", warningName(health.warning_type));
   if (health.last_status === "success") return look("good", "check", "Healthy");
   return look("quiet", "dash", health.last_status === "cleared" ? "Cleared" : "Not tried yet");
 }
 
 export function stands(finding) {
+  if (finding.proof_status === "not-reproduced") return false;
   return !finding.dismissed && ["accepted", "needs-primary-review"].includes(finding.disposition);
 }

@@ -18,11 +18,15 @@ import { icon } from "./icons.js";
 import { logsPanel } from "./logs.js";
 import { gateCause, runOutcome } from "./outcomes.js";
 import { button, callout, disc, empty, facts, loading, pill, timeAgo } from "./parts.js";
+import { ask } from "./question.js";
 import { link } from "./screen.js";
 import { cancelRun, now, requestRun, store } from "./store.js";
+import { subjectCard } from "./subject.js";
+import { tasksPanel } from "./tasks.js";
 import { timeline } from "./timeline.js";
 
 const PANELS = new Map([
+  ["tasks", tasksPanel],
   ["findings", findingsPanel],
   ["artifacts", artifactsPanel],
   ["logs", logsPanel],
@@ -37,7 +41,6 @@ const PROGRESS = {
 };
 
 let requested = null;
-let confirming = null;
 const cancelling = new Set();
 
 export function runDetail(id, panel, item) {
@@ -53,13 +56,15 @@ export function runDetail(id, panel, item) {
       error ? empty("search", "This run cannot be shown", h("p", error)) : loading(),
     );
   }
-  const shown = PANELS.has(panel) ? panel : run.kind === "test" ? "logs" : "findings";
+  const first = { test: "logs", batch: "tasks" }[run.kind] ?? "findings";
+  const shown = panelsOf(run).includes(panel) ? panel : first;
   return h(
     "article.run",
-    { key: id },
+    { key: id, tabindex: -1 },
     back,
     heading(run),
     gate(run),
+    subjectCard(run),
     h(
       ".card.notes",
       notes("bad", "The config has errors", run.config_errors),
@@ -74,6 +79,10 @@ export function runDetail(id, panel, item) {
     tabs(run, shown),
     h("section.panel", { key: shown, "aria-label": words(shown) }, PANELS.get(shown)(run, item)),
   );
+}
+
+function panelsOf(run) {
+  return [...PANELS.keys()].filter((name) => name !== "tasks" || run.kind === "batch");
 }
 
 function heading(run) {
@@ -100,21 +109,20 @@ function heading(run) {
 /** Asks twice, since lanes that have been paid for are lost. */
 function cancelControl(id) {
   async function cancel() {
-    confirming = null;
+    const agreed = await ask({
+      title: "Cancel this run?",
+      text: "The work of lanes that have not finished is lost.",
+      agree: "Stop its lanes",
+      refuse: "Keep running",
+      danger: true,
+    });
+    if (!agreed) return;
     cancelling.add(id);
     await cancelRun(id).finally(() => cancelling.delete(id));
   }
-  const asked = confirming === id;
   return h(
     ".actions",
-    asked
-      ? button("Stop its lanes", cancel, { key: "cancel", class: "danger" })
-      : button("Cancel run", () => (confirming = id), {
-          key: "cancel",
-          icon: "cross",
-          busy: cancelling.has(id),
-        }),
-    asked && button("Keep running", () => (confirming = null)),
+    button("Cancel run", cancel, { key: "cancel", icon: "cross", busy: cancelling.has(id) }),
   );
 }
 
@@ -185,7 +193,7 @@ function tabs(run, shown) {
   return h(
     "nav.tabs",
     { "aria-label": "Parts of the run" },
-    [...PANELS.keys()].map((name) =>
+    panelsOf(run).map((name) =>
       h(
         "a",
         { href: link("runs", run.run_id, name), "aria-current": name === shown || null },

@@ -3,29 +3,32 @@
 import { h } from "./dom.js";
 import { count, duration, projectName, runKind, words } from "./format.js";
 import { icon } from "./icons.js";
+import { filterBy, isFiltered, isListed, isLoaded, listing, showOlder } from "./listing.js";
 import { SEVERITIES, gateCause, runOutcome, stands } from "./outcomes.js";
-import { button, command, disc, empty, segments, timeAgo } from "./parts.js";
+import { button, command, disc, empty, loading, segments, timeAgo } from "./parts.js";
+import { choice, noteScroll, restoreScroll } from "./place.js";
 import { runDetail } from "./run.js";
 import { action, link } from "./screen.js";
-import { loadRuns, now, store } from "./store.js";
+import { now, store } from "./store.js";
 
 const MOST_SLOTS_DRAWN = 12;
-const FILTERS = {
-  all: () => true,
-  attention: (run) => ["warn", "bad"].includes(runOutcome(run).tone),
-  batches: (run) => run.kind === "batch",
-};
 
-let filter = "all";
-let search = "";
 // Stays open when newer runs arrive, so that nothing is pulled from under the reader.
 let lastOpened = null;
 
 export function runsView(id, ...rest) {
+  const loaded = isLoaded();
+  if (listing.filter === null) return loading();
   const runs = [...store.runs.values()].sort((a, b) => (a.created_at < b.created_at ? 1 : -1));
-  if (!runs.length && !id) return welcome();
-  lastOpened = id || (store.runs.has(lastOpened) ? lastOpened : runs[0].run_id);
-  return h(".runs", { class: id && "opened" }, runList(runs), runDetail(lastOpened, ...rest));
+  if (!runs.length && !id && loaded && !isFiltered()) return welcome();
+  const listed = runs.filter(isListed);
+  lastOpened = id || (store.runs.has(lastOpened) ? lastOpened : listed[0]?.run_id);
+  return h(
+    ".runs",
+    { class: id && "opened" },
+    runList(listed, loaded),
+    lastOpened && runDetail(lastOpened, ...rest),
+  );
 }
 
 function welcome() {
@@ -55,32 +58,12 @@ function welcome() {
   );
 }
 
-function matches(run) {
-  const lanes = run.lanes.map((lane) => lane.lane_id);
-  const text = [
-    run.run_id,
-    run.project,
-    run.project_id,
-    run.pipeline_id,
-    runKind(run),
-    runOutcome(run).label,
-    ...lanes,
-  ]
-    .join(" ")
-    .toLowerCase();
-  return (
-    FILTERS[filter](run) &&
-    search
-      .toLowerCase()
-      .split(/\s+/)
-      .every((word) => text.includes(word))
-  );
-}
-
-function runList(runs) {
-  const listed = runs.filter(matches);
+function runList(listed, loaded) {
   const unfinished = listed.filter((run) => run.state !== "finished").reverse();
   const finished = listed.filter((run) => run.state === "finished");
+  // The list is one stop for Tab, and the arrow keys move within it.
+  const stop = listed.find((run) => run.run_id === lastOpened) ?? unfinished[0] ?? finished[0];
+  const rows = (runs) => runs.map((run) => row(run, run === stop));
   return h(
     "aside.run-list",
     { "aria-label": "Runs" },
@@ -93,23 +76,28 @@ function runList(runs) {
           type: "search",
           placeholder: "Filter runs",
           "aria-label": "Filter runs",
-          value: search,
-          oninput: action((event) => (search = event.target.value)),
+          value: choice("filter"),
+          oninput: action((event) => filterBy({ filter: event.target.value })),
         }),
       ),
       segments(
         "Kind of run",
         { all: "All", attention: "Needs attention", batches: "Batches" },
-        filter,
-        (name) => (filter = name),
+        choice("kind", "all"),
+        (kind) => filterBy({ kind }),
       ),
     ),
     h(
       ".run-rows",
-      { onkeydown: moveByArrows },
+      {
+        onkeydown: moveByArrows,
+        onscroll: noteScroll,
+        after: restoreScroll,
+        "aria-busy": !loaded,
+      },
       // One flat list, so that a row keeps the focus when its run finishes.
       h("h2", { key: "queue" }, "Queue", slots()),
-      unfinished.map(row),
+      rows(unfinished),
       !unfinished.length &&
         h(
           "p.none",
@@ -117,9 +105,9 @@ function runList(runs) {
           store.overview.unfinished.length ? "None matches." : "Nothing is running.",
         ),
       h("h2", { key: "finished" }, "Finished"),
-      finished.map(row),
-      !finished.length && h("p.none", runs.length > listed.length ? "None matches." : "None yet."),
-      store.cursor && button("Load older runs", () => loadRuns(store.cursor)),
+      rows(finished),
+      !finished.length && h("p.none", isFiltered() ? "None matches." : "None yet."),
+      listing.more && button("Load older runs", () => showOlder(listed.length)),
     ),
   );
 }
@@ -135,7 +123,7 @@ function slots() {
   );
 }
 
-function row(run) {
+function row(run, isTabStop) {
   const outcome = runOutcome(run);
   const standing = run.findings.filter(stands);
   const worst = SEVERITIES.find((severity) =>
@@ -149,6 +137,7 @@ function row(run) {
     {
       key: run.run_id,
       href: link("runs", run.run_id),
+      tabindex: isTabStop ? 0 : -1,
       "aria-current": run.run_id === lastOpened || null,
     },
     disc(outcome),

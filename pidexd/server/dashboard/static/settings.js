@@ -3,11 +3,13 @@
 import { h } from "./dom.js";
 import { draft } from "./draft.js";
 import { count, modelName, sentence } from "./format.js";
-import { healthOf, laneActions, warningNote } from "./health.js";
+import { configErrors, forgetTest, healthOf, laneActions, warningNote } from "./health.js";
 import { icon } from "./icons.js";
+import { laneListView } from "./lane-list.js";
 import { laneHealth } from "./outcomes.js";
 import { button, callout, facts, pill } from "./parts.js";
 import { pickModel } from "./picker.js";
+import { ask } from "./question.js";
 import { action, link, notify } from "./screen.js";
 import { clearLane, store } from "./store.js";
 
@@ -22,15 +24,19 @@ const SOURCES = {
   environment: "Environment",
 };
 
+// The agents whose time limit, as it is typed now, is no number of seconds.
+const badLimits = new Set();
+
 function readOnly() {
   return store.status.config_source === "environment";
 }
 
 export function settingsView() {
+  if (store.status.config_source === "settings") return laneListView();
   const config = draft.config;
   return h(
     "form.page.settings",
-    { onsubmit: action(save) },
+    { onsubmit: action(save), novalidate: true },
     h(
       "header.page-heading",
       h(
@@ -49,7 +55,7 @@ export function settingsView() {
           " names the config. Edit that file, or start the daemon without the variable.",
         ),
       ),
-    store.status.errors.length > 0 && configErrors(),
+    configErrors(!readOnly() && h("p", "Mend the file in an editor; this page follows it.")),
     statusCard(config),
     h(
       ".agents",
@@ -61,23 +67,24 @@ export function settingsView() {
 
 async function save(event) {
   event.preventDefault();
-  if (draft.saving || draft.conflicted || !(draft.dirty || !store.status.ok)) return;
+  const invalid = event.target.querySelector("input:invalid");
+  if (invalid) return invalid.focus();
+  if (draft.saving || draft.conflicted || !draft.dirty || !store.status.ok) return;
   if (await draft.save()) notify("Saved. The next run uses these settings.");
 }
 
-function configErrors() {
-  const { ok, errors } = store.status;
-  return callout(
-    "bad",
-    ok ? "The lanes’ status cannot be read" : "The config has errors, so no lane will run",
-    h(
-      "ul",
-      errors.map((error) => h("li", error)),
-    ),
-    !ok &&
-      !readOnly() &&
-      h("p", "The form shows what could be read. Saving it keeps a copy of the broken file."),
-  );
+async function replaceBrokenFile() {
+  const lanes = Object.values(draft.config.agents).flatMap((agent) => agent.provider_models);
+  const agreed = await ask({
+    title: "Replace the broken config?",
+    text:
+      `The new config holds only what this form shows: ${count(lanes.length, "lane")}. ` +
+      `The broken one is kept in its folder, as a backup.`,
+    agree: "Replace it, and keep a backup",
+    refuse: "Leave it",
+    danger: true,
+  });
+  if (agreed && (await draft.save())) notify("Replaced. The broken file is kept as a backup.");
 }
 
 function toggle(label, checked, change) {
@@ -189,12 +196,16 @@ function agentCard(name, config) {
           required: true,
           value: agent.timeout_seconds,
           disabled: readOnly(),
-          oninput: action(
-            ({ target }) => target.validity.valid && set("timeout_seconds", target.valueAsNumber),
-          ),
+          "aria-invalid": badLimits.has(name),
+          oninput: action(({ target }) => {
+            if (target.validity.valid) set("timeout_seconds", target.valueAsNumber);
+          }),
+          after: (input) => badLimits[input.validity.valid ? "delete" : "add"](name),
         }),
         h("span.unit", "seconds"),
       ),
+      badLimits.has(name) &&
+        h("p.field-error", { role: "alert" }, "Time limit must be a number of seconds above 0."),
       h(
         "label",
         "Telegram alerts",
@@ -216,8 +227,11 @@ function idleReason(config, agent) {
 function pairRow(agent, models, index, setModels) {
   const pair = models[index];
   const name = modelName(pair);
-  const change = (fields) => setModels(models.with(index, { ...pair, ...fields }));
   const health = healthOf(`${agent}:${pair.provider}:${pair.model}`);
+  function change(fields) {
+    forgetTest(health.lane_id);
+    setModels(models.with(index, { ...pair, ...fields }));
+  }
   async function replace() {
     const chosen = await pick(agent, models.toSpliced(index, 1));
     if (chosen) change(chosen);
@@ -290,6 +304,17 @@ function pairRow(agent, models, index, setModels) {
 }
 
 function saveBar() {
+  if (!store.status.ok) {
+    return h(
+      ".save-bar.raised.bad",
+      h("p", { role: "status" }, draft.error?.message ?? "Nothing is saved over a broken config."),
+      h(
+        ".actions",
+        draft.dirty && button("Discard", () => draft.discard(), { key: "discard" }),
+        !draft.conflicted && button("Replace the file…", replaceBrokenFile, { key: "save" }),
+      ),
+    );
+  }
   if (draft.conflicted) {
     return h(
       ".save-bar.raised.warn",
@@ -306,7 +331,7 @@ function saveBar() {
       ),
     );
   }
-  const savable = draft.dirty || !store.status.ok;
+  const savable = draft.dirty;
   return h(
     ".save-bar",
     { class: savable && (draft.error ? "raised bad" : "raised") },

@@ -15,9 +15,8 @@ export const store = {
   config: null,
   runs: new Map(),
   runErrors: new Map(),
-  // Undefined until the first page has come; null after the last.
-  cursor: undefined,
-  // Counts finished runs and reconnections, after which lane records are out of date.
+  connections: 0,
+  // Counts changes of runs, dismissals and reconnections, which outdate records and filters.
   epoch: 0,
 };
 
@@ -28,7 +27,7 @@ export function now() {
   return Date.now() + clockSkew;
 }
 
-function keep(run) {
+export function keep(run) {
   // Answers can overtake one another, and a finished run never changes.
   if (store.runs.get(run.run_id)?.state !== "finished") store.runs.set(run.run_id, run);
   store.runErrors.delete(run.run_id);
@@ -37,7 +36,7 @@ function keep(run) {
 }
 
 /** Runs one at a time, and once more if it was asked for meanwhile. */
-function coalesced(work) {
+export function coalesced(work) {
   let running = null;
   let again = false;
   return () => {
@@ -78,13 +77,6 @@ export const refreshStatus = coalesced(async () => {
   store.overview.unfinished.filter((id) => !store.runs.has(id)).forEach(requestRun);
 });
 
-export async function loadRuns(cursor) {
-  const page = await get("/v1/runs", cursor && { cursor });
-  // Events keep the known ones current, and this page may be older than the last event.
-  page.runs.filter((run) => !store.runs.has(run.run_id)).forEach(keep);
-  store.cursor = page.next_cursor;
-}
-
 export async function cancelRun(id) {
   keep(await call("POST", `/v1/runs/${encodeURIComponent(id)}/cancel`));
 }
@@ -104,7 +96,7 @@ let burst = null;
 
 function onEvent(event) {
   staleRuns.add(event.run_id);
-  if (event.type === "run.finished") store.epoch++;
+  if (event.type.startsWith("run.")) store.epoch++;
   burst ??= setTimeout(() => {
     burst = null;
     refreshRuns();
@@ -114,13 +106,11 @@ function onEvent(event) {
 
 function onOpen() {
   store.connection = "live";
+  store.connections++;
   store.epoch++;
   for (const run of store.runs.values()) if (run.state !== "finished") requestRun(run.run_id);
   refreshStatus();
-  catchUp();
 }
-
-const catchUp = coalesced(() => loadRuns());
 
 export async function stayCurrent() {
   // Warnings and config also change without an event: by the command line, or an editor.

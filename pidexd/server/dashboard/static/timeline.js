@@ -1,7 +1,7 @@
 // When each lane of a run waited and worked, on one axis.
 
 import { h } from "./dom.js";
-import { allLanes, duration, laneName, modelName, words } from "./format.js";
+import { allLanes, duration, laneName, modelName, splitLaneId, words } from "./format.js";
 import { icon } from "./icons.js";
 import { laneOutcome } from "./outcomes.js";
 import { link } from "./screen.js";
@@ -47,6 +47,8 @@ export function timeline(run) {
       h("span.took", began && duration(lane.duration_ms ?? ended - began)),
       h("span.verdict", icon(outcome.icon), outcome.label),
       !explained && lane.message && h("p.message", lane.message),
+      lane.fence.denied_hosts?.length > 0 &&
+        h("p.message", `It was refused these hosts: ${lane.fence.denied_hosts.join(", ")}`),
     );
   }
 
@@ -77,6 +79,7 @@ export function timeline(run) {
 }
 
 function about(lane) {
+  if (lane.fallback_for) return `${lane.provider} · in place of ${modelName(splitLaneId(lane.fallback_for))}`;
   if (lane.role === "secondary") return `${lane.provider} · ${lane.effort} effort`;
   if (lane.role === "task") return `${lane.task?.category ?? "task"} · ${modelName(lane)}`;
   return lane.provider === "pidexd" ? "built-in policy" : modelName(lane);
