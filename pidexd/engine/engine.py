@@ -21,6 +21,8 @@ from pidexd.engine.recorders import HealthRecorder, health_id
 from pidexd.engine.store.runs import Unfinished
 from pidexd.records.run import Run
 
+QUEUE_FULL = "queue-full"
+
 _POLL_SECONDS = 0.1
 _SETTLE_SECONDS = 2
 _STORAGE_RETRY_SECONDS = 1
@@ -50,6 +52,7 @@ class Engine:
         # Called with each run whose gate has been stored, to free what it held.
         self.release: Callable[[Run], Awaitable[None]] | None = None
         self.active: dict[str, ActiveRun[Any]] = {}
+        self._by_pipeline: dict[str | None, dict[str, ActiveRun[Any]]] = {}
         # Held from looking for an existing run to storing a new one.
         self.admission = anyio.Lock(fast_acquire=True)
         self.stopping = False
@@ -70,7 +73,7 @@ class Engine:
         if run.state != "finished" and len(self.active) >= limit:
             raise PidexdError(
                 f"{limit} runs are unfinished (limits.queue); try again when some have ended",
-                code="queue-full",
+                code=QUEUE_FULL,
                 status=TRY_AGAIN,
             )
         with anyio.CancelScope(shield=True):
@@ -80,6 +83,10 @@ class Engine:
             elif run.gate == "blocked":
                 await self._health.run_finished(run)
         return run
+
+    def of_pipeline(self, pipeline_id: str) -> list[ActiveRun[Any]]:
+        """The active runs with that pipeline id, in any project, oldest first."""
+        return list(self._by_pipeline.get(pipeline_id, {}).values())
 
     async def by_key(self, key: RequestKey | None) -> Run | None:
         found = await self._store.by_key(key) if key else None
@@ -195,6 +202,7 @@ class Engine:
 
     def _start_task(self, active: ActiveRun[Any]) -> None:
         self.active[active.run.run_id] = active
+        self._by_pipeline.setdefault(active.run.pipeline_id, {})[active.run.run_id] = active
         self._tasks.start_soon(self._run_to_end, active, name=f"run {active.run.run_id}")
 
     async def _run_to_end(self, active: ActiveRun[Any]) -> None:
@@ -214,6 +222,9 @@ class Engine:
                 await self._finish(active, outcome)
         finally:
             del self.active[run.run_id]
+            del self._by_pipeline[run.pipeline_id][run.run_id]
+            if not self._by_pipeline[run.pipeline_id]:
+                del self._by_pipeline[run.pipeline_id]
             active.done.set()
 
     async def _conduct(self, active: ActiveRun[Any]) -> RunOutcome | None:

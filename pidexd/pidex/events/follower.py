@@ -15,6 +15,7 @@ from anyio.to_thread import run_sync
 from pidexd.config.settings import Settings
 from pidexd.core.errors import TRY_AGAIN, PidexdError, StorageError, UsageError
 from pidexd.core.text import display_path
+from pidexd.engine.engine import QUEUE_FULL
 from pidexd.engine.store.event_files import EventFiles
 from pidexd.pidex.events import rows, tail
 from pidexd.pidex.events.interpreter import Interpreter
@@ -31,6 +32,7 @@ class _Postponed:
     folder: str
     late: bool
     reason: str
+    code: str | None
 
 
 @dataclass
@@ -99,8 +101,11 @@ class Follower:
         return bool(self._postponed)
 
     async def retry(self) -> None:
+        """Stops at a full queue, since every other file would do its work only to be refused."""
         for path, postponed in list(self._postponed.items()):
             await self.follow(path, postponed.folder, late=postponed.late)
+            if path in self._postponed and self._postponed[path].code == QUEUE_FULL:
+                return
 
     async def follow(self, path: str, folder: str, *, late: bool) -> None:
         """`late` says that the rows were written while the daemon was down."""
@@ -112,7 +117,8 @@ class Follower:
         except FileNotFoundError:
             pass
         except (OSError, PidexdError) as error:
-            self._postponed[path] = _Postponed(folder, late, str(error))
+            code = error.code if isinstance(error, PidexdError) else None
+            self._postponed[path] = _Postponed(folder, late, str(error), code)
             if not before or before.reason != str(error):
                 log.error("events.postponed", file=display_path(path), message=str(error))
             return

@@ -74,7 +74,10 @@ class Interpreter:
             await self._take_ruling(pipeline, row, span)
         elif row.type == rows.STAGE_STARTED:
             _forget_a_ruled_stage(pipeline, row.actor)
-            stage = pipeline.stages.setdefault(row.actor, Stage(began_at=moment))
+            stage = pipeline.stages.get(row.actor) or Stage(began_at=moment)
+            # The whole record is stored after each row, so it keeps only the stages that matter.
+            if row.actor in _REVIEWERS or row.actor in AUTHORS:
+                pipeline.stages[row.actor] = stage
             if row.actor in _REVIEWERS and stage.run_id is None and may_start:
                 stage.run_id = (await self._start(pipeline, row, key, None)).run_id
             pipeline.last_actor = row.actor
