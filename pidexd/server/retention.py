@@ -54,7 +54,7 @@ async def prune(services: Services) -> None:
     await prune_lane_records(database)
     # Folders are listed before runs are, so that a run accepted in between is not taken for gone.
     folders = await run_sync(_scratch_entries, services)
-    unfinished = tuple(item.run.run_id for item in await services.engine.journal.store.unfinished())
+    unfinished = tuple(await services.engine.journal.store.unfinished_ids())
     await _remove([path for path in folders if not path.name.startswith(unfinished)])
 
 

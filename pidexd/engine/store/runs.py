@@ -150,6 +150,10 @@ class RunStore:
         )
         return [Unfinished(Run.model_validate_json(row[0]), row[1], bool(row[2])) for row in rows]
 
+    async def unfinished_ids(self) -> list[str]:
+        rows = await self._database.query("SELECT run_id FROM runs WHERE finished_at IS NULL")
+        return [row[0] for row in rows]
+
     async def cancel_requests(self) -> list[str]:
         rows = await self._database.query(
             "SELECT run_id FROM runs WHERE finished_at IS NULL AND cancel_requested"
