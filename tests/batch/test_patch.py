@@ -144,19 +144,18 @@ def test_what_a_patch_cannot_hold_is_said(pidexd, project):
     assert run["gate"] == "needs-correction"
 
 
-def test_a_patch_that_would_undo_the_users_edit_says_so(pidexd, project):
-    agents(
-        pidexd,
-        edit=f"echo task >> README.md; echo task >> app/db.py\n{pidexd.held_until('go')}{DONE}",
-    )
+def test_a_patch_keeps_what_the_user_edited_meanwhile(pidexd, project):
+    lines = "".join(f"{number}\n" for number in range(20))
+    project.write("README.md", lines)
+    agents(pidexd, edit=f"echo task >> README.md\n{pidexd.held_until('go')}{DONE}")
     run = submit(pidexd.start(), change("edit", project, "."), approve=["edit"])
     pidexd.until_holding(run)
 
-    project.write("README.md", "# Shop\nby the user\n")
+    project.write("README.md", f"by the user\n{lines}")
     pidexd.release("go")
 
-    [warning] = pidexd.wait(run)["lanes"][0]["fence"]["warnings"]
-    assert warning.endswith("while the task ran, to README.md")
+    project.git("apply", pidexd.wait(run)["lanes"][0]["patch"])
+    assert project.read("README.md") == f"by the user\n{lines}task\n"
 
 
 def test_a_target_may_be_a_link_or_look_like_a_cache(pidexd, project):

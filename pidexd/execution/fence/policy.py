@@ -21,6 +21,9 @@ _GIT_HOUSEKEEPING = re.compile(
 )
 # PIDEX appends to this log whenever its orchestrator records an event, also while lanes run.
 _PIDEX_EVIDENCE = re.compile(r"pidex/state/modules/evidence/[0-9-]+\.jsonl")
+_GIT_FOLDER = r"(?:^|/)\.git/(?:modules/.+/)?"
+_LFS_OBJECT = re.compile(rf"{_GIT_FOLDER}lfs/(?:objects/\w\w/\w\w/[0-9a-f]{{64}}|cache/.*)\Z")
+_PACK_FILE = re.compile(rf"{_GIT_FOLDER}objects/pack/pack-[0-9a-f]+\.(?:pack|idx|rev|promisor)\Z")
 # Installed packages may be called `target` or `build`, or hold folders of those names.
 _DEPENDENCY_FOLDERS = frozenset({"node_modules", "site-packages", "vendor"})
 _ALWAYS_A_CACHE = re.compile(r"^(?:\..*(?:cache|vite|vite-temp)|__pycache__)\Z")
@@ -132,6 +135,7 @@ def in_question(changes: Iterable[Change], rules: Rules) -> list[Change]:
         # What a lane puts at or under its artifact's path is judged as an artifact.
         if not is_within(change.path, rules.artifact) and not is_git_housekeeping(change)
     ]
+    left = _without_git_caches(left)
     # A fence that discards writes sees only the lane's own.
     if not rules.discards:
         left = [change for change in left if not _is_pidex_evidence(change)]
@@ -146,6 +150,17 @@ def is_git_housekeeping(change: Change) -> bool:
     """Whether a rewritten index stages anything new is for a backend to find out."""
     lost_its_index = change.kind == "deleted" and change.path.endswith("/index")
     return not lost_its_index and bool(_GIT_HOUSEKEEPING.search(change.path))
+
+
+def _without_git_caches(changes: list[Change]) -> list[Change]:
+    """Reading commands fill these: LFS stores a file by its hash, and a partial clone fetches."""
+    fetched = {c.path.removesuffix(".promisor") for c in changes if c.path.endswith(".promisor")}
+
+    def is_cached(path: str) -> bool:
+        is_fetched = _PACK_FILE.search(path) and path.rpartition(".")[0] in fetched
+        return bool(is_fetched or _LFS_OBJECT.search(path))
+
+    return [change for change in changes if not (change.may_be_new and is_cached(change.path))]
 
 
 def _is_pidex_evidence(change: Change) -> bool:
