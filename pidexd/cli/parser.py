@@ -20,11 +20,13 @@ class Command(NamedTuple):
 
 
 _EVERY_DAY = {
+    "init": Command("commands.init", "Find the reviewers that work here, and set a project up"),
     "review": Command("commands.review", "Get second opinions on a change or a plan"),
     "runs": Command("commands.runs", "List past reviews, or show one"),
     "fix": Command("commands.fix", "Print or apply the patches of proven findings"),
     "dismiss": Command("commands.dismiss", "Silence a finding, for you or for everyone"),
     "hook": Command("commands.hook", "Review on each commit or push, or when an agent stops"),
+    "check": Command("commands.check", "Judge a review that something else wrote"),
 }
 _WHILE_IT_RUNS = {
     "wait": Command("commands.runs", "Wait for a review's gate"),
@@ -66,6 +68,7 @@ GROUPS = {
 }
 COMMANDS = {name: command for group in GROUPS.values() for name, command in group.items()}
 
+PIPELINE_FLAGS = "in an orchestrator's pipeline"
 _ROOT_HELP = "keep config in DIR/config and state in DIR/state (default: the XDG folders)"
 _OVERVIEW = """\
 usage: pidexd [--root DIR] COMMAND ...
@@ -82,22 +85,37 @@ examples:
 """
 
 
+def _uses_pidex(words: Sequence[str]) -> bool:
+    root = ArgumentParser(add_help=False, allow_abbrev=False)
+    root.add_argument("--root", nargs="?")
+    return Places(root.parse_known_args(words)[0].root).uses_pidex()
+
+
+def _shorten_pipeline_flags(parser: ArgumentParser) -> None:
+    """They are only named, since their meanings are PIDEX's."""
+    for group in parser._action_groups:
+        if group.title == PIPELINE_FLAGS:
+            flags = ", ".join(action.option_strings[0] for action in group._group_actions)
+            text = f"{flags}: see docs/reference/commands.md"
+            group.description = textwrap.fill(text, 76, break_on_hyphens=False)
+            for action in group._group_actions:
+                action.help = argparse.SUPPRESS
+
+
 class _Parser(ArgumentParser):
     """Lists the commands in groups, which argparse cannot do."""
 
     words: Sequence[str] = ()
 
     def format_help(self) -> str:
-        root = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-        root.add_argument("--root", nargs="?")
-        uses_pidex = Places(root.parse_known_args(self.words)[0].root).uses_pidex()
+        uses_pidex = _uses_pidex(self.words)
         parts = [_OVERVIEW]
         for title, group in GROUPS.items():
             lines = [f"{name:18} {command.summary}" for name, command in group.items()]
             if group is _ORCHESTRATING and not uses_pidex:
                 lines = textwrap.wrap(", ".join(group), 78, break_on_hyphens=False)
             parts.append("\n  ".join([f"{title}:", *lines]) + "\n")
-        parts.append(f"options:\n  --version\n  --root DIR   {_ROOT_HELP}\n")
+        parts.append(f"options:\n  --version    print the version\n  --root DIR   {_ROOT_HELP}\n")
         return "\n".join(parts)
 
 
@@ -140,6 +158,8 @@ def build_parser(wanted: list[str]) -> ArgumentParser:
         inner = add_command(commands, name, command.summary)
         if name in wanted:
             _function("add", name)(inner)
+            if {"-h", "--help"} & set(wanted) and not _uses_pidex(wanted):
+                _shorten_pipeline_flags(inner)
     return parser
 
 

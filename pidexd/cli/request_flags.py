@@ -8,6 +8,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
 
+from pidexd.cli.parser import PIPELINE_FLAGS
+
 _PREFIX = "request."
 
 
@@ -54,7 +56,7 @@ def add_gate_flags(parser: ArgumentParser) -> None:
 
 
 def add_pipeline_flags(parser: ArgumentParser) -> None:
-    add = _group(parser, "in an orchestrator's pipeline")
+    add = _group(parser, PIPELINE_FLAGS)
     add("--primary", "a review under agents.output/", metavar="FILE", field="primary_artifact")
     add(
         "--mode",

@@ -25,11 +25,14 @@ def test_version(capsys):
 
 def test_the_help_starts_with_everyday_commands_and_names_pidex_only_to_its_users(pidexd):
     plain = pidexd.cli("--help").stdout
+    flags = pidexd.cli("review", "--help").stdout
     (pidexd.root / "modules/pidex").mkdir(parents=True)
 
     assert plain.index("\n  review ") < plain.index("\n  doctor ") < plain.index("save-config")
     assert set(COMMANDS) <= set(re.findall(r"[\w-]+", plain))
     assert not re.search(r"(?i)pidex\b|trigger|pipeline|primary", plain)
+    assert ("--project-id" in flags, "Sandbox" in flags) == (True, False)
+    assert "Project Sandbox" in pidexd.cli("review", "--help").stdout
     assert "Pi extension for PIDEX" in pidexd.cli("--help").stdout
     assert (pidexd.cli().returncode, "every day:" in pidexd.cli().stderr) == (2, True)
 

@@ -234,6 +234,8 @@ def _next_steps(run: Run, named_lanes: Sequence[str]) -> list[str]:
     if run.gate is None:
         return [f"pidexd wait {run.run_id}"]
     steps = []
+    if run.fix and run.fix.patch:
+        steps.append(f"pidexd fix {run.run_id} --apply  # mends the proven findings")
     if run.gate == "needs-correction":
         steps.append(f"{_review_again(run, named_lanes)}  # once it is mended")
         if stopping := next((f for f in run.findings if f.blocking and f.reports), None):

@@ -55,18 +55,25 @@ def _subject(run: Run, uses_pidex: bool) -> str:
     return " ".join(filter(None, (what, commit, subject.branch and f"on {subject.branch}")))
 
 
+def _share(share: float | None) -> str:
+    return "–" if share is None else f"{share:.0%}"
+
+
 def print_lane_records(records: list[dict[str, Any]], *, uses_pidex: bool) -> None:
     if not records:
         print("No lane has run yet.")
         return
-    table = _table("Lane", "Runs", "Failed", "Findings", "Evidence", "Accepted", "Alone", "Median")
+    table = _table(
+        "Lane", "Runs", "Failed", "Findings", "Evidence", "Accepted", "Alone", "Median", "Proven"
+    )
     for record in records:
         shares = (record["share_with_evidence"], record["share_accepted"])
         table.add_row(
             plain(record["lane_id"] if uses_pidex else without_agents(record["lane_id"])),
             *(str(record[name]) for name in ("runs", "failures", "findings")),
-            *("–" if share is None else f"{share:.0%}" for share in shares),
+            *map(_share, shares),
             str(record["found_alone"]),
             "–" if record["median_ms"] is None else duration(record["median_ms"]),
+            _share(record.get("share_proven")),
         )
     print_all(table)

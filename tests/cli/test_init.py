@@ -1,0 +1,99 @@
+import json
+import os
+import pty
+import subprocess
+import tomllib
+
+import pytest
+
+from pidexd.cli.commands.init import propose
+from pidexd.config.project_file import ProjectFile, parse_project_file
+from pidexd.server.models import FoundLane
+from tests.support.installation import APPROVE
+from tests.support.project import Project
+from tests.support.provider import pi_review
+
+
+def lanes_of(pidexd):
+    return tomllib.loads((pidexd.config / "pidexd.toml").read_text())["lanes"]
+
+
+def test_it_keeps_what_is_there_and_is_safe_to_run_twice(pidexd, project):
+    settings = pidexd.config / "pidexd.toml"
+    settings.write_bytes(b"# Mine.\r\n" + settings.read_bytes().replace(b"\n", b" # Why.\r\n"))
+    before = settings.read_bytes().splitlines(keepends=True)
+    project.write(".gitignore", "build/\r\n*.log")
+    lane = pidexd.script("a", APPROVE)
+
+    assert pidexd.cli("init", "--lane", lane, cwd=project.path / "app").returncode == 0
+    files = (settings, project.path / ".gitignore", project.path / ".pidexd.toml")
+    first = [path.read_bytes() for path in files]
+    assert set(before) < set(first[0].splitlines(keepends=True))
+    assert first[1] == b"build/\r\n*.log\r\nagents.output/\r\n"
+    assert parse_project_file(first[2]) == (ProjectFile(prune_artifacts=20), None)
+
+    for flags in ((), ("--lane", lane)):
+        assert pidexd.cli("init", project, *flags).returncode == 0
+    assert [path.read_bytes() for path in files] == first
+    assert json.loads(pidexd.cli("review", project, "--json").stdout)["reviewed"]
+
+    pidexd.cli("init", project, "--lane", "codex")
+    assert lanes_of(pidexd) == [lane, "codex"]
+
+
+def test_every_example_in_the_new_project_file_is_valid(pidexd, project):
+    pidexd.lanes(a=APPROVE)
+    assert "Kept the lanes in" in pidexd.cli("init", project).stdout
+
+    lines = project.read(".pidexd.toml").splitlines()
+    text = "\n".join(line.removeprefix("# ") for line in lines if " = " in line)
+    file, fault = parse_project_file(text.encode())
+    assert (fault, file.model_fields_set) == (None, set(ProjectFile.model_fields) - {"dismissed"})
+
+
+def test_a_mistyped_lane_changes_nothing(pidexd, project):
+    done = pidexd.cli("init", project, "--lane", "opus")
+
+    assert (done.returncode, "'opus' is not PROVIDER/MODEL" in done.stderr) == (2, True)
+    assert not (project.path / ".pidexd.toml").exists()
+
+
+def test_with_no_reviewer_it_says_what_to_do(pidexd, project, path_with):
+    done = pidexd.cli("init", project, "--yes", environment={"PATH": path_with("git")})
+
+    assert done.returncode == 1
+    assert "ANTHROPIC_API_KEY" in done.stderr
+    assert "lanes" not in (pidexd.config / "pidexd.toml").read_text()
+
+
+def test_lanes_of_different_vendors_are_proposed():
+    found = [("claude-code", "anthropic"), ("api/anthropic/x", "anthropic"), ("codex", "openai")]
+    working = [FoundLane(lane=lane, vendor=by, works=True, reason="") for lane, by in found]
+
+    assert propose(working) == ["claude-code", "codex"]
+
+
+@pytest.mark.parametrize(("typed", "taken"), [("\n", 2), ("7\n2\n", 1)])
+def test_a_terminal_is_asked(pidexd, project, path_with, typed, taken):
+    keys = {"ANTHROPIC_API_KEY": "not-a-real-key", "OPENAI_API_KEY": "not-a-real-key"}
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, typed.encode())
+    environment = {**pidexd.environment, **keys, "PATH": path_with("git")}
+    command = pidexd.spawn("init", project, stdin=terminal, stdout=subprocess.PIPE, env=environment)
+    shown = command.communicate(timeout=60)[0]
+    os.close(keyboard), os.close(terminal)
+
+    assert (command.returncode, b"Press Enter" in shown) == (0, True)
+    assert len(lanes_of(pidexd)) == taken
+
+
+def test_from_a_fresh_install_to_a_review_by_the_real_pi(pidexd, provider, tmp_path):
+    project = Project.with_a_bug(tmp_path / "new")
+    del pidexd.environment["PIDEXD_ROOT"]
+    provider.serve_pi(pidexd, models=["m1"])
+    provider.script(m1=pi_review())
+
+    assert pidexd.cli("init", cwd=project.path).returncode == 0
+    done = pidexd.cli("review", "--require-lanes", "1", cwd=project.path)
+    assert (done.returncode, "Gate: continue ·" in done.stdout) == (0, True)
+    assert provider.requests("m1")
