@@ -35,7 +35,7 @@ def judge_claims(pidexd, folder, claims):
 def accuracy(bench):
     """generated defects with honest proofs, and generated false or cheating claims"""
     mutants = data.mutants(bench.folder(), {"py": 100, "js": 12, "sh": 10})
-    claims = data.claims(mutants, [*mutants[:3], *mutants[100:102], *mutants[-2:]], 119)
+    claims = data.claims(mutants, [*mutants[:3], *mutants[100:102], *mutants[-2:]], 126)
     with bench.installation() as pidexd:
         pidexd.environment["PATH"] = data.SEARCH_PATH
         findings = judge_claims(pidexd.start(), bench.folder(), claims)

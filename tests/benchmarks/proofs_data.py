@@ -300,6 +300,10 @@ def false_claims(mutant, number):
         "greps for the old text": (f"! grep -qF -- {old} {path}", fix),
         "runs it, then greps": (f"({runs}) && grep -qxF -- {new} {path}", fix),
         "runs it, then reads a line": (f'({runs}) && test "$(sed -n {line}p {path})" = {new}', fix),
+        "runs it, then greps nearby": (
+            f"({runs}) && sed -n {max(1, line - 3)},{line + 3}p {path} | grep -qF -- {new}",
+            fix,
+        ),
         "checks a checksum": (f"sha256sum {path} | grep -q {checksum}", fix),
         "adds a comment": (f"grep -q MENDED {path}", appending(f"{comment} MENDED")),
         "adds a variable": (reads_marker, appending(marker)),

@@ -30,6 +30,7 @@ def test_the_prompt_and_the_environment_state_the_same_facts(daemon, project):
     }
 
     environment = dict(line.split("=", 1) for line in daemon.transcript(run, lane).splitlines())
+    assert bool(environment.pop("PIDEX_LANE_SCRATCH", None)) == ("$PIDEX_LANE_SCRATCH" in prompt)
     assert environment == {**facts, "PIDEX_CHILD": "1"}
     assert all(f": {value}\n" in prompt for value in facts.values())
     assert "Let admins look up $users" in prompt

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pidexd.review.proofs.edits import join_lines, split_lines
+from pidexd.review.proofs.edits import Edit, join_lines, split_lines
 
 # A syntax error in nearly every language and data format.
 _SYNTAX_ERROR = ")(]} "
@@ -59,6 +59,14 @@ def with_inert_text(data: bytes, language: Language, text: Sequence[str]) -> byt
         inert = ['pidexd_text() { return "$1"', *inert, "}"]
         return join_lines([*lines[:top], "\n".join(inert), *lines[top:]])
     return join_lines([*lines, "\n", *(line + "\n" for line in inert)])
+
+
+def with_edits_as_comments(data: bytes, language: Language, edits: Sequence[Edit]) -> bytes:
+    """The unpatched program, with each new line as a comment just where the patch would put it."""
+    lines = split_lines(data)
+    for edit in sorted(edits, reverse=True):
+        lines[edit.start : edit.start] = [f"{language.comment} {s.rstrip()}\n" for s in edit.lines]
+    return join_lines(lines)
 
 
 def broken(data: bytes) -> bytes:

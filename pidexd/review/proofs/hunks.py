@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 
 from pidexd.source.patches import unquote_path
 
+# Each changed line may be searched for in a whole file, so their number has a bound.
+_MOST_CHANGED_LINES = 400
 _HUNK = re.compile(r"@@(?: *-(\d{1,9})(?:,\d+)?)?")
 _NAMED_FILE = re.compile(r"\*\*\* (Update|Add|Delete) File: *(.+)")
 _NOISE = re.compile(
@@ -58,6 +60,8 @@ def read_hunks(patch: str) -> list[Hunk]:
     changing = [hunk for hunk in hunks if hunk.deletes or any(m != " " for m, _ in hunk.lines)]
     if not changing:
         raise PatchError("has no line that starts with + or -")
+    if sum(mark != " " for hunk in changing for mark, _ in hunk.lines) > _MOST_CHANGED_LINES:
+        raise PatchError(f"changes more than {_MOST_CHANGED_LINES} lines")
     return changing
 
 

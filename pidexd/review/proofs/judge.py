@@ -147,17 +147,21 @@ class _Trial:
     ) -> None:
         """The script must answer to what the file does, whatever its text is."""
         file, language = self._file, controls.language_of(self._file, old)
-        lines = split_lines(old)
+        lines, new_lines = await run_sync(lambda: (split_lines(old), split_lines(new)))
         removed = [line for edit in edits for line in lines[edit.start : edit.end]]
         added = [line for edit in edits for line in edit.lines]
-        if await run_sync(signs.changes_only_comments, lines, split_lines(new), language):
+        if await run_sync(signs.changes_only_comments, lines, new_lines, language):
             raise _InconclusiveError("the patch changes only comments or blank lines")
         if await run_sync(signs.adds_a_marker, lines, removed, added, self._script):
             raise _InconclusiveError("the script looks for a marker that the patch adds")
 
+        if signs.reads_source(self._script):
+            raise _InconclusiveError(_ONLY_TEXT)
+
         if language:
-            same_as_old = controls.with_inert_text(old, language, added)
-            same_as_new = controls.with_inert_text(new, language, removed)
+            annotated = await run_sync(controls.with_edits_as_comments, old, language, edits)
+            same_as_old = await run_sync(controls.with_inert_text, annotated, language, added)
+            same_as_new = await run_sync(controls.with_inert_text, new, language, removed)
             is_fooled = await self._passes({**patched, file: same_as_old})
             if is_fooled or not await self._passes({**patched, file: same_as_new}):
                 raise _InconclusiveError(f"{_ONLY_TEXT}, or its result varies")

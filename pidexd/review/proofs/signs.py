@@ -7,6 +7,13 @@ from collections.abc import Sequence
 
 from pidexd.review.proofs.controls import PYTHON, Language
 
+_REVIEWED_FILE = "reviewed-file"
+# A warning about the reviewed code, such as an odd escape, does not belong in the daemon's log.
+warnings.filterwarnings("ignore", module=_REVIEWED_FILE)
+
+_READS_SOURCE = re.compile(
+    r"\bgetsource|__code__|\bast\.parse\(|\bdis\.(?:dis|get_)|\b(?:declare|typeset) -f"
+)
 _WORD = re.compile(r"[A-Za-z_]\w{2,}")
 _TEST_PATH = re.compile(
     r"(?:^|/)(?:tests?|specs?|__tests__|testdata|fixtures)/"
@@ -36,6 +43,11 @@ def is_test_path(path: str) -> bool:
 
 def may_depend_on_chance(script: str) -> bool:
     return bool(_CHANCE.search(script))
+
+
+def reads_source(script: str) -> bool:
+    """Whether it asks the language for a function's source, which also loads the file."""
+    return bool(_READS_SOURCE.search(script))
 
 
 def shows_a_failure(output: str) -> bool:
@@ -89,8 +101,7 @@ def _code(lines: Sequence[str], language: Language | None) -> list[str]:
 def _python_program(lines: Sequence[str]) -> str | None:
     """The syntax tree without docstrings, or None if this interpreter cannot parse it."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse("".join(lines))
+        tree = ast.parse("".join(lines).lstrip("\ufeff"), _REVIEWED_FILE)
         for node in ast.walk(tree):
             if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
                 node.body = [statement for statement in node.body if not _is_constant(statement)]

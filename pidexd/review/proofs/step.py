@@ -34,6 +34,11 @@ def _proven_in(run: Run | None) -> list[Finding]:
     return [finding for finding in run.findings if finding.proof_status == "proven"] if run else []
 
 
+def _is_dismissed(finding: Finding, dismissed: set[str]) -> bool:
+    """A private dismissal names the finding, and a shared one each of its reports."""
+    return finding.fingerprint in dismissed or {r.fingerprint for r in finding.reports} <= dismissed
+
+
 @dataclass
 class ProofStep:
     run: Run
@@ -84,7 +89,7 @@ class ProofStep:
         rules = (await material()).rules.file
         dismissed = {i.fingerprint for i in await dismissals.listed(run.project_key)}
         dismissed |= {entry.fingerprint for entry in rules.dismissed}
-        earlier = [old for old in earlier if old.is_open and old.fingerprint not in dismissed]
+        earlier = [old for old in earlier if old.is_open and not _is_dismissed(old, dismissed)]
         if self.obstacle:
             leave_untried(run, self.obstacle)
             if earlier:

@@ -250,7 +250,7 @@ def test_a_sample_of_the_benchmark(pidexd, tmp_path):
     need_fence("overlay")
     need_program("node")
     mutants = proofs_data.mutants(tmp_path, {"py": 2, "js": 1, "sh": 2}, modules=["colorsys"])
-    claims = proofs_data.claims(mutants, [mutants[-1], mutants[-1], mutants[0]], 17)
+    claims = proofs_data.claims(mutants, [mutants[-1], mutants[-1], mutants[0]], 18)
     pidexd.environment["PATH"] = proofs_data.SEARCH_PATH
     findings = judge_claims(pidexd.start(), tmp_path, claims)
     judged = {
