@@ -6,6 +6,8 @@ from pidexd.findings.export.table import has_table, inline, render_details, rend
 from pidexd.records.routing import inert, read_routing, render_routing
 from pidexd.records.run import Lane, Run
 
+_PROOFS_HEADING = "## Proofs (added by pidexd)"
+
 _PLAN_NUMBER = re.compile(r"(?:plan-)?([0-9][A-Za-z0-9._-]*)", re.IGNORECASE)
 _ROUTING_OPENING = re.compile(r"<!--(?=\s*ROUTING)", re.IGNORECASE)
 
@@ -76,6 +78,8 @@ def completed_merge(text: str, run: Run, adjudicator: Lane) -> str:
         added.append(f"## Lanes (added by pidexd)\n\n{list_lanes(run)}")
     if not has_table(text):
         added.append(f"## Findings (added by pidexd)\n\n{render_table(run.findings).strip()}")
+    if (tried := [f for f in run.findings if f.proof]) and _PROOFS_HEADING not in text:
+        added.append(f"{_PROOFS_HEADING}\n\n{render_details(tried).strip()}")
     routing = read_routing(text)
     decided = (adjudicator.verdict, adjudicator.route_to)
     if routing is None or (routing.verdict, routing.route_to) != decided:

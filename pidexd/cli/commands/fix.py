@@ -4,9 +4,9 @@ import json
 import sys
 from argparse import ArgumentParser, Namespace
 
-from pidexd.cli.following import run_route
 from pidexd.cli.output import notify
 from pidexd.cli.parser import add_json_flag, examples
+from pidexd.cli.project.run_lookup import find_run
 from pidexd.cli.session import connect, refuse_in_a_lane
 from pidexd.config.places import Places
 from pidexd.core.errors import PidexdError
@@ -15,22 +15,28 @@ from pidexd.review.proofs.applying import apply_fix
 
 
 def add_fix(parser: ArgumentParser) -> None:
-    parser.add_argument("run_id", metavar="RUN")
+    parser.add_argument("run_id", metavar="RUN", help="its id, `last`, or a commit")
     parser.add_argument(
         "--apply", action="store_true", help="change the files, unless they have moved on"
     )
     add_json_flag(parser)
-    parser.epilog = examples("fix RUN > fix.patch", "fix RUN --apply")
+    parser.epilog = examples("fix last > fix.patch", "fix last --apply")
 
 
 def run_fix(args: Namespace, places: Places) -> int:
     with connect(places) as client:
-        run = client.get(run_route(args.run_id))
+        run = find_run(client, args.run_id)
+        dismissals = client.get("/v1/dismissals", project=run["project"])["dismissals"]
     if run["state"] != "finished":
         raise PidexdError(f"the run is not finished; wait with `pidexd wait {run['run_id']}`")
     fix = run.get("fix") or {"patch": "", "findings": [], "left_out": [], "files": {}}
     for item in fix["left_out"]:
         notify(one_line(f"left out {item['fingerprint']} ({item['title']}): {item['reason']}"))
+    if dismissed := [d["fingerprint"] for d in dismissals if d["fingerprint"] in fix["findings"]]:
+        raise PidexdError(
+            f"the patch also mends {', '.join(dismissed)}, which you have dismissed since; "
+            "review again for a patch without it"
+        )
 
     applied = []
     if not fix["patch"]:

@@ -166,6 +166,8 @@ def _finding(run: Run, finding: Finding) -> RenderableType:
         body += _code(finding)
         body += [plain(f"{label}: {text}") for label, text in summary.explanation(finding)]
         body += _proof(finding)
+    elif finding.proof_status == "not-reproduced":
+        body += _proof(finding)
     if len({(report.severity, report.title) for report in finding.reports}) > 1:
         for report in finding.reports:
             said = f"{summary.reviewer(report.source)}: [{report.severity}] {report.title}"
@@ -211,7 +213,9 @@ def _proof(finding: Finding) -> list[Text]:
         return []
     if finding.proof_status != "proven":
         return [plain(": ".join(filter(None, ("Proof", finding.proof_status, proof.note))), "dim")]
-    lines = [Text("Proven: this script fails, and passes with the patch", "bold")]
+    lines = [
+        plain(f"Proven: {proof.note or 'this script fails, and passes with the patch'}", "bold")
+    ]
     lines += [Text(f"  {line}", "cyan") for line in _first_lines(proof.script)]
     if output := (proof.before or "").strip():
         lines.append(plain(f"It says: {output.splitlines()[-1]}"))

@@ -94,7 +94,7 @@ def _details(finding: Finding) -> str:
 def describe_proof(finding: Finding) -> str:
     if finding.proof is None:
         return ""
-    note = finding.proof.note or "the script below fails, and passes with the patch"
+    note = finding.proof.note or "its script fails, and passes with the patch"
     return f"{finding.proof_status} ({note})"
 
 

@@ -39,6 +39,8 @@ def decide(
     reasons = []
     if stopping := sum(finding.blocking for finding in ruled):
         reasons.append(f"{count(stopping, f'{at_least(fail_on)} finding')} with evidence")
+        if proven := sum(is_proven_at(finding, fail_on) for finding in ruled):
+            reasons[0] += f", {proven} proven"
     for opinion in opinions:
         if not opinion.objects(fail_on):
             continue

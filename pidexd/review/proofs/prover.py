@@ -84,6 +84,8 @@ class Prover:
             async with anyio.create_task_group() as tasks:
                 for report in reports[: self.max_per_run]:
                     tasks.start_soon(self._judge_report, report, judged)
+            # The new proofs come first, so that one which a lane repeats is known by then.
+            async with anyio.create_task_group() as tasks:
                 for old in earlier:
                     tasks.start_soon(self._run_again, old)
             for report in reports[self.max_per_run :]:
@@ -132,7 +134,8 @@ class Prover:
         # The proof has settled what the warning about an unconfirmed finding leaves in doubt.
         run.warnings = [warning for warning in run.warnings if f"[{name}]" not in warning]
         if repeated:
-            repeated.reports += failing if repeated.dismissed is None else []
+            scripts = {_script(report) for report in repeated.reports}
+            repeated.reports += [report for report in failing if _script(report) not in scripts]
         elif failing:
             run.findings.append(old.model_copy(update={"round": "open", "reports": failing}))
         else:
@@ -172,6 +175,10 @@ class Prover:
             self.run.warn(f"{count(over, 'proof')} over proofs.max_per_run did not run")
         if self.sandbox.tests_already_fail:
             self.run.warn("test_command fails in the fence without any patch, so it checked none")
+
+
+def _script(report: Report) -> str | None:
+    return report.proof.script if report.proof and report.proof_status == "proven" else None
 
 
 def _is_repeat(finding: Finding, old: Finding) -> bool:

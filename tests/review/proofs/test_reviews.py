@@ -99,11 +99,14 @@ def test_neither_a_poor_quote_nor_an_adjudicator_lets_a_proven_finding_through(d
     run = review(daemon, project, card(quote="return first.minus(second)"))
     assert (run["gate"], run["route_to"]) == ("needs-correction", "pidex-implementer")
     assert run["findings"][0]["blocking"]
+    assert "- proof: proven" in project.read(run["merge_artifact"])
     assert "verdict: REJECTED" in project.read(run["merge_artifact"]).rpartition("ROUTING")[2]
 
     daemon.ok(
         "POST", "/v1/dismissals", {"fingerprint": run["findings"][0]["fingerprint"], "reason": "x"}
     )
+    assert "you have dismissed" in daemon.cli("fix", run["run_id"], "--apply").stderr
+    assert project.read("calc.sh") == CALC
     assert review(daemon, project, card(quote="return first.minus(second)"))["gate"] == "continue"
 
 
@@ -244,6 +247,28 @@ def test_a_cancel_ends_a_proof_and_a_crash_resumes_it(pidexd, project):
     (project.path / "node_modules/wait").unlink()
     run = pidexd.start().wait(run)
     assert (run["findings"][0]["proof_status"], run["lanes"][0]["attempts"]) == ("proven", 1)
+
+
+def test_a_review_that_is_handed_in_has_its_proofs_run_in_a_subfolder(daemon, project, tmp_path):
+    project.write("tools/calc.sh", CALC.replace("\n\n", "\n# é\n"))
+    folder = project.path / "tools"
+    (tmp_path / "review.md").write_text(card() + FALSE_ALARM, newline="\r\n")
+    done = daemon.cli("check", tmp_path / "review.md", folder)
+    assert done.returncode == 3, done.stderr
+    assert "Proven: " in done.stdout
+    assert "Proof: not-reproduced" in done.stdout
+
+    patch = daemon.cli("fix", "last", cwd=folder).stdout
+    subprocess.run(["git", "apply"], input=patch.encode(), cwd=folder, check=True)
+    assert ("$1 + $2" in project.read("tools/calc.sh"), project.read("calc.sh")) == (True, CALC)
+
+
+def test_a_patch_cannot_quote_an_ignored_file(daemon, project):
+    project.write("node_modules/keys", "first\nhunter2\n")
+    prying = f"{MENDS_ADD}\n--- a/node_modules/keys\n+++ b/node_modules/keys\n@@\n-first\n+1st"
+    run = review(daemon, project, card(patch=prying))
+    assert run["findings"][0]["proof_status"] == "inconclusive"
+    assert "hunter2" not in json.dumps(run)
 
 
 def test_a_sample_of_the_benchmark(pidexd, tmp_path):
