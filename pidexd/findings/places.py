@@ -23,6 +23,7 @@ _LINES_AFTER = re.compile(
     rf"(?:(?:at|on|around|near) )?[`*]{{0,2}}(?:[Ll]ines?[:*]{{0,3}} ?~?|(?=L\d))){_RANGE}"
 )
 _LINES_AT_THE_END = re.compile(rf"(?:{_LINES_AFTER.pattern})\)?$")
+_MORE_LINES = re.compile(rf"^(?:, ?{_RANGE}){{1,10}}")
 _LINES_ALONE = re.compile(_RANGE)
 _LINES_IN_PROSE = re.compile(rf"\b(?:[Ll]ines? ~?|(?=L\d{{2}})){_RANGE}")
 _SEGMENT = r"(?:[\w@.+$~%-]|(?<=/)[\[(]{1,2}[\w.-]{1,40}[\])]{1,2})"
@@ -93,7 +94,8 @@ def without_leading_place(text: str) -> str:
     lines = path and _LINES_AFTER.match(text, path.end())
     if not path or not lines or find_place(text).file != path[0]:
         return text
-    return text[lines.end() :].removeprefix("`").lstrip("*):—–- ")
+    rest = _MORE_LINES.sub("", text[lines.end() :], count=1)
+    return rest.removeprefix("`").lstrip("*):—–- ")
 
 
 def read_place(value: str) -> Place:
@@ -126,6 +128,9 @@ def fuller_names(file: str | None, value: str, text: str) -> tuple[str, ...]:
     where it starts and ends.
     """
     whole = _LINES_AT_THE_END.sub("", value.strip()[:PATH_LIMIT].strip("`*")).strip("`*")
+    if whole.count('"') and not whole.endswith('"'):
+        # The closing mark of a name that git quoted went with the line number.
+        whole += '"'
     written = [unquote_path(whole)] if whole else []
     if file:
         before, found, _ = text.partition(file)

@@ -37,7 +37,7 @@ _DECORATION = r"[^\w\[(`\"'/.~]{0,12}"
 _ID = re.compile(
     rf"{_DECORATION}[\[(]?(?:(?i:finding|issue|bug|problem|concern|comment) ?#?\d{{1,3}}"
     r"|(?P<letter>(?!P\d|UTF|SHA|MD5|AES|TLS|SSL|HTTP|RFC|EC2)[A-Z]{1,4}|[mn])-?\d{1,3}"
-    r"|\d{1,3}(?:\.\d{1,2})?(?=[.):\]]))"
+    r"|\d{1,3}(?:\.\d{1,2})?(?=[.):\]])|[A-H](?=\. ))"
     r"(?:[\]).:*]{1,4}(?: |$)| |$)(?:[-–—:·|] )?"
 )
 _LEADING = [

@@ -110,7 +110,8 @@ class Verifier:
         found = [h or find_hits(e, elsewhere, None) for e, h in zip(excerpts, own, strict=True)]
         if not all(found):
             return []
-        return [hit for hits in (own if any(own) else found) for hit in hits]
+        telling = [hit for hits in own for hit in hits if _convinces(hit, quote, claim, False)]
+        return telling or [hit for hits in found for hit in hits]
 
     def _best(self, hits: list[Hit], claim: Claim) -> Hit:
         """The hit in the function that the claim names, else the nearest."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pidexd.core.redact import redact
-from pidexd.findings.check.verify import Checked
+from pidexd.findings.check.verify import Checked, has_evidence
 from pidexd.findings.merge.fingerprints import HALF, fingerprint, place_half, variant
 from pidexd.findings.severity import is_serious
 from pidexd.findings.wording import SAME_DEFECT, SAME_WORDS, likeness, title_likeness, wording_of
@@ -103,6 +103,9 @@ def _fit(item: Checked, own: str, old: Finding) -> float:
     # remark through says nothing of a grave defect in other words.
     if claim.located_by_tool or (is_serious(claim) and not is_serious(old)):
         return 0
+    if not old.reports and not has_evidence(old) and old.title == claim.title:
+        # An earlier version could not place this quote, and so gave it another fingerprint.
+        return score if old.evidence in (None, claim.evidence) else 0
     if item.span is None or item.lines is None:
         is_alike = title_likeness(ours, theirs) >= SAME_WORDS
         return score if is_alike and own[:HALF] == old.fingerprint[:HALF] else 0

@@ -11,7 +11,7 @@ _QUOTED = re.compile(r"(?<![\w(=])[\"“]([^\"“”]{8,1000})[\"”](?![\w)])")
 _WHOLLY_QUOTED = re.compile(r"[*_]?[\"“'](.{8,})[\"”'][*_.]{0,2}", re.DOTALL)
 _NESTED_BACKTICKS = re.compile(r"`[^`]+[ (=]`.+`", re.DOTALL)
 _PROPOSES = re.compile(
-    r"\b(?:should(?: be| use)?|instead(?: of)?|rather than|missing|without|lacks|no|not|never"
+    r"\b(?:should(?: be| use)?|instead(?: of)?|rather than|missing|without|lacks|no|(?:not|never)(?: \w+)?"
     r"|expected|use|add|call to|e\.g\.|such as"
     r"|passing|sending|calling|called|given|input|payload|run|running|ran|got"
     r"|(?:prints|printed|outputs|gives|gave|yields|(?:fails|failed|exits|ends) with))\W{0,3}$",
@@ -35,6 +35,7 @@ _OPENS_AS_A_PROPOSAL = re.compile(
     r"|example|instead|add|use|pseudo|simplified)",
     re.IGNORECASE,
 )
+_LONGEST_CAPTION = 15
 _NOT_SOURCE = ("suggestion", "console", "output", "log", "shell-session", "http", "mermaid")
 _SHELL_OR_TEXT = ("sh", "bash", "shell", "zsh", "text", "txt", "plaintext")
 _KEYWORD = (
@@ -130,6 +131,9 @@ def evidence_quotes(value: str) -> list[Quote]:
     if marked:
         # A name inside a sentence is a mention, but a name given alone is the quote.
         quotes = [Quote(q.text, "mention") if is_name(q.text) else q for q in marked]
+        if len(_QUOTED.sub("", _SPAN.sub("", value)).split()) > _LONGEST_CAPTION:
+            # In an argument, code may as well be what is absent, or stand in another file.
+            quotes = [Quote(q.text, "other") if q.role == "source" else q for q in quotes]
         return [*quotes, Quote(whole, "other")]
     if quoted := _WHOLLY_QUOTED.fullmatch(value):
         return [Quote(clip_quote(quoted[1]), _role(quoted[1]))]

@@ -32,6 +32,7 @@ _FIELD_NAMES = {
 _FIELDS = {name: field for field, names in _FIELD_NAMES.items() for name in names.split(", ")}
 _LABEL = re.compile(
     r"[^\w`\"'\[(]{0,8}_{0,2}(?P<name>[A-Za-z][A-Za-z /_()&]{1,30}?(?::line)?)"
+    r"(?: \([^()]{1,60}\))?"
     r"(?:[*_]{0,2} ?:(?:\*\*|__|\*(?= ))?|\.?\*\*(?: [-–—](?= ))?| [-–—] )"
 )
 _LATER_LABEL = re.compile(

@@ -163,10 +163,12 @@ def _is_group(node: Node, section: Section) -> bool:
     is_short = len(node.text.split()) <= _LONGEST_THEME
     is_theme = node.kind != "item" and not node.is_marked and not node.labels & _SUBSTANCE
     is_theme = is_theme and (is_short or section.kind != "findings")
+    has_titles = sum(child.is_title for child in node.children) > 1
+    has_titles = has_titles and (is_short or not node.is_marked)
     # What comes first decides: an entry, or something that the node says of the code itself.
     for child in node.children:
         is_placed = child.kind == "code" or bool(places.find_place(child.text).line)
-        if _stands_alone(child) or (child.is_title and is_placed):
+        if _stands_alone(child) or (has_titles and child.is_title and is_placed):
             return True
         if is_theme and child.kind == "item" and (child.is_title or child.numbered or is_placed):
             return True

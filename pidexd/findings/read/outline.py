@@ -21,6 +21,7 @@ _SECTION_LINE_LEVEL = 7
 _DEEPEST = 24
 _UNKNOWN_LABEL = re.compile(r"\W{0,4}[^\W\d][\w /&()'’-]{0,40}(?::\*{0,2}|\*\*:)(?P<value> .*)?")
 _COUNT = re.compile(r":\W{0,3}\d+\W{0,3}$")
+_PARTS = ("file", "evidence", "risk", "description", "fix", "proof", "patch")
 _NO_HEADLINE = Headline("")
 
 
@@ -120,9 +121,14 @@ class _Outline:
     def _add_heading(self, block: Block) -> None:
         text = block.text
         node = Node("heading", text, level=block.depth)
+        name, value = labels.split_label(text if ":" in text else f"{text}:") or (None, text)
+        peer = next((outer for outer in self._open if outer.level == node.level), None)
+        is_singular_label = name in _PARTS and not value and not text.rstrip(":*").endswith("s")
+        if is_singular_label and peer and peer.is_marked and peer.section is None:
+            # "### Suggestion" belongs to the "### 1. Title" before it, despite its level.
+            node.level += 1
         self._close_for(node)
         parent = self._open[-1]
-        name, value = labels.split_label(text if ":" in text else f"{text}:") or (None, text)
         in_finding = parent.section is None and (parent.is_marked or parent.level > 1)
         if name and in_finding and (parent.is_marked or not value):
             node.label, node.text = name, value
@@ -209,11 +215,11 @@ def _holds(outer: Node, node: Node, around: Node) -> bool:
         return False
     if node.indent != outer.indent:
         return node.indent > outer.indent and (outer.kind == "item" or _leads(outer))
+    if outer.kind == "text" and outer.is_title:
+        is_lesser = node.kind == "item" and not (outer.is_marked and node.headline.severity)
+        return is_lesser or not node.is_title
     if outer.kind == "text":
-        if node.is_title:
-            is_lesser = node.kind == "item" and not (outer.is_marked and node.headline.severity)
-            return is_lesser and _leads(outer)
-        return outer.is_title or (outer.is_bare_label and not node.label and not node.is_bare_label)
+        return outer.is_bare_label and _continues_label(outer, node)
     if node.kind == "item":
         is_detail = outer.numbered or (outer.is_title and node.label is not None)
         return is_detail and not node.numbered and not node.headline.severity
@@ -222,6 +228,16 @@ def _holds(outer: Node, node: Node, around: Node) -> bool:
     # A list inside a finding ends at a blank line, but a list of findings does not.
     in_finding = around.section is None and (around.is_marked or around.labels)
     return not node.after_gap or (outer.is_title and not in_finding)
+
+
+def _continues_label(label: Node, node: Node) -> bool:
+    """A label with no value holds what follows it: text and code, or one list."""
+    if node.kind != "item":
+        return not (node.is_title or node.label or node.is_bare_label)
+    if not label.children or not (node.numbered or node.is_title):
+        return True
+    last = label.children[-1]
+    return last.kind == "item" and last.numbered == node.numbered
 
 
 def _leads(node: Node) -> bool:

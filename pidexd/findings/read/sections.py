@@ -24,8 +24,8 @@ _KINDS: dict[SectionKind, str] = {
     rf"(?:round|review|{_FINDING}s|blockers?)\b.*|revision history|changelog"
     r"|(?:fix|finding|blocker|\w+ \d+|[a-z]\d+)\w* (?:verification|closure|resolution|recheck)"
     r"|verification of .*(?:fix|finding|\d).*",
-    "praise": r"positives?(?: \w+)?|(?:\w+ )?strengths|praise|highlights|(?:the )?good(?: \w+)?"
-    r"|what .*(?:good|well|right|checked|verified)|checked|verified"
+    "praise": r"positives?(?: \w+)?|(?:\w+ )?strengths|praise|highlights|strong points"
+    r"|(?:the )?good(?: \w+)?|what .*(?:good|well|right|checked|verified)|checked|verified"
     r"|(?:things |areas )?(?:checked|reviewed|done well)|(?:checks|validation) (?:performed|run)",
     "summary": r"(?:\w+ ){0,3}(?:summary|overview|verdict|conclusion|assessment|checklist|legend"
     r"|(?<!s )(?<!s and )recommendations?|action (?:items|plan)|priorities|roadmap|matrix)"

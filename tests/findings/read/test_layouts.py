@@ -1,0 +1,69 @@
+"""Layouts of whole reviews. Each gives the findings that a careful reader would list."""
+
+import pytest
+
+from pidexd.findings.read.reader import read_findings
+
+SIGN = "### High: The refund has the wrong sign\n**File:** `pay.py:14`\n\nIt is added, not taken.\n"
+BOTH = [("high", 14), ("low", 30)]
+LAYOUTS = {
+    "a themed severity heading": (
+        "## Major: money\n\n**A1. Wrong sign**\n`pay.py:14` adds it.\n\n"
+        "## Minor: names\n\n- **N1.** `pay.py:30` is vague.\n- **N2.** `pay.py:31` too.\n",
+        [*BOTH, ("low", 31)],
+    ),
+    "headers in the reviewer's words": (
+        "| Ref | Gravity | Spot | Trouble |\n|-|-|-|-|\n| F1 | Major | pay.py:14 | Wrong sign |\n"
+        "| F2 | Nit | pay.py:30 | A vague name |\n",
+        BOTH,
+    ),
+    "a category beside the severity": (
+        "1. **(Logic / high) Wrong sign.** See pay.py:14.\n2. Vague name (style, low) in pay.py:30",
+        BOTH,
+    ),
+    "sections with remarks": (
+        "## Major issues (fix before merge)\n- pay.py:14 adds the refund\n\n"
+        "## Naming nits\n- pay.py:30 is vague\n",
+        BOTH,
+    ),
+    "a section that an unknown label ends": (
+        "**Major:**\n- pay.py:14 adds the refund\n\n**Testing:**\n- I ran the whole suite\n",
+        BOTH[:1],
+    ),
+    "numbered items with unindented parts": (
+        "## Issues\n\n1. **Wrong sign**\n\nSeverity: high\n\nFile: pay.py:14\n\n"
+        "2. **A vague name**\n\nSeverity: low\n\nFile: pay.py:30\n",
+        BOTH,
+    ),
+    "a part at its finding's level": (
+        "### 1. Wrong sign (high)\nAt pay.py:14.\n### Suggestion\n- Subtract it\n- Add a test\n",
+        BOTH[:1],
+    ),
+    "steps inside a finding": (f"{SIGN}\n1. **Buy** a thing\n2. **Return** it\n", BOTH[:1]),
+    "a list of next steps": (f"{SIGN}\n## What I would do\n1. **P1** Turn it round\n", BOTH[:1]),
+    "an index table": (
+        f"## Findings\n| Severity | Issue |\n|-|-|\n| High | Refund sign is wrong |\n\n{SIGN}",
+        BOTH[:1],
+    ),
+    "a summary that adds something grave": (
+        "## Summary\n- Critical: anyone can refund\n\n## Nits\n- pay.py:30 is vague\n",
+        [("critical", None), ("low", 30)],
+    ),
+    "resolved below the title": (f"{SIGN}\nResolved in commit 1a2b3c4.\n", []),
+    "resolved in the heading": ("## Critical bugs (all fixed)\n- pay.py:14 added it\n", []),
+    "not resolved after all": (f"{SIGN}\nFixed in this branch? It is still there.\n", BOTH[:1]),
+    "a check of an earlier finding": ("## HIGH-2 closure\n- pay.py:14 now subtracts\n", []),
+    "a title that ends like such a check": (
+        "### [high] No signature verification\n- file: pay.py:14\n",
+        BOTH[:1],
+    ),
+    "a table of scores": ("| Area | Score |\n|-|-|\n| Test coverage | High |\n", []),
+    "paired routing": ("## Major\nNone.\n<!-- ROUTING -->\nreason: x\n<!-- /ROUTING -->", []),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_reads_a_layout(layout):
+    text, expected = LAYOUTS[layout]
+    found = read_findings(text, "lane").findings
+    assert [(finding.severity, finding.line) for finding in found] == expected

@@ -1,0 +1,79 @@
+import pytest
+
+from pidexd.findings.judge.opinion import Opinion
+from pidexd.findings.read.excuses import without_echo
+from pidexd.findings.read.reader import read_findings
+from pidexd.findings.read.verdict import read_verdict_in_words
+from pidexd.records.routing import read_routing
+
+REJECTIONS = [
+    "**Review status: 🔴 Request Changes**",
+    "## Verdict\n\n❌ **NEEDS WORK**",
+    "decision = changes_required",
+    '{"overall_correctness": "patch is incorrect"}',
+    '{"approved": false}',
+    "| Verdict | Not approved |\n|-|-|",
+    "# Code review: changes requested",
+    "**Ready to merge:** With fixes",
+    "Score: 3/10 - rejected",
+    "Recommendation: approve after the lock is added",
+    "The race must be fixed before this is merged.",
+    "I can't approve this yet.",
+    "Tests: fine.\nStatus: passed\n\nDo not merge until the key is rotated.",
+    "LGTM once you fix the race.",
+    "REJECTED",
+    "结论：不通过",
+]
+APPROVALS = [
+    "Verdict: approve with minor changes",
+    "## Lint\nResult: FAIL\n\n## Verdict\nAPPROVED_WITH_COMMENTS",
+    "Previous verdict: rejected\n\nVerdict: approved",
+    "Ready to merge? Yes. Please fix the typo before merging.",
+    "The last round was not ready to merge. Now it looks good to me.",
+    "LGTM",
+]
+NEITHER = [
+    "Recommendation: reject requests that have no name",
+    "Nothing must be fixed before merging.",
+    "## Blocking issues\nNone.",
+    "No changes required.",
+    "Do not merge lists by hand.",
+    "```python\nstatus = FAILED\n```",
+]
+
+
+def test_reads_a_verdict_in_words():
+    expected = dict.fromkeys(REJECTIONS, "rejects") | dict.fromkeys(APPROVALS, "approves")
+    expected |= dict.fromkeys(NEITHER)
+    assert {text: read_verdict_in_words(text) for text in expected} == expected
+
+
+@pytest.mark.parametrize("closing", ["<!-- /ROUTING -->", ""])
+def test_reads_the_paired_routing_block(closing):
+    routing = read_routing(f"Text\n<!-- ROUTING -->\nverdict: REJECTED\nroute_to: user\n{closing}")
+    assert (routing.verdict, routing.route_to, routing.offset) == ("REJECTED", "user", 5)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "text", "is_review"),
+    [
+        ("COMPLETE", "Let me look at the change first.", False),
+        ("APPROVED", "I was unable to access the diff.\n\nNO_FINDINGS", False),
+        ("COMPLETE", "No diff was provided, so I have no findings.", False),
+        ("BLOCKED", "I could not read the changed files.", False),
+        ("COMPLETE", "NO_FINDINGS", True),
+        ("COMPLETE", "Looks good to me.", True),
+        ("APPROVED", "Fine.", True),
+        ("APPROVED", "NO_FINDINGS. I could not run the tests.", True),
+        ("APPROVED", "I couldn't see the diff, so I read both files. NO_FINDINGS", True),
+    ],
+)
+def test_tells_a_review_from_no_review(verdict, text, is_review):
+    opinion = Opinion("lane", verdict, read_findings(text, "lane"))
+    assert (opinion.why_no_review is None) is is_review
+
+
+def test_an_echo_is_cut_out_but_a_quoted_line_is_not():
+    rules = ["Rule one.", "Rule two.", "Write NO_FINDINGS or more."]
+    assert without_echo("\n".join(["> ", *rules, "Mine."]), rules) == "> \nMine."
+    assert without_echo("A\nRule one.\nB", rules) == "A\nRule one.\nB"

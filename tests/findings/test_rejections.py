@@ -1,0 +1,99 @@
+"""A rejection counts or is overruled aloud, and what is no review approves nothing."""
+
+import json
+
+import pytest
+
+from tests.findings.test_in_runs import INVENTED, ONE, REMARK, column, says
+from tests.support.installation import APPROVE
+from tests.support.project import FINDING, routing
+
+
+def prints(text):
+    return f"cat <<'END_OF_ANSWER'\n{text}\nEND_OF_ANSWER\n"
+
+
+@pytest.fixture
+def review(pidexd, project):
+    """Each review is in a pipeline of its own, so that none remembers another."""
+    daemon = pidexd.start()
+
+    def run(script, **fields):
+        daemon.lanes(one=script)
+        return daemon.review(project, pipeline_id=f"p{len(daemon.runs())}", **fields)
+
+    return run
+
+
+def test_a_rejection_counts_whatever_became_of_its_lane(review):
+    for script, has_finding in [
+        (says(FINDING) + "\nexit 1", True),
+        (says(FINDING + routing("REJECTED", "user"), None), True),
+        (says(routing("CHANGES_REQUESTED"), None), False),
+        (prints(routing("REJECTED")), False),
+    ]:
+        run = review(script)
+        assert (run["gate"], run["reviewed"]) == ("needs-correction", False), script
+        assert (run["lanes"][0]["status"], column(run, "blocking")) == ("failed", [True])
+        assert (run["findings"][0]["file"] is not None) is has_finding
+    run = review(APPROVE + "\nexit 1")
+    assert (run["gate"], run["lanes"][0]["artifact"]) == ("continue", None)
+
+
+def test_an_overruled_rejection_is_named_and_fail_on_moves_the_threshold(review, project):
+    for script, fail_on, why in [
+        (says(INVENTED), None, "1 finding refuted (not-found)"),
+        (says(FINDING), "critical", "1 finding rated high, below fail_on (critical)"),
+    ]:
+        run = review(script, fail_on=fail_on)
+        assert run["gate"] == "continue"
+        assert run["warnings"] == [f"{ONE}: its rejection was overruled: {why}"]
+        assert why in project.read(run["merge_artifact"])
+    assert review(says(REMARK, "APPROVED"), fail_on="low")["gate"] == "needs-correction"
+
+
+def test_what_is_no_review_counts_for_nothing(review):
+    notice = "Usage limit reached. Try again at 5pm."
+    for script, status in [
+        (says("I could not read the diff.", "APPROVED"), "success"),
+        ('grep -v ROUTING > "$PIDEX_LANE_ARTIFACT"', "success"),
+        (prints(routing("APPROVED")), "failed"),
+        (says(notice, None), "failed"),
+    ]:
+        run = review(script, require_lanes=1)
+        assert (run["error"], run["reviewed"], run["findings"]) == ("too-few-lanes", False, [])
+        assert run["lanes"][0]["status"] == status, script
+    assert run["lanes"][0]["warning_type"] == "usage-limit-or-balance"
+
+
+def test_a_review_in_the_response_is_saved_as_the_artifact(review, project):
+    run = review(prints(FINDING))
+    assert (run["gate"], run["reviewed"]) == ("needs-correction", True)
+    assert project.read(run["lanes"][0]["artifact"]).strip() == FINDING.strip()
+
+
+def test_a_branch_remembers_its_own_findings(pidexd, project):
+    daemon = pidexd.start()
+    daemon.lanes(one=says(FINDING))
+    [first] = daemon.review(project)["findings"]
+    daemon.lanes(one="cat >&2\n" + APPROVE)
+    second = daemon.review(project, lanes=["script/one"], task="a small change")
+    prompt = daemon.transcript(second, second["lanes"][0])
+    assert f"- [high] {first['title']} (app/db.py:2)" in prompt
+    assert "Another reviewer" not in prompt
+    assert (second["gate"], column(second, "round")) == ("continue", ["unconfirmed"])
+    assert first["title"] in second["warnings"][0]
+    project.git("checkout", "-qb", "other")
+    assert daemon.review(project)["findings"] == []
+
+
+def test_check_judges_a_review_with_no_lane(pidexd, project, tmp_path):
+    saved = tmp_path / "review.md"
+    saved.write_bytes(FINDING.replace("\n", "\r\n").encode("utf-16"))
+    done = pidexd.cli("check", saved, project, "--json")
+    assert (done.returncode, column(json.loads(done.stdout), "blocking")) == (3, [True])
+    done = pidexd.cli("check", "-", project, "--fail-on", "critical", stdin=FINDING)
+    assert (done.returncode, "The query is built" in done.stdout) == (0, True)
+    assert pidexd.cli("check", "-", project, stdin="A shopping list").returncode == 4
+    done = pidexd.cli("check", tmp_path / "absent.md", project)
+    assert (done.returncode, "absent.md: No such file" in done.stderr) == (2, True)
