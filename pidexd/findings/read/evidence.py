@@ -11,7 +11,8 @@ _QUOTED = re.compile(r"(?<![\w(=])[\"“]([^\"“”]{8,1000})[\"”](?![\w)])")
 _WHOLLY_QUOTED = re.compile(r"[*_]?[\"“'](.{8,})[\"”'][*_.]{0,2}", re.DOTALL)
 _NESTED_BACKTICKS = re.compile(r"`[^`]+[ (=]`.+`", re.DOTALL)
 _PROPOSES = re.compile(
-    r"\b(?:should(?: be| use)?|instead(?: of)?|rather than|missing|without|lacks|no|(?:not|never)(?: \w+)?"
+    r"\b(?:should(?: be| use)?|instead(?: of)?|rather than|missing|without|lacks|no"
+    r"|(?:not|never)(?: \w+)?"
     r"|expected|use|add|call to|e\.g\.|such as"
     r"|passing|sending|calling|called|given|input|payload|run|running|ran|got"
     r"|(?:prints|printed|outputs|gives|gave|yields|(?:fails|failed|exits|ends) with))\W{0,3}$",
