@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import threading
 import time
 from typing import Any
 
@@ -13,6 +14,8 @@ RunObject = dict[str, Any]
 EXIT_CODES = {"continue": 0, "needs-correction": 3, "blocked": 4, "cancelled": 4}
 EXIT_STATUS_HELP = "exit status: 0 continue, 3 needs-correction, 4 blocked or cancelled"
 _RESTART_WAIT_SECONDS = 30
+_SLOW_PIN_SECONDS = 2
+_PINNING = "pidexd: pinning the files; the first run in a large repository copies its tree once"
 
 
 def run_route(run_id: str) -> str:
@@ -66,7 +69,13 @@ def start_run(client: Client, route: str, body: object, *, wait: bool = True) ->
     """Interrupting the command while it waits cancels the run, since model calls cost money."""
     if not wait and not client.is_daemon:
         raise PidexdError("--no-wait needs a daemon to leave the run to: start `pidexd serve`")
-    run: RunObject = client.post(route, body)
+    notice = threading.Timer(_SLOW_PIN_SECONDS, print, [_PINNING], {"file": sys.stderr})
+    if sys.stderr.isatty():
+        notice.start()
+    try:
+        run: RunObject = client.post(route, body)
+    finally:
+        notice.cancel()
     if not wait:
         return run
     signal.signal(signal.SIGTERM, signal.default_int_handler)

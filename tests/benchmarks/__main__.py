@@ -10,7 +10,16 @@ import tempfile
 from pathlib import Path
 
 from pidexd.core.files import remove_tree
-from tests.benchmarks import fence_cost, isolation, latency, load, pi_capacity, proofs, run_cost
+from tests.benchmarks import (
+    fence_cost,
+    isolation,
+    latency,
+    load,
+    pi_capacity,
+    proofs,
+    run_cost,
+    subject,
+)
 from tests.benchmarks.bench import Bench
 
 BENCHMARKS = {
@@ -18,6 +27,9 @@ BENCHMARKS = {
     "untrusted": isolation.untrusted,
     "manifest": fence_cost.manifest,
     "run": run_cost.whole_run,
+    "pinned": subject.pinned_run,
+    "large": subject.large_requests,
+    "queued": subject.queued_runs,
     "disabled": run_cost.disabled_trigger,
     "eligible": run_cost.eligible,
     "cold": run_cost.cold_review,

@@ -102,7 +102,9 @@ class Views:
             return []
         scratch = await run_sync(scratch_for, pin.workspace.root, self.places, self.settings())
         try:
-            return await make_view(pin, scratch / f"{run.run_id}-view" / pin.name, show_progress)
+            # A batch's task may have been asked to edit an encrypted file.
+            folder = scratch / f"{run.run_id}-view" / pin.name
+            return await make_view(pin, folder, show_progress, decrypted=run.kind == "batch")
         finally:
             run.progress = None
 

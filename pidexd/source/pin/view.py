@@ -3,6 +3,7 @@
 import contextlib
 import os
 import posixpath
+import re
 import shutil
 import stat
 from collections.abc import Awaitable, Callable, Sequence
@@ -14,6 +15,7 @@ from pidexd.core.files import remove_tree
 from pidexd.records.job import Mount
 from pidexd.records.run import OUTPUT_FOLDER
 from pidexd.source.base import WorkspaceError, is_within
+from pidexd.source.git import split_names
 from pidexd.source.pin.baselines import check_out, tree_of
 from pidexd.source.pin.inputs import copy_of
 from pidexd.source.pin.objects import ABSENT, FOLDER, run_script
@@ -35,16 +37,20 @@ echo agents.output > info/exclude || exit
 
 
 async def make_view(
-    pin: Pin, folder: Path, on_checkout: Callable[[], Awaitable[None]]
+    pin: Pin, folder: Path, on_checkout: Callable[[], Awaitable[None]], *, decrypted: bool
 ) -> list[Mount]:
-    """Mounts that show the subject at the project's usual path. Their layers go in `folder`."""
+    """Mounts that show the subject at the project's usual path. Their layers go in `folder`.
+
+    With `decrypted`, files under any git filter are shown as they are on disk, and not only LFS's.
+    """
     try:
         if not pin.snapshot:
             return await run_sync(_View(pin, folder, [pin.workspace.root]).of_inputs)
         await run_sync(_make_afresh, folder / "changes")
         layers = await _frozen_layers(pin, f"{folder}/changes", on_checkout)
         index = await _index_for_lanes(pin)
-        return await run_sync(_View(pin, folder, layers).of_snapshot, index)
+        on_disk = await _shown_from_disk(pin, decrypted)
+        return await run_sync(_View(pin, folder, layers).of_snapshot, index, on_disk)
     except OSError as error:
         raise WorkspaceError(f"cannot lay out the subject in {folder}: {error}") from None
 
@@ -100,6 +106,23 @@ async def _frozen_layers(
     return layers
 
 
+async def _shown_from_disk(pin: Pin, decrypted: bool) -> list[str]:
+    """The working tree's files that tests may need, and for which the tree has only a stand-in."""
+    snapshot = pin.snapshot
+    assert snapshot
+    if snapshot.source != "working-tree" or not snapshot.trusted:
+        return []
+    repository = snapshot.repository
+    paths = [
+        path for path, reason in snapshot.withheld.items() if reason in ("binary", "too-large")
+    ]
+    drivers = [name for name in repository.filters if decrypted or name == "lfs"]
+    if pathspecs := [f":(attr:filter={name})" for name in drivers if re.fullmatch(r"[\w-]+", name)]:
+        git = repository.git(pin.workspace, pin.objects.index_copy)
+        paths += split_names((await git.run(*repository.ls_files, "--", *pathspecs)).stdout)
+    return paths
+
+
 async def _index_for_lanes(pin: Pin) -> str:
     """The user's index as it was, or that of the commit under review."""
     snapshot, objects = pin.snapshot, pin.objects
@@ -139,7 +162,7 @@ class _View:
         self._add_inputs()
         return self._finished()
 
-    def of_snapshot(self, index: str) -> list[Mount]:
+    def of_snapshot(self, index: str, on_disk: Sequence[str]) -> list[Mount]:
         snapshot, prefix = self._pin.snapshot, self._pin.prefix
         assert snapshot
         _make_afresh(self._extras)
@@ -159,6 +182,8 @@ class _View:
         for path in snapshot.ignored:
             if _BYTECODE not in path.split("/"):
                 self._add_live(path.removesuffix("/"))
+        for path in on_disk:
+            self._add_live(path, over_the_subject=True)
         self._add_inputs()
         return self._finished()
 
@@ -191,7 +216,9 @@ class _View:
         if is_covered or not path.isprintable() or not os.path.lexists(live):
             return
         is_folder = os.path.isdir(live) and not os.path.islink(live)
-        may_cover = over_the_subject and is_folder and self._can_cover(path)
+        may_cover = over_the_subject and self._can_cover(
+            path if is_folder else posixpath.dirname(path)
+        )
         if not (may_cover or _is_free(self._layers, path)) or point.is_symlink():
             return
         # A file that vanishes meanwhile, or cannot be read, is simply not shown.
@@ -202,7 +229,7 @@ class _View:
             if stat.S_ISLNK(info.st_mode) or (stat.S_ISREG(info.st_mode) and is_small):
                 shutil.copy2(live, point, follow_symlinks=False)
                 self._copied += 1
-            elif len(self._mounts) < _MOST_MOUNTS or over_the_subject:
+            elif len(self._mounts) < _MOST_MOUNTS:
                 self._mount_live(live, point, info.st_mode)
 
     def _can_cover(self, path: str) -> bool:
