@@ -265,3 +265,17 @@ def test_an_archive_that_fails_is_reported_and_leaves_the_gate_alone(pidexd, san
     run = sandbox.review()
     assert (run["gate"], run["adjudicator"]["archive_sync_status"]) == ("continue", "failed")
     assert run["warnings"][0].startswith("the archive was not updated: cannot write")
+
+
+def test_what_is_staged_is_pinned_and_checked_out_inside(pidexd, project):
+    project.git("add", "app")
+    project.write("app/db.py", "unstaged\n")
+    pidexd.lanes(a=f"cat app/db.py; git diff --cached --name-only\n{REJECT}")
+
+    with Sandbox(pidexd, project) as sandbox:
+        pidexd.start()
+        run = sandbox.review(staged=True)
+
+    assert pidexd.transcript(run, run["lanes"][0]).startswith(f"{BUGGY_QUERY}app/db.py\n")
+    assert (run["gate"], run["findings"][0]["evidence_status"]) == ("needs-correction", "verified")
+    assert not list(pidexd.folder.rglob("*.pack"))
