@@ -4,7 +4,7 @@ import os
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from pidexd.core.hosts import split_address
 from pidexd.core.setting_types import Name, Section
@@ -31,9 +31,15 @@ def _absolute(text: str) -> str:
 
 
 class NetworkSettings(Section):
-    allow: list[Annotated[str, AfterValidator(_address)]] = []
+    allow: list[Annotated[str, AfterValidator(_address)]] = Field(
+        [], description="Each `host:port` that an untrusted lane may reach besides its provider."
+    )
 
 
 class IsolationSettings(Section):
-    variables: list[Annotated[str, AfterValidator(_variable)]] = []
-    read: list[Annotated[Name, AfterValidator(_absolute)]] = []
+    variables: list[Annotated[str, AfterValidator(_variable)]] = Field(
+        [], description="Further variables that untrusted lanes inherit. A name may end in `*`."
+    )
+    read: list[Annotated[Name, AfterValidator(_absolute)]] = Field(
+        [], description="Further files and folders that untrusted lanes and proofs may read."
+    )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, ValidationInfo, create_model, field_validator
 
+from pidexd.config.isolation import IsolationSettings, NetworkSettings
 from pidexd.config.lane_names import LaneName, parse_lane_names
 from pidexd.config.places import Places
 from pidexd.config.reader import fields_of, read_settings, variables_set
@@ -114,6 +115,9 @@ class Settings(_ProgramTables):
     runners: dict[str, CommandSettings] = {}
     # This comes after `runners`, which its validator reads.
     lanes: list[Name] = Field([], max_length=256)
+    untrusted: bool = Field(False, description="Isolate every lane, as `--untrusted` does.")
+    network: NetworkSettings = NetworkSettings()
+    isolation: IsolationSettings = IsolationSettings()
     container: ContainerSettings = ContainerSettings()
     telegram: TelegramSettings = TelegramSettings()
     dashboard: DashboardSettings = DashboardSettings()

@@ -57,7 +57,7 @@ def make_job(
         artifact=lane.assigned_artifact,
         prompt=prompt,
         inputs=list(inputs),
-        untrusted=run.untrusted,
+        untrusted=run.untrusted or settings.untrusted,
         environment={
             "PIDEX_LANE_ID": lane.lane_id,
             "PIDEX_LANE_PROVIDER": lane.provider,

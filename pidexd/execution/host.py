@@ -8,7 +8,6 @@ from contextlib import AbstractAsyncContextManager
 import anyio
 from anyio.to_thread import run_sync
 
-from pidexd.config.isolation import IsolationSettings, NetworkSettings
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.execution.fence.base import Fence, FenceSpec, remove_scratch
@@ -153,7 +152,7 @@ class HostPlace:
         spec = self._spec(job, self._fence.private_view)
         if not (job.script or job.untrusted):
             return HostAttempt(job, self._fence, spec, mounts)
-        around = Surroundings(IsolationSettings(), NetworkSettings(), self._ignored_paths)
+        around = Surroundings(self._settings.isolation, self._settings.network, self._ignored_paths)
         kind = ProofAttempt if job.script else UntrustedAttempt
         return kind(job, self._fence, spec, mounts, around)
 

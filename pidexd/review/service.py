@@ -226,6 +226,8 @@ class ReviewService:
     ) -> tuple[Run, AcceptedReview]:
         accepted = await self._with_pipeline(request)
         request = accepted.request
+        # On the request, so that the run is neither joined to nor answered by a trusted one.
+        request.untrusted |= self.settings.current().untrusted
         run = Run(
             project=request.project or CONTAINER_ROOT,
             trigger=request.trigger,

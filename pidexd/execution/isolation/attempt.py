@@ -17,7 +17,11 @@ from pidexd.execution.fence.overlay.mounts import HeldMounts
 from pidexd.execution.fence.overlay.view import View
 from pidexd.execution.host_attempt import HostAttempt
 from pidexd.execution.isolation import masks, proxy, variables
-from pidexd.execution.isolation.programs import VisiblePaths, private_system_paths
+from pidexd.execution.isolation.programs import (
+    VisiblePaths,
+    outside_the_change,
+    private_system_paths,
+)
 from pidexd.execution.supervisor import Launch
 from pidexd.records.job import IsolatedJob, LaneJob, Mount
 from pidexd.records.run import FenceReport
@@ -27,6 +31,7 @@ from pidexd.source.base import WorkspaceError, is_within
 from pidexd.source.git_folder import git_folders
 
 _PROOF_CHECK_SECONDS = 0.05
+_LONGEST_PATH = 1024
 _SHORTEST_SECRET = 8
 _LARGEST_LOGIN = 1024 * 1024
 _TOKEN_IN_A_LOGIN = re.compile(rb':\s*"((?!https?:)[\w.~+/=:-]{20,})"')
@@ -60,7 +65,9 @@ class _IsolatedAttempt(HostAttempt):
         super()._prepare()
         spec = self._spec
         self._search_path = super()._environment()["PATH"]
-        visible = VisiblePaths(os.path.realpath(os.path.expanduser("~")), self._search_path)
+        searched = outside_the_change(self._search_path.split(os.pathsep), spec.workspace)
+        self._safe_search_path = os.pathsep.join(searched)
+        visible = VisiblePaths(os.path.realpath(os.path.expanduser("~")), self._safe_search_path)
         visible.add(*map(os.path.expanduser, self._around.settings.read))
         visible.add(*variables.allowed_variables(variables.CERTIFICATE_VARIABLES).values())
         self._add_programs(visible)
@@ -180,9 +187,12 @@ class UntrustedAttempt(_IsolatedAttempt):
         self._program = visible.add_program(argv[0]) or argv[0]
         # A runner may start its program through a shell.
         visible.add_program(self._job.command[0])
-        # A command names its script or its settings. Nothing in it comes from the change.
-        visible.add(*filter(os.path.isfile, self._job.command[1:]), *self._home.readable)
-        self._search_path = variables.search_path_outside(self._search_path, self._job.workspace)
+        # A command names its script or its settings, perhaps as --option=PATH.
+        named = [
+            word.rpartition("=")[2] for word in self._job.command[1:] if len(word) < _LONGEST_PATH
+        ]
+        visible.add(*outside_the_change(named, self._job.workspace), *self._home.readable)
+        self._search_path = self._safe_search_path
 
     def _argv(self) -> list[str]:
         return [self._program, *super()._argv()[1:]]

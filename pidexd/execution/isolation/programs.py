@@ -6,6 +6,7 @@ import os
 import shutil
 import stat
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from pidexd.source import files
 from pidexd.source.base import is_within
@@ -28,6 +29,22 @@ _TOOLCHAINS = (
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl")
 _MOST_LINKS = 40
 _MOST_INTERPRETERS = 4
+
+
+def outside_the_change(paths: Iterable[str], workspace: str) -> list[str]:
+    """Without those through which a change could supply a program, or a link to a secret."""
+    home = os.path.realpath(os.path.expanduser("~"))
+    tops = (str(folder) for folder in Path(workspace).parents if (folder / ".git").exists())
+    # A repository of dotfiles at the top of the home folder is not the change's.
+    top = next((top for top in tops if not is_within(home, top)), workspace)
+    return [
+        path
+        for path in paths
+        if os.path.isabs(path)
+        and not any(
+            is_within(os.path.realpath(step), top) for step in (Path(path), *Path(path).parents)
+        )
+    ]
 
 
 class VisiblePaths:

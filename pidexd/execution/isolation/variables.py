@@ -1,11 +1,9 @@
 """The environment of an isolated job."""
 
 import fnmatch
-import os
 from collections.abc import Iterable
 
 from pidexd.core.environment import child_environment
-from pidexd.source.base import is_within
 
 # These name files, which the job must then be able to read.
 CERTIFICATE_VARIABLES = (
@@ -26,12 +24,6 @@ def allowed_variables(patterns: Iterable[str]) -> dict[str, str]:
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in allowed)
         and name.lower() not in _PROXY_VARIABLES
     }
-
-
-def search_path_outside(search_path: str, workspace: str) -> str:
-    """Without the entries through which a change could supply a program such as `git`."""
-    folders = search_path.split(os.pathsep)
-    return os.pathsep.join(f for f in folders if os.path.isabs(f) and not is_within(f, workspace))
 
 
 def proxy_variables(port: int) -> dict[str, str]:

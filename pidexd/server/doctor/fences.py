@@ -82,6 +82,6 @@ async def _check_features(places: Places, settings: Settings) -> list[Check]:
         fix = 'Set fence = "auto".'
         if settings.fence in ("auto", "overlay"):
             fix = await run_sync(overlay_remedy, reason)
-        is_needed = False
+        is_needed = name == "untrusted" and settings.untrusted
         checks.append(problem(name, f"{without_it}: {reason}", fix, fatal=is_needed))
     return checks

@@ -65,7 +65,7 @@ def _system(spec: FenceSpec, view: View) -> Table:
     table: Table = {path: ["--dir", path] for path in ("/tmp", spec.home or "/tmp")}
     for path in spec.isolation.readable:
         # In the workspace only a missing folder is added, since an empty mount point is no change.
-        if not view.covers(path) or (os.path.isdir(path) and not view.find(path)):
+        if not view.covers(path) or (os.path.isdir(path) and view.has_room_for(path)):
             table[path] = ["--ro-bind-try", path, path]
     for path, target in spec.isolation.links.items():
         if not view.covers(path):

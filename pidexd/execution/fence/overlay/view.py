@@ -4,6 +4,7 @@ import contextlib
 import os
 import stat
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 
 from pidexd.records.job import Mount
 from pidexd.source.base import WorkspaceError, is_within
@@ -55,6 +56,11 @@ class View:
 
     def stat(self, path: str) -> os.stat_result | None:
         return lstat(self.find(path))
+
+    def has_room_for(self, path: str) -> bool:
+        """Whether nothing is at the absolute path, and no link above it would lead elsewhere."""
+        above = filter(None, map(self.stat, map(str, PurePosixPath(path).parents)))
+        return not self.find(path) and all(stat.S_ISDIR(info.st_mode) for info in above)
 
     def names(self, folder: str) -> list[str]:
         names: set[str] = set()
