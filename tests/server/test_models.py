@@ -58,6 +58,7 @@ def test_every_model_is_listed_and_the_login_is_left_alone(pidexd, provider, pi_
     assert (answer["ok"], answer["source"], answer["warnings"]) == (True, "pi", [])
     assert len(ids(answer)) == len(answer["models"]) > 1500
     assert logins(answer) == {
+        "api": "DEEPSEEK_API_KEY is set",
         "anthropic": "logged in to Pi",
         "groq": "logged in to Pi",
         "xai": "logged in to Pi",

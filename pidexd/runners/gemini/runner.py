@@ -39,7 +39,8 @@ printf %s "$LANE_SETTINGS" >.gemini/settings.json
 cat "${GEMINI_CLI_HOME:-$HOME}/.gemini/.env" >.gemini/.env 2>/dev/null
 "$@" </dev/null
 status=$?
-sed -n '/"finish_reasons": \[$/{n;s/.*/{"type":"finish","reason":&}/p;}' .gemini/telemetry
+sed -n '/"finish_reasons": \[$/,/\]/s/^ *\("[A-Za-z_]*"\),*$/{"type":"finish","reason":\1}/p' \
+  .gemini/telemetry | sort -u
 exit $status"""
 _VARIABLES = {
     "GEMINI_CLI_TRUST_WORKSPACE": "true",
@@ -126,7 +127,7 @@ class _Reader(EventReader):
         self._text = ""
         self._result: dict[str, Any] | None = None
         self._stream_error: str | None = None
-        self._reason: str | None = None
+        self._reasons: set[str] = set()
 
     def take(self, event: dict[str, Any]) -> list[str]:
         match event:
@@ -145,7 +146,7 @@ class _Reader(EventReader):
                 self._result = event
                 return [self._text]
             case {"type": "finish", "reason": str(reason)}:
-                self._reason = reason
+                self._reasons.add(reason.lower())
         return []
 
     def finish(self, exit_code: int, stderr: str) -> Answer:
@@ -156,16 +157,16 @@ class _Reader(EventReader):
         if message := as_table(self._result.get("error")).get("message"):
             return _failed(str(message), stderr)
         # It exits 0 on a stream that broke off, and calls a stop at the token limit a success.
-        if self._reason == "MAX_TOKENS":
+        if self._reasons & {"length", "max_tokens"}:
             return CUT_AT_LIMIT
-        if self._reason not in (None, "STOP"):
-            return stopped_early(self._reason)
+        if "content_filter" in self._reasons:
+            return stopped_early("content_filter")
         if self._result.get("status") != "success":
             return BROKEN_OFF
         if exit_code:
             return no_answer("gemini", exit_code, stderr)
         # Where the telemetry is missing, only the answer's own end shows that it is whole.
-        if not self._reason and not read_routing(self._text):
+        if not self._reasons and not read_routing(self._text):
             return stopped_early(self._stream_error or "it has no ROUTING block")
         return Answer(response=self._text)
 
