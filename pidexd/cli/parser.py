@@ -154,8 +154,9 @@ def build_parser(wanted: list[str]) -> ArgumentParser:
     commands = parser.add_subparsers(
         dest="command", metavar="COMMAND", required=True, parser_class=ArgumentParser
     )
-    for name, command in COMMANDS.items():
-        inner = add_command(commands, name, command.summary)
+    # With no command among the words, all are added, so that the error can list them.
+    for name in [name for name in COMMANDS if name in wanted] or COMMANDS:
+        inner = add_command(commands, name, COMMANDS[name].summary)
         if name in wanted:
             _function("add", name)(inner)
             if {"-h", "--help"} & set(wanted) and not _uses_pidex(wanted):

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+from pydantic import Field
+
 from pidexd.core.setting_types import Name, Section, Word
 from pidexd.records.check import Check, passed, problem
 from pidexd.records.job import LaneJob
@@ -13,8 +15,10 @@ from pidexd.runners.tools import read_tools
 
 
 class ProgramSettings(Section):
-    program: Name | None = None
-    args: list[Word] = []
+    program: Name | None = Field(
+        None, description="The program's path. Unset, it is looked for on `PATH`."
+    )
+    args: list[Word] = Field([], description="Further arguments for the program.")
 
 
 class AgentProgram(Runner, Protocol):

@@ -1,13 +1,19 @@
 """What an orchestrator pays at each gate."""
 
 import functools
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 from tests.benchmarks.bench import NO_OP, ask, medians, review_plan
 from tests.support.project import Project
+
+_LIST_MODULES = """
+import sys, pidexd.cli.main
+assert pidexd.cli.main.main() == 0
+names = [name for name, module in sys.modules.items() if getattr(module, "__spec__", None)]
+print(*(name for name in names if all(map(str.isidentifier, name.split(".")))), file=sys.stderr)
+"""
 
 
 def whole_run(bench):
@@ -70,8 +76,7 @@ def cold_review(bench):
         )
         review = ["-m", "pidexd", "review", str(project), "--require-lanes", "2"]
         # The baseline imports just the modules that a review does, also with the collector off.
-        listing = run([sys.executable, "-X", "importtime", *review]).stderr
-        modules = re.findall(r"\| +(pidexd\.[\w.]+)$", listing, re.MULTILINE)
+        modules = run([sys.executable, "-c", _LIST_MODULES, *review[2:]]).stderr.split()
         imports = f"import gc; gc.disable(); import {', '.join(modules)}; gc.freeze()"
         ours, baseline = medians(
             15, lambda: run([sys.executable, *review]), lambda: run([sys.executable, "-c", imports])

@@ -7,6 +7,7 @@ import tomllib
 import pytest
 
 from pidexd.cli.commands.init import propose
+from pidexd.cli.main import main
 from pidexd.config.project_file import ProjectFile, parse_project_file
 from pidexd.server.models import FoundLane
 from tests.support.installation import APPROVE
@@ -14,18 +15,27 @@ from tests.support.project import Project
 from tests.support.provider import pi_review
 
 
+@pytest.fixture
+def init(pidexd, monkeypatch):
+    """Runs the command in this process, which is enough where no agent program is looked for."""
+    for name, value in pidexd.environment.items():
+        monkeypatch.setenv(name, value)
+    yield lambda *words: main(["init", *map(str, words)])
+    monkeypatch.undo()
+
+
 def lanes_of(pidexd):
     return tomllib.loads((pidexd.config / "pidexd.toml").read_text())["lanes"]
 
 
-def test_it_keeps_what_is_there_and_is_safe_to_run_twice(pidexd, project):
+def test_it_keeps_what_is_there_and_is_safe_to_run_twice(pidexd, project, init):
     settings = pidexd.config / "pidexd.toml"
     settings.write_bytes(b"# Mine.\r\n" + settings.read_bytes().replace(b"\n", b" # Why.\r\n"))
     before = settings.read_bytes().splitlines(keepends=True)
     project.write(".gitignore", "build/\r\n*.log")
     lane = pidexd.script("a", APPROVE)
 
-    assert pidexd.cli("init", "--lane", lane, cwd=project.path / "app").returncode == 0
+    assert init(project.path / "app", "--lane", lane) == 0
     files = (settings, project.path / ".gitignore", project.path / ".pidexd.toml")
     first = [path.read_bytes() for path in files]
     assert set(before) < set(first[0].splitlines(keepends=True))
@@ -33,17 +43,18 @@ def test_it_keeps_what_is_there_and_is_safe_to_run_twice(pidexd, project):
     assert parse_project_file(first[2]) == (ProjectFile(prune_artifacts=20), None)
 
     for flags in ((), ("--lane", lane)):
-        assert pidexd.cli("init", project, *flags).returncode == 0
+        assert init(project, *flags) == 0
     assert [path.read_bytes() for path in files] == first
     assert json.loads(pidexd.cli("review", project, "--json").stdout)["reviewed"]
 
-    pidexd.cli("init", project, "--lane", "codex")
+    init(project, "--lane", "codex")
     assert lanes_of(pidexd) == [lane, "codex"]
 
 
-def test_every_example_in_the_new_project_file_is_valid(pidexd, project):
+def test_every_example_in_the_new_project_file_is_valid(pidexd, project, init):
     pidexd.lanes(a=APPROVE)
-    assert "Kept the lanes in" in pidexd.cli("init", project).stdout
+    assert init(project) == 0
+    assert "lanes" not in (pidexd.config / "pidexd.toml").read_text()
 
     lines = project.read(".pidexd.toml").splitlines()
     text = "\n".join(line.removeprefix("# ") for line in lines if " = " in line)
@@ -51,10 +62,9 @@ def test_every_example_in_the_new_project_file_is_valid(pidexd, project):
     assert (fault, file.model_fields_set) == (None, set(ProjectFile.model_fields) - {"dismissed"})
 
 
-def test_a_mistyped_lane_changes_nothing(pidexd, project):
-    done = pidexd.cli("init", project, "--lane", "opus")
-
-    assert (done.returncode, "'opus' is not PROVIDER/MODEL" in done.stderr) == (2, True)
+def test_a_mistyped_lane_changes_nothing(project, init, capsys):
+    assert init(project, "--lane", "opus") == 2
+    assert "'opus' is not PROVIDER/MODEL" in capsys.readouterr().err
     assert not (project.path / ".pidexd.toml").exists()
 
 
@@ -87,13 +97,14 @@ def test_a_terminal_is_asked(pidexd, project, path_with, typed, taken):
     assert len(lanes_of(pidexd)) == taken
 
 
-def test_from_a_fresh_install_to_a_review_by_the_real_pi(pidexd, provider, tmp_path):
+def test_from_a_fresh_install_to_a_review_by_the_real_pi(pidexd, provider, tmp_path, path_with):
     project = Project.with_a_bug(tmp_path / "new")
     del pidexd.environment["PIDEXD_ROOT"]
     provider.serve_pi(pidexd, models=["m1"])
     provider.script(m1=pi_review())
 
-    assert pidexd.cli("init", cwd=project.path).returncode == 0
+    only_pi = {"PATH": path_with("git", "node", "pi", "nsenter")}
+    assert pidexd.cli("init", cwd=project.path, environment=only_pi).returncode == 0
     done = pidexd.cli("review", "--require-lanes", "1", cwd=project.path)
     assert (done.returncode, "Gate: continue ·" in done.stdout) == (0, True)
     assert provider.requests("m1")

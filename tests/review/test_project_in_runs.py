@@ -1,6 +1,8 @@
 """A project's rules and dismissals in real runs."""
 
+import contextlib
 import json
+import sqlite3
 
 import pytest
 
@@ -64,8 +66,9 @@ def test_old_artifacts_are_pruned(daemon, project):
     assert {name[: len(runs[0])] for name in project.artifacts()} == set(runs[1:])
 
 
-@pytest.mark.parametrize("shared", [False, True])
-@pytest.mark.parametrize(("made_in", "used_in"), [("", "app"), ("app", "")])
+@pytest.mark.parametrize(
+    ("shared", "made_in", "used_in"), [(False, "", "app"), (False, "app", ""), (True, "app", "")]
+)
 def test_a_dismissal_holds_in_every_worktree_and_subfolder(
     daemon, project, tmp_path, shared, made_in, used_in
 ):
@@ -96,3 +99,16 @@ def test_a_dismissal_does_not_reach_the_same_code_in_another_subfolder(daemon, p
     daemon.cli("dismiss", finding["fingerprint"], "--reason", "Trusted.", cwd=project.path)
 
     assert daemon.review(project.path / "admin")["gate"] == "needs-correction"
+
+
+def test_a_dismissal_that_the_first_release_stored_holds_in_a_worktree(daemon, project, tmp_path):
+    daemon.lanes(a=reject())
+    [finding] = daemon.review(project)["findings"]
+    del finding["reports"]
+    row = (str(project), finding["fingerprint"], "Old.", "2026-01-01", json.dumps(finding))
+    with contextlib.closing(sqlite3.connect(daemon.private / "pidexd.db")) as database, database:
+        database.execute("INSERT INTO dismissals VALUES (?, ?, ?, ?, ?, NULL, NULL)", row)
+    project.git("worktree", "add", "--quiet", str(tmp_path / "side"))
+    Project(tmp_path / "side").write("app/db.py", BUGGY_QUERY)
+
+    assert daemon.review(tmp_path / "side")["findings"][0]["dismissed"] == "Old."

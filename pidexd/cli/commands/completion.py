@@ -9,7 +9,9 @@ from pidexd.config.places import Places
 
 
 def add_completion(parser: ArgumentParser) -> None:
-    parser.add_argument("shell", choices=shtab.SUPPORTED_SHELLS)
+    parser.add_argument(
+        "shell", choices=shtab.SUPPORTED_SHELLS, help="the shell that is to read it"
+    )
     parser.epilog = examples(
         "completion bash >> ~/.bash_completion",
         'completion zsh > "$folder_on_your_fpath/_pidexd"',

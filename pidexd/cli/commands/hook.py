@@ -33,7 +33,7 @@ def add_hook(parser: ArgumentParser) -> None:
     uninstall = add_command(actions, "uninstall", "Remove a hook, and leave the rest as it was")
     run = add_command(actions, "run", "Do a hook's work, for a hook manager to call")
     for action in (install, uninstall, run):
-        action.add_argument("hook", choices=_HOOKS)
+        action.add_argument("hook", choices=_HOOKS, help="when to review")
     for action in (install, uninstall):
         action.add_argument(
             "project", nargs="?", metavar="PROJECT", help="default: the repository that you are in"

@@ -57,7 +57,9 @@ def run_config(args: Namespace, places: Places) -> int:
 
 
 def add_save_config(parser: ArgumentParser) -> None:
-    parser.add_argument("--config-json", required=True, metavar="JSON|@FILE")
+    parser.add_argument(
+        "--config-json", required=True, metavar="JSON|@FILE", help="the whole lane config"
+    )
     _describe(parser, "save-config --config-json @lanes.json")
 
 
@@ -82,7 +84,7 @@ def run_save_config(args: Namespace, places: Places) -> int:
 
 
 def add_classify(parser: ArgumentParser) -> None:
-    parser.add_argument("--message", required=True)
+    parser.add_argument("--message", required=True, help="what the provider said")
     add_json_flag(parser)
     parser.epilog = examples("classify --message '402 Insufficient Balance'")
 
@@ -96,7 +98,7 @@ def run_classify(args: Namespace, places: Places) -> int:
 
 def add_warn(parser: ArgumentParser) -> None:
     _describe(parser, f"warn --lane {_LANE} --message 'Insufficient Balance'", lane=True)
-    parser.add_argument("--message", required=True)
+    parser.add_argument("--message", required=True, help="what the provider said")
     parser.add_argument("--type", choices=sorted(WARNING_TYPES), help="default: from the message")
     parser.add_argument("--no-telegram", action="store_true", help="send no alert")
 
@@ -127,7 +129,7 @@ def run_warn(args: Namespace, places: Places) -> int:
 
 def add_success(parser: ArgumentParser) -> None:
     _describe(parser, f"success --lane {_LANE}", lane=True)
-    parser.add_argument("--message", default="success")
+    parser.add_argument("--message", default="success", help="kept with the lane's status")
 
 
 def run_success(args: Namespace, places: Places) -> int:

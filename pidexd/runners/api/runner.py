@@ -59,13 +59,24 @@ _compiling = threading.Lock()
 
 
 class ProviderSettings(Section):
-    base_url: str = Field(pattern=r"^https?://[^\s/]+\S*$")
+    base_url: str = Field(
+        pattern=r"^https?://[^\s/]+\S*$", description="A server with OpenAI's chat route."
+    )
     # The pattern also refuses most keys that are pasted here by mistake.
-    key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    key_env: str | None = Field(
+        None,
+        pattern=r"^[A-Za-z_][A-Za-z0-9_]*$",
+        description="The variable that holds its key. Unset, no key is sent.",
+    )
 
 
 class ApiSettings(Section):
-    max_turns: Whole = Field(40, ge=2, le=1000)
+    max_turns: Whole = Field(
+        40,
+        ge=2,
+        le=1000,
+        description="The most model calls that the built-in reviewer makes in one review.",
+    )
     providers: dict[Annotated[str, Field(pattern=r"^[^\s:/]+$")], ProviderSettings] = {}
 
 
