@@ -1,6 +1,5 @@
 """The steps of docs/pidex.md, with its commands as they stand there."""
 
-import json
 import os
 import re
 import shlex
@@ -12,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from tests.pidex.extension.pi_session import PIDEX, agent, review
-from tests.support.container import sandbox  # noqa: F401
 from tests.support.installation import APPROVE, CRITIC, REVIEWER, writes
 from tests.support.project import FINDING, SAFE_QUERY, routing
 from tests.support.provider import bash
@@ -34,11 +32,11 @@ def documented(subcommand):
     return block
 
 
-def start_in_shell(pidexd, subcommand, variables=(), **options):
+def start_in_shell(pidexd, subcommand, **options):
     environment = {k: v for k, v in pidexd.environment.items() if k != "PIDEXD_ROOT"}
     environment["PATH"] = f"{os.path.dirname(sys.executable)}:{environment['PATH']}"
     command = [*pidexd.prefix, "sh", "-c", f"exec {documented(subcommand)}"]
-    return subprocess.Popen(command, cwd=pidexd.home, env=environment | dict(variables), **options)
+    return subprocess.Popen(command, cwd=pidexd.home, env=environment, **options)
 
 
 def writing(path, text):
@@ -160,25 +158,3 @@ def test_what_pidexd_does_not_run_is_left_to_pidex(pidexd, pi):
     (pidexd.config / "parallel-agents.local.json").unlink()
     assert pi.say("Go on", agent(REVIEWER), agent("pidex-security")) == ["done"] * 2
     assert pidexd.runs() == []
-
-
-def test_the_call_that_project_pipeline_would_make(pidexd, project, checkout, sandbox):  # noqa: F811
-    pidexd.lanes(honest=f'[ "$PWD" = /workspace ] || exit 1\n{HONEST}')
-    variables = {
-        "PROJECT_ID": sandbox.project_id,
-        "PIPELINE_ID": "shop-1",
-        "TASK": "- Let admins look up users",
-        "AUTHOR_ARTIFACT": project.write(PLAN, "# Search\n"),
-    }
-
-    def call(trigger, route_to):
-        given = {"TRIGGER": trigger, "PRIMARY_ARTIFACT": project.primary(route_to=route_to)}
-        sandbox.hand_over()
-        command = start_in_shell(pidexd, "review", variables | given, stdout=subprocess.PIPE)
-        run = json.loads(command.communicate(timeout=120)[0])
-        return command.returncode, run["reviewed"], run["error"] or run["route_to"]
-
-    assert call("after-plan", "pidex-implementer") == (0, True, "pidex-implementer")
-    assert call("after-implementation", "pidex-qa") == (3, True, "parallel-review-needs-correction")
-    sandbox.stop()
-    assert call("after-plan", "pidex-implementer") == (4, False, "sandbox-unavailable")

@@ -105,7 +105,7 @@ def test_lanes_that_saw_earlier_work_do_not_judge_the_corrected_work(pidexd, pro
     assert "app/fix.py" in late["subject"]["files"]
 
 
-def test_the_users_own_words_decide_and_nobody_elses(pidexd, pi_folder, open_pi):
+def test_the_users_own_words_decide_and_nobody_elses(pidexd, project, pi_folder, open_pi):
     skill = pi_folder / "skills/tidy/SKILL.md"
     skill.parent.mkdir(parents=True)
     skill.write_text("---\nname: tidy\ndescription: Tidy up\n---\nKeep every change minimal.\n")
@@ -114,7 +114,9 @@ def test_the_users_own_words_decide_and_nobody_elses(pidexd, pi_folder, open_pi)
     pi = open_pi("-e", PIDEX)
 
     def gate_after(words):
-        [gate] = pi.say(words, review("finish", task="a quick MVP"))
+        [gate] = pi.say(
+            words, review("finish", task="a quick MVP", primary_artifact=project.primary())
+        )
         run = pidexd.runs()[-1]
         return gate, "".join(pidexd.transcript(run, lane) for lane in run["lanes"])
 
