@@ -11,7 +11,7 @@ from pidexd.findings.kinds import kinds_in
 from pidexd.records.finding import Finding
 
 # From this likeness on, two reports on the same lines are taken for one defect.
-SAME_DEFECT = 0.3
+SAME_DEFECT = 0.27
 # From this one on, they are taken for one wherever they lie.
 SAME_WORDS = 0.7
 
@@ -79,7 +79,9 @@ def wording_of(finding: Finding) -> Wording:
 @lru_cache(maxsize=2048)
 def _wording(title: str, risk: str, fix: str, evidence: str) -> Wording:
     is_repeated = risk.replace("*", "").startswith(title[:60])
-    text = f"{'' if is_repeated else title} {risk[:600]} {fix[:200]}"
+    # A fix of a word or two, such as "Remove it", would fit any defect.
+    fix_text = fix[:200] if len(stems(fix)) > 2 else ""
+    text = f"{'' if is_repeated else title} {risk[:600]} {fix_text}"
     return Wording(
         title=stems(title),
         title_words=tuple(_stem_list(title)),

@@ -25,7 +25,10 @@ def review(pidexd, project):
     return run
 
 
-def test_a_rejection_counts_whatever_became_of_its_lane(review):
+def test_a_rejection_counts_whatever_became_of_its_lane(review, project):
+    run = review(prints(FINDING))
+    assert (run["gate"], run["reviewed"]) == ("needs-correction", True)
+    assert project.read(run["lanes"][0]["artifact"]).strip() == FINDING.strip()
     for script, has_finding in [
         (says(FINDING) + "\nexit 1", True),
         (says(FINDING + routing("REJECTED", "user"), None), True),
@@ -64,12 +67,6 @@ def test_what_is_no_review_counts_for_nothing(review):
         assert (run["error"], run["reviewed"], run["findings"]) == ("too-few-lanes", False, [])
         assert run["lanes"][0]["status"] == status, script
     assert run["lanes"][0]["warning_type"] == "usage-limit-or-balance"
-
-
-def test_a_review_in_the_response_is_saved_as_the_artifact(review, project):
-    run = review(prints(FINDING))
-    assert (run["gate"], run["reviewed"]) == ("needs-correction", True)
-    assert project.read(run["lanes"][0]["artifact"]).strip() == FINDING.strip()
 
 
 def test_a_branch_remembers_its_own_findings(pidexd, project):
