@@ -16,6 +16,11 @@ from pidexd.review.rounds import reminder
 PACKAGED = Path(__file__).with_name("prompts")
 _REVIEW_TEMPLATES = {"after-plan": "plan-review.md", "after-implementation": "code-review.md"}
 _REQUIRED = ("assignment", "material", "answer_form")
+_UNTRUSTED = (
+    "You have no network, and ignored files such as installed packages are absent. Agent settings, "
+    "instruction files and git attributes are kept out of your view, so `git status` may show them "
+    "as deleted. They are not: only the quoted diff tells how they changed."
+)
 _OTHERS = (
     "Another reviewer is looking at it too, and you will not see each other's work. Your value "
     "lies in the real defect that the other one misses. "
@@ -105,6 +110,8 @@ class Prompts:
     def _describe_material(self, allowance: Allowance, part: int | None) -> str:
         material = self._material
         parts = material.rules.for_prompt()
+        if self._run.untrusted:
+            parts.append(_UNTRUSTED)
         if self._request.task:
             parts.append(quoted("What the user asked for", self._request.task))
         parts += material.texts.describe(material.subject, allowance, part)

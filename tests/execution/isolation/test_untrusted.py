@@ -220,3 +220,20 @@ def test_without_the_overlay_the_run_is_blocked(pidexd, project):
     assert (run["gate"], run["error"]) == ("blocked", "write-fence-manifest-failed")
     assert "the manifest fence is in use" in run["message"]
     assert not (project.path / "ran").exists()
+
+
+def test_the_adjudicator_and_a_plans_lanes_are_isolated_too(pidexd, project, overlay):
+    plant(project.path / ".env", pidexd.folder / "elsewhere")
+    plant(project.path / "agents.output/plan.md", text="the plan")
+    (project.path / ".gitignore").write_text(".env\nagents.output/\n")
+    pidexd.set(untrusted=True, **{"isolation.read": [f"{pidexd.folder}/scripts"]})
+    look = f"cat .env {pidexd.folder}/elsewhere agents.output/plan.md 2>/dev/null"
+    finding = "### [high] No rollback\n- file: agents.output/plan.md\n- evidence: `the plan`"
+    pidexd.lanes(lane=f"{look}; echo '{finding}' > $PIDEX_LANE_ARTIFACT")
+    pidexd.adjudicator(f"{look}; exit 1")
+
+    plan = ("--trigger", "after-plan", "--input", project.path / "agents.output/plan.md")
+    run = json.loads(pidexd.cli("review", project, *plan, "--json").stdout)
+
+    for lane in (run["lanes"][0], run["adjudicator"]):
+        assert pidexd.transcript(run, lane) == "the plan\n"
