@@ -19,6 +19,7 @@ Key = tuple[str, ...]
 Schema = Mapping[Key, Any]
 
 _PREFIX = "PIDEXD_"
+_RUNNER_TYPES: dict[Key, type] = {(): dict, ("command",): list, ("kind",): str}
 _PATH_LISTS = ("watch", "cache_paths", "extra_cache_paths")
 
 
@@ -41,7 +42,7 @@ def read_settings(places: Places, schema: Schema) -> dict[str, Any]:
             raise ConfigError(f"{path}: a link to a file that does not exist") from None
         values = {}
     for variable, key in variables_set(schema).items():
-        value = _parse_variable(variable, key, schema.get(key, list if key[2:] else dict))
+        value = _parse_variable(variable, key, schema.get(key) or _RUNNER_TYPES[key[2:]])
         for name in reversed(key):
             value = {name: value}
         values = _merged(values, value)
@@ -71,8 +72,8 @@ def _key_of(variable: str, schema: Schema) -> Key | None:
     if not variable.startswith(_PREFIX):
         return None
     name = variable.removeprefix(_PREFIX).lower().replace("__", "_")
-    if runner := re.fullmatch(r"runners_(.+?)(_command)?", name):
-        return ("runners", runner[1], "command") if runner[2] else ("runners", runner[1])
+    if runner := re.fullmatch(r"runners_(.+?)(?:_(command|kind))?", name):
+        return ("runners", runner[1], runner[2]) if runner[2] else ("runners", runner[1])
     return next((key for key in schema if "_".join(key).replace("-", "_") == name), None)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field, ValidationError, ValidationInfo, create_model, field_validator
 
 from pidexd.config.isolation import IsolationSettings, NetworkSettings
-from pidexd.config.lane_names import LaneName, parse_lane_names
+from pidexd.config.lane_names import LaneName, parse_fallbacks, parse_lane_names
 from pidexd.config.places import Places
 from pidexd.config.reader import fields_of, read_settings, variables_set
 from pidexd.core.errors import ConfigError
@@ -52,6 +52,9 @@ DEFAULT_CACHE_PATHS = (
 
 
 class CommandSettings(Section):
+    kind: Annotated[Literal["command", "linter"], IgnoreCase] = Field(
+        "command", description="A `linter` gets no prompt, and only results on changed lines count."
+    )
     command: Command
 
 
@@ -113,11 +116,14 @@ class Settings(_ProgramTables):
     scratch_dir: Name | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], IgnoreCase] = "info"
     runners: dict[str, CommandSettings] = {}
-    # This comes after `runners`, which its validator reads.
+    # These two come after `runners`, which their validators read.
     lanes: list[Name] = Field([], max_length=256)
     untrusted: bool = Field(False, description="Isolate every lane, as `--untrusted` does.")
     network: NetworkSettings = NetworkSettings()
     isolation: IsolationSettings = IsolationSettings()
+    fallbacks: dict[Name, Name] = Field(
+        {}, description="For a lane, the one that runs when it fails or is cooling down."
+    )
     container: ContainerSettings = ContainerSettings()
     telegram: TelegramSettings = TelegramSettings()
     dashboard: DashboardSettings = DashboardSettings()
@@ -145,6 +151,18 @@ class Settings(_ProgramTables):
         if "runners" in info.data:
             parse_lane_names(lanes, info.data["runners"])
         return lanes
+
+    @field_validator("fallbacks", mode="before")
+    @classmethod
+    def _check_fallbacks(cls, table: Any, info: ValidationInfo) -> Any:
+        if isinstance(table, dict) and "runners" in info.data:
+            if not all(isinstance(lane, str) for lane in table.values()):
+                raise ValueError('each lane takes one fallback, as in "a/b" = "c/d"')
+            parse_fallbacks(table, info.data["runners"])
+        return table
+
+    def fallback_for(self, lane: LaneName) -> LaneName | None:
+        return parse_fallbacks(self.fallbacks, self.runners).get(lane)
 
     def lane_names(self) -> list[LaneName]:
         return parse_lane_names(self.lanes, self.runners)

@@ -25,10 +25,16 @@ from pidexd.execution.lifecycle import run_lane
 from pidexd.execution.outcome import failed
 from pidexd.execution.place import Place
 from pidexd.records.job import LaneJob
-from pidexd.records.run import FENCE_ERRORS, OUTPUT_FOLDER, FenceReport, Lane, LaneOutcome, Run
+from pidexd.records.run import (
+    ADVISORY_ERRORS,
+    FENCE_ERRORS,
+    OUTPUT_FOLDER,
+    FenceReport,
+    Lane,
+    LaneOutcome,
+    Run,
+)
 from pidexd.source.host import is_disk_full
-
-_ADVISORY_ERRORS = ("child-pi-failed", "expected-output-missing", "routing-invalid")
 
 log = structlog.get_logger()
 
@@ -137,7 +143,7 @@ class Dispatcher:
             await shielded(self._settle_stopped(active, place, lane, job))
             raise
         outcome.duration_ms = round((time.monotonic() - began) * 1000)
-        if outcome.error in _ADVISORY_ERRORS and run.project_mode != "project-pipeline":
+        if outcome.error in ADVISORY_ERRORS and run.project_mode != "project-pipeline":
             await shielded(run_sync(_check_disk_space, outcome, f"{job.workspace}/{OUTPUT_FOLDER}"))
         await self._finish(run, lane, outcome)
 

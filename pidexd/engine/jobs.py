@@ -8,7 +8,7 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.records.job import LaneJob
 from pidexd.records.run import ARTIFACT_FOLDER, Lane, Run
-from pidexd.runners.registry import choose_runner
+from pidexd.runners.registry import LINTER, choose_runner
 
 _SEGMENT_LENGTH = 48
 
@@ -71,6 +71,7 @@ def make_job(
             "GIT_OPTIONAL_LOCKS": "0",
         },
         runner=runner.name,
+        response_is_artifact=runner.name == LINTER,
         command=runner.command,
         model=runner.model,
         effort=lane.effort,

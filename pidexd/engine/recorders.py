@@ -10,6 +10,7 @@ from anyio.to_thread import run_sync
 
 from pidexd.config.lanes import DEFAULT_MODEL, lane_id, split_lane_id
 from pidexd.config.settings import Settings
+from pidexd.core.clock import parse_timestamp
 from pidexd.core.errors import PidexdError, StorageError
 from pidexd.core.files import LOCK_PATIENCE_SECONDS
 from pidexd.core.tasks import retry_while_locked, shielded
@@ -102,9 +103,12 @@ class HealthRecorder:
         elif kind := lane.warning_type:
             # An earlier success that was written later would end this failure's cooldown.
             await self._write_successes()
-            login = await run_sync(self._login, lane)
+            login, retry_at = await run_sync(self._login, lane), parse_timestamp(lane.retry_at)
             await self._change(
-                run, lambda h: h.record_failure(name, message, kind, cool=True, login=login)
+                run,
+                lambda h: h.record_failure(
+                    name, message, kind, cool=True, login=login, retry_at=retry_at
+                ),
             )
             # Whoever tests a lane sees the failure, and needs no alert.
             if run.kind != "test":

@@ -1,16 +1,20 @@
 """Decide what a lane came to, from its process, its artifact and its fence."""
 
+import time
 from dataclasses import dataclass
 
+from pidexd.core.clock import timestamp
 from pidexd.core.errors import ConfigError
 from pidexd.core.redact import MESSAGE_LIMIT, redact, safe_message
 from pidexd.core.text import count, decode
 from pidexd.execution import answers
 from pidexd.execution.supervisor import ProcessResult
 from pidexd.health.classify import classify
+from pidexd.health.cooldown import LONGEST_SECONDS, stated_reset
 from pidexd.records.job import LaneJob
 from pidexd.records.routing import REJECTING, Routing, read_routing
 from pidexd.records.run import FENCE_FAILED, FENCE_VIOLATION, FenceReport, LaneOutcome
+from pidexd.runners.base import Answer
 from pidexd.source.base import WorkspaceError
 
 SECONDARY_ROUTE = "orchestrator"
@@ -71,11 +75,7 @@ def conclude(
     if report.violations:
         outcome = violated(report)
     elif answer.failure is not None:
-        # A program's last words say why it stopped.
-        ending = safe_ending(answer.failure)
-        outcome = failed(
-            "child-pi-failed", ending, answer.warning_type or _classify(answer.failure)
-        )
+        outcome = _provider_failure(answer.failure, answer)
     elif not job.publish and (answer.response.strip() or written.data):
         outcome = LaneOutcome(status="success")
     elif notice := _as_notice(job, decode(written.data) or answer.response):
@@ -92,6 +92,16 @@ def conclude(
         if answers.holds_an_objection(text):
             outcome.artifact = job.artifact
     outcome.exit_code, outcome.fence = ended.exit_code, report
+    return outcome
+
+
+def _provider_failure(failure: str, answer: Answer) -> LaneOutcome:
+    kind = answer.warning_type or _classify(failure, answer.status)
+    # A program's last words say why it stopped, but a reset may stand in those that are cut off.
+    outcome, now = failed("child-pi-failed", safe_ending(failure), kind), time.time()
+    retry_at = answer.retry_at or stated_reset(kind, failure, now)
+    if retry_at and now < retry_at <= now + LONGEST_SECONDS:
+        outcome.retry_at = timestamp(retry_at)
     return outcome
 
 
@@ -124,8 +134,10 @@ def safe_ending(text: str) -> str:
     return "…" + (ending.partition(" ")[2] or ending)
 
 
-def _classify(failure: str) -> str:
+def _classify(failure: str, status: int | None) -> str:
     """Earlier lines may be a log that merely mentions a timeout or a key."""
+    if status:
+        return classify(failure, status)
     kind = classify(failure.strip().rpartition("\n")[2])
     return classify(failure) if kind == "unknown-error" else kind
 

@@ -72,6 +72,8 @@ class LaneJob(BaseModel):
     model: str
     effort: str
     tools: list[str] | None = None
+    # For a linter: the first and last line of each changed range, by path. None means all lines.
+    changed_lines: dict[str, list[tuple[int, int]]] | None = None
     # For a changing task: where it may write, and where its changes are published as a patch.
     target_paths: list[str] = []
     patch: str | None = None

@@ -17,6 +17,7 @@ from pydantic import (
 from pidexd.core.errors import UsageError
 from pidexd.core.setting_types import IgnoreCase
 from pidexd.core.validation import describe_errors
+from pidexd.records.report import Format
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -36,6 +37,10 @@ def _absolute(value: str) -> str:
 Trigger = Annotated[Literal["after-plan", "after-implementation"], IgnoreCase]
 ProjectMode = Annotated[Literal["host-direct", "hardened-pipeline", "project-pipeline"], IgnoreCase]
 Threshold = Annotated[Literal["critical", "high", "medium", "low"], IgnoreCase]
+Effort = Annotated[
+    Literal["off", "none", "minimal", "low", "medium", "high", "xhigh", "max"],
+    IgnoreCase,
+]
 Name = Annotated[str, Field(min_length=1, max_length=300), AfterValidator(_refuse_controls)]
 PathText = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_refuse_controls)]
 AbsolutePath = Annotated[PathText, AfterValidator(_absolute)]
@@ -82,21 +87,15 @@ class ReviewRequest(Request):
     lanes: list[Name] = Field(
         [], max_length=256, description="PROVIDER/MODEL pairs, in place of the configured lanes."
     )
+    timeout: float | None = Field(None, gt=0, lt=1e9, description="Seconds for each lane.")
+    effort: Effort | None = Field(None, description="Each lane's reasoning effort.")
     fail_on: Threshold | None = Field(None, description="The severity that stops a run.")
     review_text: str | None = Field(None, description="A review to judge, in place of lanes.")
+    format: Format | None = Field(None, exclude=True, description="Add a `report` to the answer.")
     require_lanes: int = Field(0, ge=0, description="Block unless this many lanes succeed.")
     no_proofs: bool = Field(False, description="Run no proofs.")
     proven_only: bool = Field(False, description="Only a proven finding stops the run.")
     allow_docs_only: bool = Field(False, description="Exempt a docs-only skip from require_lanes.")
-
-    @field_validator("lanes")
-    @classmethod
-    def _check_lanes(cls, lanes: list[str]) -> list[str]:
-        for lane in lanes:
-            provider, _, model = lane.partition("/")
-            if not provider.strip() or not model.strip() or ":" in provider:
-                raise ValueError(f"{lane!r} is not PROVIDER/MODEL")
-        return list(dict.fromkeys(lanes))
 
     @field_validator("base", "commit", "range")
     @classmethod

@@ -17,6 +17,8 @@ ARTIFACT_FOLDER = f"{OUTPUT_FOLDER}/parallel-agents"
 FENCE_VIOLATION = "write-fence-violation"
 FENCE_FAILED = "write-fence-manifest-failed"
 FENCE_ERRORS = (FENCE_VIOLATION, FENCE_FAILED)
+# A lane that fails with one of these does not block its run.
+ADVISORY_ERRORS = ("child-pi-failed", "expected-output-missing", "routing-invalid")
 
 RunKind = Literal["review", "batch", "test"]
 RunState = Literal["queued", "running", "waiting-for-primary", "adjudicating", "finished"]
@@ -57,6 +59,7 @@ class LaneOutcome(BaseModel):
     route_to: str | None = None
     routing_reason: str | None = None
     routing_recovered: bool = False
+    retry_at: str | None = Field(None, description="When its provider said to try again.")
     exit_code: int | None = None
     duration_ms: int | None = None
     fence: FenceReport = FenceReport()
@@ -89,6 +92,7 @@ class Lane(LaneOutcome):
     effort: str = "medium"
     timeout_seconds: float = 600
     assigned_artifact: str
+    fallback_for: str | None = Field(None, description="The id of the lane that it replaced.")
     attempts: int = 0
     no_review: str | None = Field(None, description="Why its answer does not count as a review.")
     started_at: str | None = None

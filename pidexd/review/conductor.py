@@ -29,11 +29,13 @@ from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run, SkipReason
 from pidexd.review import gate
 from pidexd.review.accepted import AcceptedReview
 from pidexd.review.evidence import check_findings, redacted
+from pidexd.review.fallbacks import add_fallback
 from pidexd.review.given import take_given_review
+from pidexd.review.linters import changed_lines, skip_linters
 from pidexd.review.material import Material, load_material
 from pidexd.review.merge_document import built_in_merge, completed_merge
 from pidexd.review.old_artifacts import prune_artifacts
-from pidexd.review.planning import BUILT_IN, plan_adjudicator
+from pidexd.review.planning import BUILT_IN, plan_adjudicator, why_all_skipped
 from pidexd.review.primary import authority
 from pidexd.review.primary.reading import read_primary
 from pidexd.review.prompting import Prompts, instruction_lines
@@ -42,6 +44,7 @@ from pidexd.review.reviews import Reviews, read_lanes, warn_of_overruled, with_p
 from pidexd.review.rounds import previous_round
 from pidexd.review.subject.pinning import Pins
 from pidexd.review.subject.view import View
+from pidexd.runners.registry import LINTER
 from pidexd.source.pin.pin import Pin
 
 _PRIMARY_POLL_SECONDS = 1
@@ -96,7 +99,7 @@ class _Review:
         if pinned and pinned.prune_artifacts and self._run.project_mode != "project-pipeline":
             # Under the lock, or a fence could blame another run's lane for the deletions.
             async with self._place.lock():
-                unfinished = [i.run.run_id for i in await self._parts.journal.store.unfinished()]
+                unfinished = await self._parts.journal.store.unfinished_ids()
                 await prune_artifacts(self._place.workspace, pinned.prune_artifacts, unfinished)
 
     async def _skip(self, reason: SkipReason, why: str) -> RunOutcome:
@@ -184,7 +187,7 @@ class _Review:
     def _unreviewed(self, blocked: RunOutcome | None) -> RunOutcome:
         run = self._run
         if all(lane.status == "skipped" for lane in run.lanes):
-            why = "every lane is cooling down"
+            why = why_all_skipped(run)
             return gate.unreviewed(run, self._request, "no-eligible-lanes", why)
         answered = any(lane.no_review for lane in run.lanes)
         why = "no lane gave a review" if answered else "every lane failed"
@@ -226,7 +229,10 @@ class _Review:
             await self._parts.journal.commit("run.changed", run)
             with anyio.move_on_after(patience):
                 while not await self._primary_is_ready():
-                    with anyio.move_on_after(_PRIMARY_POLL_SECONDS):
+                    # Only an artifact that was named in advance can arrive unannounced.
+                    with anyio.move_on_after(
+                        _PRIMARY_POLL_SECONDS if run.primary.artifact else None
+                    ):
                         await self._active.updated.next.wait()
             if run.primary.state == "awaited":
                 message = f"the primary review did not arrive within {patience:g} s"
@@ -276,6 +282,7 @@ class _Review:
         return self._view.job(job)
 
     async def _run_lanes(self) -> None:
+        skip_linters(self._run, self._settings)
         async with anyio.create_task_group() as lanes:
             for lane in self._run.lanes:
                 lanes.start_soon(self._run_lane, lane, name=lane.lane_id)
@@ -285,16 +292,23 @@ class _Review:
 
         async def execute(job: LaneJob) -> LaneOutcome:
             """The prompt is built only now, so that a queued lane takes no memory for it."""
+            if job.runner == LINTER:
+                lines = await run_sync(changed_lines, await self._material())
+                return await view.run(job.model_copy(update={"changed_lines": lines}))
             previous = await previous_round(self._run, self._parts.journal.store)
             prompt = await run_sync((await self._prompts()).for_lane, lane, 0, previous)
             return await view.run(job.model_copy(update={"prompt": prompt}))
 
         job = self._job(lane, "", request.inputs)
         job = job.model_copy(update={"scratch_copy": bool(self._proof_seconds)})
+        heed_cooldown = not request.lanes or lane.fallback_for is not None
         await dispatcher.run(
-            self._active, view.place, lane, job, heed_cooldown=not request.lanes, execute=execute
+            self._active, view.place, lane, job, heed_cooldown=heed_cooldown, execute=execute
         )
         await dispatcher.record(self._active, self._place, lane)
+        if fallback := add_fallback(self._run, lane, self._settings):
+            await self._parts.journal.commit("run.changed", self._run)
+            await self._run_lane(fallback)
 
     async def _adjudicate(self, route: Route | None, reviews: Reviews) -> RunOutcome:
         run, dispatcher = self._run, self._parts.dispatcher

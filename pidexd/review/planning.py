@@ -3,11 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from pidexd.config.lanes import AGENT_FOR_TRIGGER, LaneConfig, lane_id
+from pidexd.config.lane_names import LaneName, parse_lane_names
+from pidexd.config.lanes import AGENT_FOR_TRIGGER, LaneConfig, effort_of, lane_id
 from pidexd.config.routes import Route
+from pidexd.config.settings import Settings
+from pidexd.core.errors import UsageError
 from pidexd.engine.jobs import lane_artifact, merge_artifact, unique_keys
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Lane, Run, SkipReason
+from pidexd.review.fallbacks import add_fallback, is_cooling_down
+from pidexd.review.linters import skip_linters
 from pidexd.review.skips import asks_for_minimal_run
 
 BUILT_IN = Route(provider="pidexd", model="built-in", effort="none", timeout_seconds=0)
@@ -15,11 +20,17 @@ BUILT_IN = Route(provider="pidexd", model="built-in", effort="none", timeout_sec
 _GIVEN_REVIEW = {"provider": "pidexd", "model": "check", "effort": "none", "timeout_seconds": 0}
 
 
-def plan_lanes(run: Run, request: ReviewRequest, config: LaneConfig) -> list[Lane]:
+def plan_lanes(
+    run: Run, request: ReviewRequest, config: LaneConfig, settings: Settings
+) -> list[Lane]:
     chosen: list[tuple[str, dict[str, Any]]] = []
     if request.lanes:
         agent = AGENT_FOR_TRIGGER[request.trigger]
-        chosen = [(agent, lane_entry(config, agent, *name.split("/", 1))) for name in request.lanes]
+        try:
+            names = parse_lane_names(request.lanes, settings.runners)
+        except ValueError as error:
+            raise UsageError(f"lanes: {error}") from None
+        chosen = [(agent, lane_entry(config, agent, *name)) for name in names]
     elif config.ok and config.config["enabled"]:
         chosen = [
             (agent, lane_entry(config, agent, model["provider"], model["model"]))
@@ -28,19 +39,19 @@ def plan_lanes(run: Run, request: ReviewRequest, config: LaneConfig) -> list[Lan
             for model in entry["provider_models"]
             if model["enabled"]
         ]
+    for _, entry in chosen:
+        entry["effort"] = request.effort or entry["effort"]
+        entry["timeout_seconds"] = request.timeout or entry["timeout_seconds"]
     return name_lanes(run, chosen)
 
 
 def lane_entry(config: LaneConfig, agent: str, provider: str, model: str) -> dict[str, Any]:
     """A lane's settings, whether or not the config lists it."""
     entry = config.config["agents"][agent]
-    efforts = {
-        (item["provider"], item["model"]): item["effort"] for item in entry["provider_models"]
-    }
     return {
         "provider": provider,
         "model": model,
-        "effort": efforts.get((provider, model), "medium"),
+        "effort": effort_of(entry, LaneName(provider, model)),
         "timeout_seconds": entry["timeout_seconds"],
     }
 
@@ -50,7 +61,7 @@ def name_lanes(run: Run, chosen: list[tuple[str, dict[str, Any]]]) -> list[Lane]
     keys = unique_keys([(agent, entry["provider"], entry["model"]) for agent, entry in chosen])
     return [
         Lane(
-            lane_id=lane_id(agent, entry["provider"], entry["model"] or "default"),
+            lane_id=lane_id(agent, entry["provider"], entry["model"]),
             key=key,
             agent=agent,
             assigned_artifact=lane_artifact(run, key),
@@ -63,7 +74,7 @@ def name_lanes(run: Run, chosen: list[tuple[str, dict[str, Any]]]) -> list[Lane]
 def plan_adjudicator(run: Run, route: Route | None) -> Lane:
     agent, route = AGENT_FOR_TRIGGER[run.trigger], route or BUILT_IN
     return Lane(
-        lane_id=lane_id(agent, route.provider, route.model or "default"),
+        lane_id=lane_id(agent, route.provider, route.model),
         key="merge",
         role="merge",
         agent=agent,
@@ -76,14 +87,18 @@ def plan_adjudicator(run: Run, route: Route | None) -> Lane:
 
 
 def triage(
-    run: Run, request: ReviewRequest, config: LaneConfig, cooldown: Callable[[Lane], str | None]
+    run: Run,
+    request: ReviewRequest,
+    config: LaneConfig,
+    settings: Settings,
+    cooldown: Callable[[Lane], str | None],
 ) -> tuple[SkipReason, str] | None:
     """Give the run its lanes, or say why it gets none."""
     if request.review_text is not None:
         run.lanes = name_lanes(run, [(AGENT_FOR_TRIGGER[request.trigger], _GIVEN_REVIEW)])
         return None
     run.config_errors += config.errors
-    lanes = plan_lanes(run, request, config)
+    lanes = plan_lanes(run, request, config, settings)
     if not lanes and config.errors:
         return "no-eligible-lanes", f"the lane config has errors: {config.errors[0]}"
     if not lanes and not config.config["enabled"]:
@@ -95,9 +110,20 @@ def triage(
         why = f'the user asked for a proportional run: the task says "{word}", and not "hardened"'
         return "minimal-run", why
     run.lanes = lanes
-    for lane in () if request.lanes else lanes:
-        if reason := cooldown(lane):
+    skip_linters(run, settings)
+    # The loop goes on to the fallbacks that it adds, which may be cooling down too.
+    for lane in () if request.lanes else run.lanes:
+        if lane.unfinished and (reason := cooldown(lane)):
             lane.end("skipped", reason)
-    if not any(lane.unfinished for lane in lanes):
-        return "no-eligible-lanes", "every lane is cooling down"
+            add_fallback(run, lane, settings)
+    if not any(lane.unfinished for lane in run.lanes):
+        return "no-eligible-lanes", why_all_skipped(run)
     return None
+
+
+def why_all_skipped(run: Run) -> str:
+    if all(is_cooling_down(lane) for lane in run.lanes):
+        return "every lane is cooling down"
+    return (
+        f"every lane was skipped: {next(la.message for la in run.lanes if not is_cooling_down(la))}"
+    )

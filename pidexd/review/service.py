@@ -180,9 +180,9 @@ class ReviewService:
         return bool(config.ok and config.config["enabled"])
 
     async def cancel_pipeline(self, project: str, pipeline_id: str) -> None:
-        for active in list(self.engine.active.values()):
+        for active in self.engine.of_pipeline(pipeline_id):
             run = active.run
-            if run.pipeline_id == pipeline_id and project in (run.project, run.project_key):
+            if project in (run.project, run.project_key):
                 await self.engine.cancel(run.run_id)
 
     def unfinished(
@@ -190,8 +190,8 @@ class ReviewService:
     ) -> list[ActiveRun[AcceptedReview]]:
         return [
             active
-            for active in (self.engine.active.values() if pipeline_id else ())
-            if (active.run.project_key, active.run.pipeline_id) == (project, pipeline_id)
+            for active in (self.engine.of_pipeline(pipeline_id) if pipeline_id else ())
+            if active.run.project_key == project
             and active.run.trigger == trigger
             and not active.closing
             and not active.cancelled
@@ -307,10 +307,10 @@ class ReviewService:
 
     def _triaged(self, run: Run, accepted: AcceptedReview) -> Run:
         """Give the run its lanes, or return it finished if it gets none."""
-        self.settings.reload()
+        settings = self.settings.reload()
         run.config_errors = [self.settings.error] if self.settings.error else []
-        config = load_lane_config(self.places)
-        skip = triage(run, accepted.request, config, self.health.cooldown)
+        config = load_lane_config(self.places, settings.lane_names())
+        skip = triage(run, accepted.request, config, settings, self.health.cooldown)
         if not skip and run.primary and run.primary.rejected:
             run.lanes, skip = [], ("primary-failed", gate.PRIMARY_REJECTED)
         if skip and not authority.skip_awaits_primary(run, skip[0]):

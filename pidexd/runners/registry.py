@@ -20,7 +20,8 @@ PROGRAMS = {
 }
 # It serves every provider that no other runner claims.
 DEFAULT_PROGRAM = "pi"
-_CLASSES = {**PROGRAMS, "command": "command:CommandRunner"}
+LINTER = "linter"
+_CLASSES = {**PROGRAMS, "command": "command:CommandRunner", LINTER: "linter:LinterRunner"}
 
 
 class _Runners(dict[str, "Runner"]):
@@ -52,6 +53,8 @@ class RunnerChoice(NamedTuple):
 
 def choose_runner(provider: str, model: str, settings: "Settings") -> RunnerChoice:
     if provider in settings.runners:
-        return RunnerChoice("command", settings.runners[provider].command, model)
+        return RunnerChoice(
+            settings.runners[provider].kind, settings.runners[provider].command, model
+        )
     name, model = runner_route(provider, model, ())
     return RunnerChoice(name, agent_programs()[name].command(getattr(settings, name)), model)

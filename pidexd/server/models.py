@@ -26,7 +26,8 @@ _ANY_MODEL = "default"
 
 
 def runner_of(choice: ModelChoice, settings: Settings) -> str:
-    return choose_runner(choice.provider, choice.model, settings).name
+    name = choose_runner(choice.provider, choice.model, settings).name
+    return name if name in agent_programs() else "command"
 
 
 def listed_as(choice: ModelChoice, settings: Settings) -> tuple[str, str]:

@@ -13,6 +13,7 @@ from pidexd.core.errors import ConfigError
 SAMPLES = {
     "max_concurrency": (" 256 ", 256),
     "lanes": ("codex a/b/c", ["codex", "a/b/c"]),
+    "fallbacks": ('{"a/b": "c/d"}', {"a/b": "c/d"}),
     "fence": ("Landlock", "landlock"),
     "watch": ("/a::/b c", ["/a", "/b c"]),
     "stage_events": ("off", False),

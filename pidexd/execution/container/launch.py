@@ -15,7 +15,7 @@ from pidexd.execution.container.container import Container
 from pidexd.execution.container.shell import LANE_SCRIPT
 from pidexd.execution.supervisor import Launch
 from pidexd.records.job import LaneJob
-from pidexd.runners.registry import RUNNERS
+from pidexd.runners.registry import PROGRAMS, RUNNERS
 from pidexd.source.command import send_input
 
 _KILL_SECONDS = 15
@@ -33,7 +33,7 @@ def launch_in(container: Container, job: LaneJob, mark: str, ids: Mapping[str, s
     grace = str(round(job.grace_seconds * 100))
     prompt_bytes = str(len(job.prompt.encode("utf-8", "replace")))
     # The settings may name an agent program by a path that only the host has.
-    other_program = "" if job.runner == "command" else job.runner
+    other_program = "" if job.runner not in PROGRAMS else job.runner
     wrapper = ["sh", "-c", LANE_SCRIPT, LANE_MARKER, mark, grace, prompt_bytes, other_program]
     argv = [*wrapper, *RUNNERS[job.runner].argv(job, fence.NAME)]
     return Launch(

@@ -45,7 +45,7 @@ async def start_review(call: Call) -> Reply:
     """Store a review request and answer 202 with its run."""
     waiting, request = call.query(Waiting), await call.body(ReviewRequest)
     run = await call.services.reviews.submit(request)
-    return await accepted(call, run, waiting)
+    return await accepted(call, run, waiting, request.format)
 
 
 @routes.add("POST", "/v1/previews", body=ReviewRequest, answer=Run)
