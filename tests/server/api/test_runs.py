@@ -159,3 +159,15 @@ def test_cancel_ends_running_and_queued_lanes_and_is_final(daemon, project):
     until(lambda: not daemon.processes(), "the lane to end", 20)
     assert daemon.ok("POST", route) == cancelled
     assert project.artifacts() == []
+
+
+def test_a_format_adds_a_report_and_makes_no_other_request(daemon, project):
+    daemon.lanes(a=APPROVE)
+    request = {"project": str(project), "trigger": "after-implementation", "idempotency_key": "f"}
+
+    reported = daemon.ok("POST", "/v1/runs?wait=true", request | {"format": "github"})
+    plain = daemon.ok("POST", "/v1/runs?wait=true", request)
+    read = daemon.ok("GET", f"/v1/runs/{plain['run_id']}?format=gitlab")
+
+    assert reported.pop("report").startswith("::notice title=pidexd::Passed")
+    assert reported == plain and read["report"] == "[]\n"

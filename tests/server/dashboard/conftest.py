@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.server.dashboard.port import Port
-from tests.support.needs import need_program
+from tests.support.needs import need_fence, need_program
 
 expect.set_options(timeout=60_000)
 
@@ -22,6 +22,12 @@ def chromium():
 def browser(chromium):
     with chromium.launch(executable_path=shutil.which("chromium")) as launched:
         yield launched
+
+
+@pytest.fixture
+def overlay(daemon):
+    need_fence("overlay")
+    daemon.set(fence="overlay")
 
 
 class Visitor:

@@ -3,7 +3,6 @@
 import json
 import re
 import socket
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect
@@ -11,20 +10,11 @@ from playwright.sync_api import expect
 from tests.server.dashboard.pages import at, follow, row
 from tests.server.dashboard.port import Port
 from tests.support.installation import APPROVE, REVIEWER, writes
-from tests.support.needs import need_fence
 from tests.support.project import BUGGY_LINE, FINDING, SAFE_QUERY, Project, routing
 
 REJECT = writes(FINDING + routing("REJECTED"))
 OUT_OF_QUOTA = "echo '429 You have hit your usage limit.' >&2; exit 1"
 PHONE = {"width": 360, "height": 740}
-
-
-@pytest.fixture
-def overlay(daemon):
-    # The probe needs an event loop, and Playwright has this thread's.
-    with ThreadPoolExecutor() as pool:
-        pool.submit(need_fence, "overlay").result()
-    daemon.set(fence="overlay")
 
 
 def test_a_run_is_followed_live_from_the_queue_to_its_gate(daemon, project, visit):
