@@ -200,7 +200,9 @@ class UntrustedAttempt(_IsolatedAttempt):
     def _masks(self) -> masks.Masks:
         job, spec = self._job, self._spec
         needed = [os.path.join(job.workspace, path) for path in (job.artifact, *job.inputs)]
-        hidden = masks.all_but(self._ignored or [], needed)
+        hidden = []
+        if self._ignored:
+            hidden = masks.all_but(self._ignored, [*needed, *masks.pinned_files(spec.mounts)])
         of_runners = {
             name for agent in agent_programs().values() for name in agent.configuring_files
         }

@@ -134,6 +134,15 @@ def all_but(paths: Iterable[str], needed: Sequence[str]) -> list[str]:
     return found
 
 
+def pinned_files(mounts: Iterable[Mount]) -> Iterator[str]:
+    """Those laid over a live folder, such as a plan. They are the subject, even if ignored."""
+    for mount in mounts:
+        if mount.layers[0] == mount.path:
+            for layer in mount.layers[1:]:
+                for folder, _, names in os.walk(layer):
+                    yield from (f"{mount.path}{folder[len(layer) :]}/{name}" for name in names)
+
+
 def find_named(mounts: Iterable[Mount], patterns: tuple[str, ...], skipped: set[str]) -> set[str]:
     """The paths, at any depth, that end in one of the patterns. `.git` is found but not entered."""
     found: set[str] = set()
