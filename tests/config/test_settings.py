@@ -1,4 +1,3 @@
-import json
 import os
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from pidexd.config.places import Places
 from pidexd.config.reader import fields_of
 from pidexd.config.settings import Settings, SettingsFile, load_settings
 from pidexd.core.errors import ConfigError
+from pidexd.runners.codex.home import toml_value
 
 # For each setting: a variable's text, and the value that it and the file give.
 SAMPLES = {
@@ -39,8 +39,8 @@ SAMPLES = {
     },
     "api.max_turns": ("7", 7),
     "api.providers": (
-        '{"local": {"base_url": "http://h/v1"}}',
-        {"local": {"base_url": "http://h/v1", "key_env": None}},
+        '{"local": {"base_url": "http://h/v1", "key_env": "K"}}',
+        {"local": {"base_url": "http://h/v1", "key_env": "K"}},
     ),
     "untrusted": ("true", True),
     "network.allow": ("a.test:443 [::1]:80", ["a.test:443", "[::1]:80"]),
@@ -106,14 +106,15 @@ def test_the_contracts_defaults_need_no_file(places):
 @pytest.mark.parametrize("key", SAMPLES)
 def test_each_setting_comes_from_the_file(load, key):
     value = SAMPLES[key][1]
-    assert value_of(load(f"{key} = {json.dumps(value)}"), key) == value
+    assert value_of(load(f"{key} = {toml_value(value)}"), key) == value
 
 
 @pytest.mark.parametrize("joint", ["_", "__"])
 @pytest.mark.parametrize("key", SAMPLES)
 def test_each_setting_comes_from_its_variable(load, key, joint):
     text, value = SAMPLES[key]
-    assert value_of(load(**{f"PIDEXD_{key.upper().replace('.', joint)}": text}), key) == value
+    name = key.upper().replace(".", joint).replace("-", "_")
+    assert value_of(load(**{f"PIDEXD_{name}": text}), key) == value
 
 
 def test_a_variable_overrides_only_its_own_setting(load):

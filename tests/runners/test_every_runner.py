@@ -19,8 +19,10 @@ def everything_kept(pidexd, project, run):
     return json.dumps(run) + "".join(texts)
 
 
-@pytest.mark.parametrize("fence", ["overlay", "landlock"])
-@pytest.mark.parametrize("name", NEWER)
+# The slower programs meet the overlay fence in the test of an untrusted lane.
+@pytest.mark.parametrize(
+    ("name", "fence"), [("claude", "overlay"), *((n, "landlock") for n in NEWER)]
+)
 def test_a_true_finding_stops_the_gate(pidexd, project, provider, name, fence):
     need_fence(fence)
     pidexd.set(fence=fence)

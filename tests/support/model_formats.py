@@ -61,7 +61,7 @@ class Responses(Chat):
             item = {"type": "function_call", "call_id": _call_id()}
             item |= {"name": step["tool"], "arguments": json.dumps(step["args"])}
         else:
-            content = [{"type": "output_text", "text": step["text"]}]
+            content = [{"type": "output_text", "text": step["text"], "annotations": []}]
             item = {"type": "message", "role": "assistant", "id": "message", "content": content}
         response = {"id": "response", "created_at": 1, "model": model, "status": "completed"}
         if step.get("cut") == "limit":
