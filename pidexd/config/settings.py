@@ -55,21 +55,28 @@ class CommandSettings(Section):
     kind: Annotated[Literal["command", "linter"], IgnoreCase] = Field(
         "command", description="A `linter` gets no prompt, and only results on changed lines count."
     )
-    command: Command
+    command: Command = Field(
+        description="The provider's command, as a list of words. It starts in the project."
+    )
 
 
 class TelegramSettings(Section):
-    api_base: str = Field("https://api.telegram.org", pattern=r"^https?://\S+$")
-    message_thread_id: Whole | None = None
+    api_base: str = Field(
+        "https://api.telegram.org", pattern=r"^https?://\S+$", description="The Bot API's server."
+    )
+    message_thread_id: Whole | None = Field(None, description="A topic of a forum group.")
 
 
 class DashboardSettings(Section):
-    enabled: bool = True
-    port: Whole = Field(0, ge=0, le=65535)
+    enabled: bool = Field(True, description="Whether the daemon serves the dashboard.")
+    port: Whole = Field(0, ge=0, le=65535, description="On loopback; 0 takes a free one.")
 
 
 class ContainerSettings(Section):
-    engine: Command | None = None
+    engine: Command | None = Field(
+        None,
+        description="The engine's command, as a list of words. Unset: `docker`, then `podman`.",
+    )
 
 
 class ProofSettings(Section):
@@ -82,15 +89,29 @@ class ProofSettings(Section):
 
 
 class Limits(Section):
-    request_kb: Whole = Field(2048, ge=1)
-    row_kb: Whole = Field(1024, ge=1)
-    queue: Whole = Field(1000, ge=1)
-    artifact_kb: Whole = Field(2048, ge=1)
-    manifest_files: Whole = Field(2_000_000, ge=1)
-    scratch_mb: Whole = Field(2048, ge=1)
-    transcript_kb: Whole = Field(1024, ge=4)
-    pins_mb: Whole = Field(4096, ge=0)
-    inline_kb: Whole = Field(400, ge=1)
+    request_kb: Whole = Field(2048, ge=1, description="A request's body. A larger one gets 413.")
+    row_kb: Whole = Field(
+        1024, ge=1, description="A row of an event file. A longer one is logged and passed over."
+    )
+    queue: Whole = Field(1000, ge=1, description="Unfinished runs. A further request gets 429.")
+    artifact_kb: Whole = Field(
+        2048, ge=1, description="A lane's artifact. A larger one fails the lane."
+    )
+    manifest_files: Whole = Field(
+        2_000_000, ge=1, description="Files that a fence may have to compare. More block the run."
+    )
+    scratch_mb: Whole = Field(
+        2048, ge=1, description="All that a lane writes. Beyond it, the lane is stopped."
+    )
+    transcript_kb: Whole = Field(
+        1024, ge=4, description="What is kept of a lane's output: its start and its end."
+    )
+    pins_mb: Whole = Field(
+        4096,
+        ge=0,
+        description="Pinned subjects and their checkouts. Beyond it, the oldest are removed.",
+    )
+    inline_kb: Whole = Field(400, ge=1, description="The diff and inputs that one prompt quotes.")
 
 
 if TYPE_CHECKING:
@@ -101,23 +122,59 @@ else:
 
 
 class Settings(_ProgramTables):
-    max_concurrency: Whole = Field(3, ge=1, le=256)
-    fence: Annotated[FenceChoice, IgnoreCase] = "auto"
-    watch: list[Name] = []
-    stage_events: bool | None = None
-    primary_wait_seconds: Number = Field(1800, gt=0)
-    kill_grace_seconds: Number = Field(2, ge=0, le=60)
-    drain_seconds: Number = Field(10, ge=0, le=3600)
-    max_attempts: Whole = Field(3, ge=1, le=100)
-    stale_after_hours: Number = Field(6, gt=0)
-    retention_days: Number = Field(30, gt=0)
-    cache_paths: list[str] = list(DEFAULT_CACHE_PATHS)
-    extra_cache_paths: list[str] = []
-    scratch_dir: Name | None = None
-    log_level: Annotated[Literal["debug", "info", "warning", "error"], IgnoreCase] = "info"
+    max_concurrency: Whole = Field(
+        3, ge=1, le=256, description="Lane processes at once, across all runs."
+    )
+    fence: Annotated[FenceChoice, IgnoreCase] = Field(
+        "auto",
+        description="`auto` takes the first that works. A named one that fails blocks the run.",
+    )
+    watch: list[Name] = Field(
+        [], description="Folders of event files. None means `<state>/pipeline-events`."
+    )
+    stage_events: bool | None = Field(
+        None,
+        description="Start runs from PIDEX's stage rows. Unset, it is on outside a PIDEX checkout.",
+    )
+    primary_wait_seconds: Number = Field(
+        1800, gt=0, description="How long a run waits for the primary review before it is blocked."
+    )
+    kill_grace_seconds: Number = Field(
+        2, ge=0, le=60, description="From SIGTERM to SIGKILL when a lane is stopped."
+    )
+    drain_seconds: Number = Field(
+        10, ge=0, le=3600, description="How long lanes may go on once the daemon is told to stop."
+    )
+    max_attempts: Whole = Field(
+        3, ge=1, le=100, description="Starts of one lane, if crashes keep cutting it short."
+    )
+    stale_after_hours: Number = Field(
+        6, gt=0, description="Missed event rows that are older than this start no run."
+    )
+    retention_days: Number = Field(
+        30, gt=0, description="How long runs, transcripts and logs are kept."
+    )
+    cache_paths: list[str] = Field(
+        list(DEFAULT_CACHE_PATHS),
+        description="Untracked paths that a lane's tools may write, in `.gitignore`'s syntax.",
+    )
+    extra_cache_paths: list[str] = Field(
+        [], description="Adds to `cache_paths` without replacing it."
+    )
+    scratch_dir: Name | None = Field(
+        None,
+        description="Lanes' private folders and overlays. Unset, they are in the state folder.",
+    )
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], IgnoreCase] = Field(
+        "info", description="The least that the daemon logs."
+    )
     runners: dict[str, CommandSettings] = {}
     # These two come after `runners`, which their validators read.
-    lanes: list[Name] = Field([], max_length=256)
+    lanes: list[Name] = Field(
+        [],
+        max_length=256,
+        description="The lanes of every review, in place of those in PIDEX's lane file.",
+    )
     untrusted: bool = Field(False, description="Isolate every lane, as `--untrusted` does.")
     network: NetworkSettings = NetworkSettings()
     isolation: IsolationSettings = IsolationSettings()

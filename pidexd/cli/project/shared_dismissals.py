@@ -71,5 +71,7 @@ def _entries(document: tomlkit.TOMLDocument) -> Any:
         if entries:
             array.append(tomlkit.item(dict(entries)))
         document.pop("dismissed", None)
+        if document.as_string().strip():
+            document.add(tomlkit.nl())
         document["dismissed"] = array
     return document["dismissed"]

@@ -66,7 +66,9 @@ def _in_pipeline(run: Run) -> bool:
 
 
 def _in_own_words(run: Run, text: str) -> str:
-    return text if _in_pipeline(run) else without_agents(text)
+    if _in_pipeline(run):
+        return text
+    return without_agents(text).replace("secondary lane", "lane")
 
 
 def _gate(run: Run) -> Text:
@@ -140,6 +142,8 @@ def _lanes(run: Run, *, live: bool = False) -> Table:
 
 def _name(lane: Lane) -> str:
     name = f"{lane.provider}/{lane.model}".rstrip("/")
+    if lane.fallback_for:
+        return f"{name} (for {summary.reviewer(lane.fallback_for)})"
     return {"merge": f"adjudicator ({name})", "task": lane.lane_id}.get(lane.role, name)
 
 

@@ -18,7 +18,7 @@ from pidexd.server.doctor import environment_file
 
 CHECKOUT = Path(__file__).parents[3]
 EXAMPLES = CHECKOUT / "config"
-TABLES = {key[:-1] for key in fields_of(Settings)} | {("runners",)}
+TABLES = {key[:-1] for key in fields_of(Settings)} | {("runners",), ("api", "providers")}
 SETTINGS = sorted(fields_of(Settings).keys() - TABLES)
 
 
@@ -37,7 +37,7 @@ def uncommented(name):
 def test_the_examples_switch_nothing_on_where_they_lie(places):
     for path in EXAMPLES.glob("*.example.*"):
         shutil.copy(path, places.config)
-    assert len(os.listdir(places.config)) == 4
+    assert len(os.listdir(places.config)) == 6
     assert load_lane_config(places).config["agents"]["pidex-critic"]["provider_models"] == []
     assert load_route(places, "pidex-critic") is None
 
@@ -60,7 +60,7 @@ def test_the_example_settings_show_the_true_defaults(places):
 
 @pytest.mark.parametrize("key", SETTINGS, ids=".".join)
 def test_the_docs_give_each_setting_with_its_default(key):
-    page = (CHECKOUT / "docs/configuration.md").read_text()
+    page = (CHECKOUT / "docs/reference/settings.md").read_text()
     [shown] = re.findall(rf"^\| `{'.'.join(key)}` \| (.*?) \|", page, re.MULTILINE)
     default = Settings.model_construct().model_dump()
     for name in key:
