@@ -73,8 +73,11 @@ async def _fault(patches: Sequence[_Patch], files: Files, sandbox: Sandbox) -> s
         await run_sync(storable_patch, files, changed)
     except PatchError as error:
         return f"its patch {error}"
+    if len(patches) < 2:
+        # A patch was tried by itself when it was proven.
+        return None
     for patch in patches:
         result = await sandbox.run(patch.script, changed)
         if result.exit_code != 0 or result.limit:
             return f"with it, the proof of {patch.finding.fingerprint} does not pass"
-    return await sandbox.test_fault(changed) if patches else None
+    return await sandbox.test_fault(changed)
