@@ -10,19 +10,8 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 def decode(data: bytes, *, errors: str = "replace") -> str:
     """UTF-8, UTF-16 or UTF-32 as text with Unix line ends and no byte order mark."""
     # Unlike a statistical detector, this call leaves UTF-8 with a stray byte as UTF-8.
-    return _normalised(data.decode(json.detect_encoding(data), errors))
-
-
-def decode_legacy(data: bytes) -> str:
-    """A guess at text in an older encoding, such as Latin-1 or GBK."""
-    # Its models take 130 ms and 26 MB to load, so only a caller that needs them pays.
-    import chardet
-
-    return _normalised(data.decode(chardet.detect(data)["encoding"] or "utf-8", "replace"))
-
-
-def _normalised(text: str) -> str:
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = data.decode(json.detect_encoding(data), errors).lstrip("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def printable(text: str) -> str:

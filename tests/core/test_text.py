@@ -1,6 +1,6 @@
 import pytest
 
-from pidexd.core.text import decode, decode_legacy
+from pidexd.core.text import decode
 
 ENCODINGS = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 
@@ -27,9 +27,3 @@ def test_a_stray_byte_costs_only_itself(stray):
 
 def test_zeros_on_both_sides_are_no_utf_16():
     assert decode(b"\x7fELF\x02\x01\x01" + bytes(57)).startswith("\x7fELF")
-
-
-@pytest.mark.parametrize(("word", "encoding"), [("employés", "latin-1"), ("用户的姓名", "gbk")])
-def test_source_in_an_older_encoding(word, encoding):
-    text = f'def find(cur):\n    cur.execute("SELECT * FROM {word} WHERE id = 1")\n'
-    assert decode_legacy(text.replace("\n", "\r\n").encode(encoding)) == text
