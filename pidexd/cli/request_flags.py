@@ -34,6 +34,8 @@ def add_lane_flags(parser: ArgumentParser) -> None:
         field="lanes",
         many=True,
     )
+    add("--parts", "split a large change into up to N prompts", metavar="N", type=int)
+    add("--reuse", "answer with a finished run of the same review, if any", action="store_true")
     add("--task", "what the user asked for, in their own words", metavar="TEXT")
 
 

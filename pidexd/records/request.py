@@ -77,6 +77,8 @@ class ReviewRequest(Request):
     exclude: list[PathText] = Field([], max_length=1000, description="Patterns to leave out.")
     require_fresh: bool = Field(False, description="Block if the code changes meanwhile.")
     require_coverage: bool = Field(False, description="Block if a change is not quoted.")
+    parts: int = Field(1, ge=1, le=100, description="Most prompts for each lane.")
+    reuse: bool = Field(False, description="Answer with an equal finished run.")
     allow_empty: bool = Field(False, description="Exempt a no-diff skip from require_lanes.")
     untrusted: bool = Field(False, description="Someone else's change: isolate the lanes.")
     by_agent: bool = Field(False, description="Ignore dismissals that the change adds.")

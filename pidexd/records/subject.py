@@ -39,4 +39,5 @@ class Subject(BaseModel):
     omitted_count: int = 0
     parts: int = Field(1, description="How many prompts each lane gets.")
     inputs: list[str] = []
+    reuse_key: str | None = Field(None, description="Set if `reuse` may answer with this run.")
     stale: bool = Field(False, description="Whether it had changed when the gate was given.")

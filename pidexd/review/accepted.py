@@ -11,6 +11,8 @@ class Pinned(BaseModel):
 
     # Equal for two runs whose lanes would be shown the same.
     identity: str
+    # A digest of the project's own rules.
+    rules: str = ""
     skip: tuple[SkipReason, str] | None = None
     # Why the lanes cannot have been shown all of the change.
     gap: str | None = None

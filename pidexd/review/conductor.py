@@ -42,6 +42,7 @@ from pidexd.review.prompting import Prompts, instruction_lines
 from pidexd.review.proofs.step import ProofStep, may_need_proofs
 from pidexd.review.reviews import Reviews, read_lanes, warn_of_overruled, with_primary
 from pidexd.review.rounds import previous_round
+from pidexd.review.subject.parts import PartedLane
 from pidexd.review.subject.pinning import Pins
 from pidexd.review.subject.view import View
 from pidexd.runners.registry import LINTER
@@ -290,14 +291,18 @@ class _Review:
     async def _run_lane(self, lane: Lane) -> None:
         dispatcher, request, view = self._parts.dispatcher, self._request, self._view
 
-        async def execute(job: LaneJob) -> LaneOutcome:
+        async def prompt_for(lane: Lane, part: int) -> str:
             """The prompt is built only now, so that a queued lane takes no memory for it."""
+            previous = await previous_round(self._run, self._parts.journal.store)
+            return await run_sync((await self._prompts()).for_lane, lane, part, previous)
+
+        async def execute(job: LaneJob) -> LaneOutcome:
             if job.runner == LINTER:
                 lines = await run_sync(changed_lines, await self._material())
                 return await view.run(job.model_copy(update={"changed_lines": lines}))
-            previous = await previous_round(self._run, self._parts.journal.store)
-            prompt = await run_sync((await self._prompts()).for_lane, lane, 0, previous)
-            return await view.run(job.model_copy(update={"prompt": prompt}))
+            assert self._pin and self._run.subject
+            parts = self._run.subject.parts
+            return await PartedLane(view, lane, self._pin.folder, parts, prompt_for).run(job)
 
         job = self._job(lane, "", request.inputs)
         job = job.model_copy(update={"scratch_copy": bool(self._proof_seconds)})

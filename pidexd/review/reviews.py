@@ -9,13 +9,13 @@ from pidexd.core.text import decode
 from pidexd.findings.judge.opinion import Opinion
 from pidexd.findings.judge.policy import why_overruled
 from pidexd.findings.read.excuses import without_echo
-from pidexd.findings.read.reader import read_findings
 from pidexd.findings.severity import reaches
 from pidexd.records.finding import PRIMARY_SOURCE
 from pidexd.records.routing import REJECTING
 from pidexd.records.run import Lane, Run
 from pidexd.review.gate import UnmergeableError
 from pidexd.review.primary.outcome_block import read_primary_findings
+from pidexd.review.subject.parts import read_parts
 from pidexd.source.base import Workspace
 
 
@@ -35,7 +35,8 @@ async def read_lanes(
 
     def opinion_of(lane: Lane) -> Opinion:
         text = without_echo(found.get(lane.artifact or "", ""), instructions)
-        return Opinion(lane.lane_id, lane.verdict or "COMPLETE", read_findings(text, lane.lane_id))
+        reading = read_parts(text, lane.lane_id, run.subject.parts if run.subject else 1)
+        return Opinion(lane.lane_id, lane.verdict or "COMPLETE", reading)
 
     reviews = Reviews([], {})
     for lane in lanes:

@@ -27,8 +27,8 @@ from pidexd.review.primary.reading import read_primary
 from pidexd.review.primary.rulings import plan_of
 from pidexd.review.project_rules import has_project_file
 from pidexd.review.subject.identity import (
-    SUBJECT_FIELDS,
     add_demands,
+    adopt_subject,
     may_join,
     only_supplies_primary,
 )
@@ -82,8 +82,7 @@ class ReviewService:
 
         for active in joinable()[:1]:
             if only_supplies_primary(draft, request, active.run):
-                for name in SUBJECT_FIELDS:
-                    setattr(accepted.request, name, getattr(active.request.request, name))
+                adopt_subject(accepted.request, active.request.request)
         # With nothing eligible no process may start, not even git.
         needs_pin = not run.skipped or any(active.request.pinned for active in joinable())
         # Only a project's own file is worth that, since it may require lanes.
@@ -92,6 +91,8 @@ class ReviewService:
         if needs_rules:
             run = await run_sync(self._triaged, draft, accepted)
         try:
+            if same := await self._reusable(run, accepted, pin, key):
+                return same
             async with engine.admission:
                 if known := await engine.by_key(key):
                     return known
@@ -295,6 +296,16 @@ class ReviewService:
                 )
         if run.primary and run.primary.state == "ready":
             run.primary = await read_primary(workspace, self.places, run, run.primary)
+
+    async def _reusable(
+        self, run: Run, accepted: AcceptedReview, pin: Pin | None, key: RequestKey | None
+    ) -> Run | None:
+        if not (pin and accepted.request.reuse) or run.skipped:
+            return None
+        same = await self.pins.reuse.find(run, accepted, pin.workspace)
+        if same and key:
+            await self.engine.journal.store.add_key(key.stored, same.run_id)
+        return same
 
     async def _pin(self, run: Run, accepted: AcceptedReview) -> Pin | None:
         """Only the caller's own mistake is refused. Any other fault blocks the run later."""

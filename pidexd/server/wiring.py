@@ -32,6 +32,7 @@ from pidexd.review.conductor import ReviewConductor
 from pidexd.review.lane_tester import LaneTester
 from pidexd.review.service import ReviewService
 from pidexd.review.subject.pinning import Pins
+from pidexd.review.subject.reuse import Reuse
 from pidexd.review.subject.view import Views
 from pidexd.server.metrics import Metrics
 from pidexd.server.services import Services
@@ -65,9 +66,9 @@ def wire(
     async def open_workspace(run: Run) -> Workspace:
         return (await open_place(run)).workspace
 
-    pins = Pins(
-        places, current, journal.store, Views(places, current, journal, open_place), open_workspace
-    )
+    views = Views(places, current, journal, open_place)
+    reuse = Reuse(places, current, journal.store, dismissals)
+    pins = Pins(places, current, journal.store, views, reuse, open_workspace)
     engine.release = pins.release
     lane_tester = LaneTester(places, current, engine, dispatcher, open_place)
     engine.conductors = {

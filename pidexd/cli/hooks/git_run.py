@@ -24,6 +24,7 @@ def hook_request(repository: Repository, **fields: object) -> dict[str, Any]:
     return {
         "project": str(repository.root),
         "trigger": "after-implementation",
+        "reuse": True,
         "allow_empty": True,
         "allow_docs_only": True,
         **fields,

@@ -106,6 +106,15 @@ class RunStore:
         rows = await self._database.query("SELECT request FROM requests WHERE run_id = ?", [run_id])
         return model.model_validate_json(rows[0][0])
 
+    async def by_reuse_key(self, project: str, key: str) -> Run | None:
+        return await self._one(
+            "SELECT run FROM runs WHERE project = ?1 AND finished_at IS NOT NULL AND instr(run, ?2)"
+            " AND json_extract(run, '$.subject.reuse_key') = ?2"
+            " AND json_extract(run, '$.gate') IN ('continue', 'needs-correction')"
+            " ORDER BY seq DESC LIMIT 1",
+            *(project, key),
+        )
+
     async def by_key(self, key: RequestKey) -> tuple[str, str] | None:
         """The run's id, and the digest of the request that started or joined it."""
         # A key from an earlier version is stored bare, with no scope and no digest.

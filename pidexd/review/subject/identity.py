@@ -11,7 +11,7 @@ SUBJECT_FIELDS = {"inputs", "base", "staged", "index_file", "commit", "range", "
 # A request that joins a run may differ from it in these. Its demands are added to the run's.
 _JOINABLE_FIELDS = SUBJECT_FIELDS | {
     *("project", "project_run_id", "plan_key", "idempotency_key", "task", "lanes", "reuse"),
-    *("primary_artifact", "await_primary", "next_phase", "parts", "project_mode"),
+    *("primary_artifact", "await_primary", "next_phase", "parts", "project_mode", "format"),
     *("require_lanes", "allow_docs_only", "allow_empty", "require_fresh", "require_coverage"),
 }
 
@@ -31,6 +31,11 @@ def only_supplies_primary(draft: Run, request: ReviewRequest, run: Run) -> bool:
     names_a_subject = any(getattr(request, name) for name in SUBJECT_FIELDS)
     is_awaited = run.primary is not None and run.primary.state == "awaited"
     return is_awaited and draft.primary is not None and not names_a_subject
+
+
+def adopt_subject(request: ReviewRequest, other: ReviewRequest) -> None:
+    for name in (*SUBJECT_FIELDS, "parts"):
+        setattr(request, name, getattr(other, name))
 
 
 def may_join(draft: Run, new: AcceptedReview, run: Run, old: AcceptedReview) -> bool:

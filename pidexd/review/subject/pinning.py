@@ -14,6 +14,7 @@ from pidexd.config.settings import Settings
 from pidexd.core.errors import PidexdError, StorageError
 from pidexd.core.tasks import shielded
 from pidexd.engine.active import RunOutcome
+from pidexd.engine.keys import digest
 from pidexd.engine.store.runs import RunStore
 from pidexd.execution.fence.policy import is_cache
 from pidexd.records.request import ReviewRequest
@@ -23,6 +24,7 @@ from pidexd.review.project_rules import ProjectRules, Reader, load_rules
 from pidexd.review.subject.identity import subject_identity
 from pidexd.review.subject.paths import cache_paths, exclusion_rule, left_out_rule
 from pidexd.review.subject.reader import SubjectReader
+from pidexd.review.subject.reuse import Reuse
 from pidexd.review.subject.view import Views
 from pidexd.source.base import Workspace, list_names
 from pidexd.source.host import HostWorkspace
@@ -48,6 +50,7 @@ class Pins:
     settings: Callable[[], Settings]
     store: RunStore
     views: Views
+    reuse: Reuse
     open_workspace: Callable[[Run], Awaitable[Workspace]]
     # A burst of requests must not become a burst of git processes.
     _slots: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(4, fast_acquire=True))
@@ -111,6 +114,7 @@ class Pins:
             return RunOutcome("blocked", moved, SUBJECT_CHANGED, skipped=outcome.skipped)
         if pinned.gap and request.require_coverage and not outcome.skipped:
             return RunOutcome("blocked", pinned.gap, INCOMPLETE_REVIEW)
+        await self.reuse.offer(run, accepted, pin.workspace)
         return outcome
 
     async def release(self, run: Run) -> None:
@@ -141,7 +145,7 @@ class Pins:
         self, run: Run, accepted: AcceptedReview, pin: Pin, lasting: bool
     ) -> None:
         request, root = accepted.request, pin.workspace.root
-        reader = SubjectReader(run, pin, self.settings().limits.inline_kb * 1024, 1)
+        reader = SubjectReader(run, pin, self.settings().limits.inline_kb * 1024, request.parts)
         patches = await reader.read_inputs()
         if request.trigger == "after-plan":
             reader.texts.rules = await _rules(run, request, pin)
@@ -169,6 +173,7 @@ class Pins:
             identity = subject_identity(subject, request, pin)
             return Pinned(
                 identity=identity,
+                rules=digest(reader.texts.rules),
                 skip=reader.skip(subject),
                 gap=reader.gap,
                 prune_artifacts=reader.texts.rules.file.prune_artifacts,
