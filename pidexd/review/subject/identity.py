@@ -49,8 +49,9 @@ def may_join(draft: Run, new: AcceptedReview, run: Run, old: AcceptedReview) -> 
         named = draft.primary.artifact
         if named not in (None, run.primary.artifact):
             return False
-    # Any other option, such as a stricter threshold, would be lost on the run.
-    asked = new.request.model_dump(exclude=_JOINABLE_FIELDS, exclude_defaults=True)
+    # Any other option, such as the threshold, would be lost on the run. A request that brings
+    # the primary belongs to the run's own pipeline stage, so it need not repeat them.
+    asked = new.request.model_dump(exclude=_JOINABLE_FIELDS, exclude_defaults=bool(draft.primary))
     return all(getattr(old.request, name) == value for name, value in asked.items())
 
 
