@@ -147,7 +147,10 @@ class _Review:
         """It has no skip and no adjudicator but the built-in, and a fence only for proofs."""
         previous = await previous_round(self._run, self._parts.journal.store)
         needs_a_fence = await run_sync(may_need_proofs, self._request, previous)
-        if needs_a_fence and (unavailable := await self._open_view(pin)):
+        if not needs_a_fence:
+            # Artifacts are written under the workspace's lock, which depends on its fence.
+            await self._place.prepare(self._run)
+        elif unavailable := await self._open_view(pin):
             return unavailable
         await take_given_review(self._run.lanes[0], text, self._place, self._settings)
         return await self._conclude(None)
