@@ -22,10 +22,6 @@ EXEMPT = (
     "/pidexd/core/processes.py",
     # A log line has to be out before the process can die.
     "/pidexd/server/logs.py",
-    # These still have to move into threads.
-    "/pidexd/server/models.py",
-    "/pidexd/runners/codex/login.py",
-    "/pidexd/server/api/operator.py",
     # Nothing is being served any more.
     "/pidexd/engine/store/database.py:close",
     "/asyncio/unix_events.py:_stop_serving",

@@ -17,6 +17,7 @@ from typing import Any
 
 import anyio
 import structlog
+from anyio.to_thread import run_sync
 
 from pidexd import __version__
 from pidexd.core.capture import Tail
@@ -61,30 +62,32 @@ class CodexRenewal:
 
     async def before_start(self, job: LaneJob) -> None:
         async with _one_at_a_time:
-            if _seconds_left() < job.timeout_seconds + _MARGIN_SECONDS:
+            if await run_sync(_seconds_left) < job.timeout_seconds + _MARGIN_SECONDS:
                 await self._renew(job)
-            self._given = _tokens()
+            self._given = await run_sync(_tokens)
 
     async def after_refusal(self, job: LaneJob) -> bool:
         async with _one_at_a_time:
-            if _tokens() == self._given:
+            if await run_sync(_tokens) == self._given:
                 await self._renew(job)
-            refused, self._given = self._given, _tokens()
+            refused, self._given = self._given, await run_sync(_tokens)
             return self._given != refused
 
     async def _renew(self, job: LaneJob) -> None:
         """A failure is left for the lane to meet: its provider may not need this login."""
-        before = _tokens()
+        before = await run_sync(_tokens)
         if self._has_asked or not before.get("refresh_token"):
             return
         self._has_asked = True
         try:
             # Codex refreshes an expired token unasked, and would then do it twice.
-            complaint = await _read_account(job.command[0], refresh=_seconds_left() > 0)
+            complaint = await _read_account(
+                job.command[0], refresh=await run_sync(_seconds_left) > 0
+            )
         except OSError as error:
             complaint = str(error)
-        remember_credentials()
-        if _tokens() == before:
+        await run_sync(remember_credentials)
+        if await run_sync(_tokens) == before:
             log.warning("codex_login_not_renewed", reason=safe_message(complaint))
 
 
