@@ -36,6 +36,8 @@ def add_lane_flags(parser: ArgumentParser) -> None:
     )
     add("--parts", "split a large change into up to N prompts", metavar="N", type=int)
     add("--reuse", "answer with a finished run of the same review, if any", action="store_true")
+    add("--timeout", "stop each lane after this long", metavar="SECONDS", type=float)
+    add("--effort", "how hard each lane thinks: low, medium, high, ...", metavar="LEVEL")
     add("--task", "what the user asked for, in their own words", metavar="TEXT")
 
 
