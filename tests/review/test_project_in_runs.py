@@ -112,3 +112,15 @@ def test_a_dismissal_that_the_first_release_stored_holds_in_a_worktree(daemon, p
     Project(tmp_path / "side").write("app/db.py", BUGGY_QUERY)
 
     assert daemon.review(tmp_path / "side")["findings"][0]["dismissed"] == "Old."
+
+
+def test_an_untrusted_project_outside_git_cannot_set_its_own_rules(daemon, tmp_path):
+    daemon.lanes(a=APPROVE)
+    unpacked = Project(tmp_path / "unpacked")
+    unpacked.write(".pidexd.toml", 'fail_on = "critical"\n')
+
+    def threshold(**fields):
+        request = {"project": str(unpacked), "trigger": "after-implementation", **fields}
+        return daemon.ok("POST", "/v1/previews", request)["fail_on"]
+
+    assert (threshold(), threshold(untrusted=True)) == ("critical", "high")

@@ -92,6 +92,8 @@ def post_commit(repository: Repository, places: Places) -> int:
         run = client.post("/v1/runs", hook_request(repository, commit=commit))
         if run["state"] != "finished":
             notify(f"reviewing {commit[:7]} in the background: pidexd wait {commit[:7]}")
+        elif run["reviewed"]:
+            notify(f"{commit[:7]} was already reviewed: {run['gate']}. pidexd runs {commit[:7]}")
         elif run["skipped"] not in ("no-diff", "docs-only"):
             show(run, as_json=False)
         release_git()

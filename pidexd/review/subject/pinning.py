@@ -210,10 +210,10 @@ def _pin_names(run: Run) -> dict[str, str]:
 
 
 async def _rules(run: Run, request: ReviewRequest, pin: Pin) -> ProjectRules:
-    """Where there is no base, as for a plan, the project's file is read as it is."""
+    """Where there is no base, as for a plan, a trusted project's file is read as it is."""
     read_subject: Reader = functools.partial(pin.read, from_top=True)
     read_base = read_subject
-    if pin.snapshot and pin.snapshot.repository.git_dir:
+    if run.untrusted or (pin.snapshot and pin.snapshot.repository.git_dir):
         read_base = functools.partial(pin.read_base, from_top=True)
     by_agent = request.by_agent or bool(run.pipeline_id) or run.project_mode != "host-direct"
     rules = await load_rules(

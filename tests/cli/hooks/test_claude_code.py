@@ -70,6 +70,8 @@ def test_an_agent_that_never_mends_the_defect_is_let_go(daemon, project, reviewe
     assert "app/db.py:2" in answers[0]["reason"]
     assert "still open" in answers[-1]["systemMessage"]
     assert stop(daemon, project)["decision"] == "block"
+    # That last stop, in a new turn, had the same files as the one before.
+    assert sum(run["project"] == str(project) for run in daemon.runs()) == MOST_HAND_BACKS + 1
 
 
 def test_the_agent_cannot_dismiss_its_own_finding_in_the_project_file(daemon, project, reviewer):

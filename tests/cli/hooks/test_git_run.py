@@ -40,7 +40,9 @@ def test_pre_commit_judges_what_the_commit_will_hold(daemon, project, git, tmp_p
     assert "git commit --no-verify" in refused.stdout
 
     side.git("add", side.write("app/other.py", "x = 1\n"))
-    assert git("commit", "--message", "Beside an unstaged defect", where=side).returncode == 0
+    daemon.cli("hook", "install", "post-commit", project)
+    passed = git("commit", "--message", "Beside an unstaged defect", where=side)
+    assert (passed.returncode, "was already reviewed: continue" in passed.stdout) == (0, True)
 
 
 def test_a_providers_failure_lets_a_commit_through_unless_lanes_are_required(daemon, project, git):
