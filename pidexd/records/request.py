@@ -134,6 +134,7 @@ class ReviewRequest(Request):
 
 class PrimaryRequest(Request):
     primary_artifact: PathText
+    next_phase: Name | None = None
 
 
 class LaneTestRequest(Request):

@@ -191,6 +191,8 @@ class _Review:
     def _unreviewed(self, blocked: RunOutcome | None) -> RunOutcome:
         run = self._run
         if all(lane.status == "skipped" for lane in run.lanes):
+            if blocked and blocked.error == "primary-missing":
+                return blocked
             why = why_all_skipped(run)
             return gate.unreviewed(run, self._request, "no-eligible-lanes", why)
         answered = any(lane.no_review for lane in run.lanes)

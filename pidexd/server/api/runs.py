@@ -86,9 +86,10 @@ async def get_run(call: Call) -> Reply:
 async def hand_in_primary(call: Call) -> Reply:
     """Say that the primary review is ready."""
     await call.services.engine.get(call.path("id"))
-    artifact = (await call.body(PrimaryRequest)).primary_artifact
-    primary = Primary(state="ready", artifact=artifact)
-    return await call.services.reviews.hand_in(call.path("id"), primary)
+    body = await call.body(PrimaryRequest)
+    primary = Primary(state="ready", artifact=body.primary_artifact)
+    reviews = call.services.reviews
+    return await reviews.hand_in(call.path("id"), primary, next_phase=body.next_phase)
 
 
 @routes.add("POST", "/v1/runs/{id}/cancel", answer=Run)

@@ -32,6 +32,15 @@ def test_a_waiting_run_holds_no_slot_and_takes_the_primarys_route(daemon, projec
     assert (run["gate"], run["route_to"]) == ("continue", "pidex-qa")
 
 
+def test_the_next_phase_can_come_with_the_primary(daemon, project):
+    waiting = until_waiting(daemon, daemon.submit(project, await_primary=True))
+    body = {"primary_artifact": project.primary(), "next_phase": "pidex-uat"}
+
+    run = daemon.wait(daemon.ok("POST", f"/v1/runs/{waiting['run_id']}/primary", body))
+
+    assert (run["gate"], run["route_to"]) == ("continue", "pidex-uat")
+
+
 def test_a_primary_that_never_comes_blocks_the_run(daemon, project):
     daemon.set(primary_wait_seconds=0.1)
     run = daemon.review(project, await_primary=True)
