@@ -17,11 +17,11 @@ _MERGE = r"(?:merg\w+|ship\w*|land\w*|release|approv\w+|proceed\w*|production|im
 _WORK = r"(?:changes?|revisions?|work|rework|fix(?:es)?|corrections?|improvements?|attention)"
 _CONDITION = r"(?:after|once|until|pending|provided|if|when|subject to|conditional)"
 _REJECTS = re.compile(
-    r"(?:reject(?:ed|ing)?|block(?:ed|ing)?|fail(?:ed|s)?|revise|rework|no go|nack|denied|hold)"
+    r"(?:reject(?:ed|ing)?|block(?:ed|ing)?|fail(?:ed)?|revise|rework|no go|nack|denied|hold)"
     r"(?= ?(?:$|[.,;:(—–-]|until|this|the (?:pr|change|plan|patch)|and|for|due|because|pending"
     r"|with|as|on|merge))"
-    rf"|(?:request(?:ing|ed)?|needs?|requires?) (?:\w+ )?{_WORK}\b"
-    rf"|(?:\w+ )?{_WORK} (?:are |is )?(?:requested|required|needed)\b"
+    rf"|(?:request(?:ing|ed)?|needs?|requires?) (?!no )(?:\w+ )?{_WORK}\b"
+    rf"|(?!no )(?:\w+ )?{_WORK} (?:are |is )?(?:requested|required|needed)\b"
     rf"|(?:not|do not|don't|cannot|can't) (?:yet |be )?(?:ready|safe|mergeable|accept\w*|{_MERGE})"
     rf"|(?:approved?|accept(?:ed)?|merge|lgtm),? (?:only )?{_CONDITION}\b"
     r"|(?:must )?fix (?:before|first)"
@@ -133,9 +133,12 @@ def _answer(label: re.Match[str], value: str) -> Verdict | None:
     value = _OPENING.sub("", _SCORE.sub("", value)).lstrip("(—–- ")
     if _REJECTS.match(value):
         return "rejects"
+    if value.startswith("approv"):
+        return "approves"
+    if "rejects" in _sentences(value):
+        return "rejects"
     # "Status: passed" may be about the tests, and so must not outweigh a sentence that objects.
-    is_about_a_check = not label["strong"] and value.startswith(("pass", "go", "merge ", "accept"))
-    return "approves" if _APPROVES.match(value) and not is_about_a_check else None
+    return "approves" if label["strong"] and _APPROVES.match(value) else None
 
 
 def _standing_alone(line: str) -> Verdict | None:
@@ -146,8 +149,8 @@ def _standing_alone(line: str) -> Verdict | None:
         return None
     is_section = opening.startswith(("blocking", "fail", "hold", "needs attention"))
     if _REJECTS.fullmatch(opening) and not is_section:
-        return None if opening.startswith("no ") else "rejects"
-    return "approves" if opening.startswith(("approve", "lgtm")) else None
+        return "rejects"
+    return "approves" if re.fullmatch(r"approved?(?: (?:with|for) .*)?", opening) else None
 
 
 def _sentences(line: str) -> Iterator[Verdict]:

@@ -22,6 +22,9 @@ REJECTIONS = [
     "Tests: fine.\nStatus: passed\n\nDo not merge until the key is rotated.",
     "LGTM once you fix the race.",
     "REJECTED",
+    "## Approved scope\nThe race must be fixed before merging.",
+    "Summary: looks good, but the race must be fixed before merging.",
+    "Verdict: looks good. The race has to be fixed before we merge.",
     "结论：不通过",
 ]
 APPROVALS = [
@@ -37,6 +40,8 @@ NEITHER = [
     "Nothing must be fixed before merging.",
     "## Blocking issues\nNone.",
     "No changes required.",
+    "Recommendation: no changes needed",
+    "Result: fails with an empty list",
     "Do not merge lists by hand.",
     "```python\nstatus = FAILED\n```",
 ]
