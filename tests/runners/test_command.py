@@ -13,6 +13,7 @@ from tests.support.project import BUGGY_LINE, FINDING, routing
 from tests.support.provider import BASE_URL
 
 PAGE = (Path(__file__).parents[2] / "docs/runners.md").read_text()
+LOCAL_SERVER = "http://127.0.0.1:8000/v1"
 
 
 def section(title):
@@ -22,11 +23,7 @@ def section(title):
 def follow_recipe(title, pidexd, project):
     """Saves its files, and returns a function that runs its command."""
     blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", section(title), re.MULTILINE | re.DOTALL))
-    (pidexd.config / "pidexd.toml").write_text(blocks["toml"])
-    if "python" in blocks:
-        script = pidexd.home / re.search(r"Save this as `~/(.*?)`", section(title))[1]
-        script.parent.mkdir()
-        script.write_text(blocks["python"])
+    (pidexd.config / "pidexd.toml").write_text(blocks["toml"].replace(LOCAL_SERVER, BASE_URL))
     search_path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
     return lambda: subprocess.run(
         [*pidexd.prefix, "sh", "-c", f"{blocks['sh'].strip()} --json"],
@@ -39,8 +36,8 @@ def follow_recipe(title, pidexd, project):
 
 def test_the_recipe_for_a_chat_api(pidexd, project, provider):
     pidexd.prefix = provider.prefix
-    pidexd.environment |= {"CHAT_URL": BASE_URL, "CHAT_KEY": "the-chat-key"}
-    review = follow_recipe("Recipe: a model behind a chat API", pidexd, project)
+    pidexd.environment["LOCAL_KEY"] = "the-chat-key"
+    review = follow_recipe("Recipe: a local server", pidexd, project)
     provider.script(**{"qwen3:32b": [{"text": f"{FINDING}\n{routing('REJECTED')}"}]})
 
     done = review()

@@ -96,6 +96,8 @@ class Provider(BaseHTTPRequestHandler):
         script = json.loads((self.folder / "script.json").read_text())
         if route.endswith("/token"):
             self.refresh(body, script.get("refresh_latch"))
+        elif route.endswith("/tokeninfo"):
+            self.answer(200, {"expires_in": 3600, "scope": "all"})
         elif route.endswith(":loadCodeAssist"):
             self.answer(200, {"currentTier": {"id": "standard"}, "cloudaicompanionProject": "p"})
         elif form := format_for(route):

@@ -103,6 +103,9 @@ def make(folder: Path, job: LaneJob) -> Home:
         with contextlib.suppress(FileNotFoundError):
             shutil.copyfile(real / "gemini-credentials.json", own / "gemini-credentials.json")
     elif method == _ACCOUNT and (real / "oauth_creds.json").exists():
+        # Without it, Gemini CLI asks one more of Google's hosts for the account's name.
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copyfile(real / "google_accounts.json", own / "google_accounts.json")
         login = LoginCopy(
             real / "oauth_creds.json",
             own / "oauth_creds.json",

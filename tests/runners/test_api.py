@@ -1,0 +1,155 @@
+"""The built-in reviewer: its providers, its keys, its turns and its tools."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pidexd.runners.api.endpoints import endpoints
+from pidexd.runners.api.tools import RefusedError, Tools
+from tests.runners.agents import AGENTS, answer
+from tests.support.project import BUGGY_LINE
+from tests.support.provider import ADDRESS, BASE_URL
+from tests.support.waiting import until
+
+HOSTS = {
+    "openai": "api.openai.com",
+    "anthropic": "api.anthropic.com",
+    "google": "generativelanguage.googleapis.com",
+    "openrouter": "openrouter.ai",
+    "deepseek": "api.deepseek.com",
+}
+
+
+def test_each_provider_gets_its_own_key_and_no_other(pidexd, project, provider):
+    provider.stand_in_for(pidexd, *HOSTS.values())
+    keys = {name: f"the-key-of-{name}" for name in HOSTS}
+    pidexd.environment |= {f"{name.upper()}_API_KEY": key for name, key in keys.items()}
+    pidexd.environment |= {
+        "OLLAMA_HOST": ADDRESS.removeprefix("http://"),
+        "OPENAI_ORG_ID": "the-org",
+    }
+    pidexd.set(**{"api.providers.local.base_url": BASE_URL})
+    provider.script(**{"*": [{"tool": "list_files", "args": {}}, answer()]})
+    names = [*HOSTS, "ollama", "local"]
+
+    run = pidexd.start().review(project, lanes=[f"api/{name}/maker/{name}" for name in names])
+
+    assert {lane["status"] for lane in run["lanes"]} == {"success"}, run["lanes"]
+    for name in names:
+        first, second = provider.requests(f"maker/{name}")
+        assert first["host"] == HOSTS.get(name, ADDRESS.removeprefix("http://"))
+        assert (first["authorization"] or "").removeprefix("Bearer ") == keys.get(name, "")
+        assert json.dumps(first).count("the-key-of") == (2 if name in keys else 0)
+        assert "the-org" not in json.dumps(first)
+        assert "README.md" in json.dumps(second["body"])
+
+
+def test_its_process_holds_no_other_key(pidexd, project, provider):
+    agent = AGENTS["api"].serve(provider, pidexd)
+    pidexd.environment |= {"OPENAI_API_KEY": "another-key", "DATABASE_URL": "another-secret"}
+    provider.script(m1=[{"hang": True}])
+
+    run = pidexd.start().submit(project, lanes=agent.lanes("m1"))
+    until(provider.requests, "the request")
+
+    ours, parents = [], [pidexd.process.pid]
+    while parents:
+        for listed in Path(f"/proc/{parents.pop()}/task").glob("*/children"):
+            children = listed.read_text().split()
+            ours += [Path(f"/proc/{pid}/environ").read_bytes() for pid in children]
+            parents += children
+    assert any(b"MOCK_PASS=" in text for text in ours)
+    assert not any(b"another-" in text for text in ours)
+    pidexd.ok("POST", f"/v1/runs/{run['run_id']}/cancel")
+
+
+def test_a_lane_that_cannot_work_says_why(pidexd, project, provider):
+    agent = AGENTS["api"].serve(provider, pidexd)
+    pidexd.set(**{"api.max_turns": 3})
+    provider.script(m1=[{"tool": "read_file", "args": {"path": "../outside"}}])
+
+    lanes = [*agent.lanes("m1"), "api/nobody/m1", "api/m1", "api/openai/m1"]
+    looping, unknown, unnamed, keyless = pidexd.start().review(project, lanes=lanes)["lanes"]
+
+    assert "within 3 turns" in looping["message"]
+    _, second, third = (json.dumps(request["body"]) for request in provider.requests())
+    assert "lies outside the project" in second
+    assert ("is your last" in second, "is your last" in third) == (False, True)
+    assert "[api.providers.nobody]" in unknown["message"]
+    assert "like api/openai/" in unnamed["message"]
+    assert keyless["warning_type"] == "auth-failed"
+    assert "OPENAI_API_KEY is not set" in keyless["message"]
+
+
+def test_the_daemon_never_imports_it():
+    script = "import sys, pidexd.server.serve; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "pidexd.runners.api.runner" in loaded
+    assert not loaded & {"pydantic_ai", "openai", "anthropic", "pidexd.runners.api.reviewer"}
+
+
+@pytest.mark.parametrize(
+    ("host", "address"),
+    [
+        (None, "http://127.0.0.1:11434/v1"),
+        ("0.0.0.0", "http://127.0.0.1:11434/v1"),
+        ("box:9000", "http://box:9000/v1"),
+        ("[::1]", "http://[::1]:11434/v1"),
+        (" https://box/v1/ ", "https://box/v1"),
+    ],
+)
+def test_ollamas_address(monkeypatch, host, address):
+    monkeypatch.setattr("os.environ", {"OLLAMA_HOST": host} if host else {})
+    assert endpoints("{}")["ollama"][:2] == (address, None)
+
+
+def test_a_table_with_a_big_providers_name_does_not_get_that_providers_key(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "key")
+    tables = {"openai": {"base_url": "http://gateway/v1", "key_env": None}}
+    assert endpoints(json.dumps(tables))["openai"][:2] == ("http://gateway/v1", None)
+
+
+@pytest.fixture
+def tools(project, tmp_path):
+    (tmp_path / "outside").write_text("secret")
+    (tmp_path / "plan.md").write_text("The plan")
+    (project.path / "link").symlink_to(tmp_path / "outside")
+    project.write("app/.env", "secret")
+    return Tools(project.path, [str(tmp_path / "plan.md")])
+
+
+def test_the_tools_show_the_project_and_its_inputs(tools, project):
+    project.write("é new.py", "cur = 1\n")
+    assert tools.read_file("app/db.py", 2) == f"2\t    {BUGGY_LINE}"
+    assert tools.read_file("../plan.md") == "1\tThe plan"
+    assert "app/" in tools.list_files().split("\n")
+    assert tools.search(r"cur\.ex|cur =").split("\n") == [
+        f"app/db.py:2:    {BUGGY_LINE}",
+        "é new.py:1:cur = 1",
+    ]
+    assert tools.search("secret") == "[nothing]"
+    assert f"+    {BUGGY_LINE}" in tools.show_diff()
+    assert "new file: é new.py" in tools.show_diff()
+
+
+@pytest.mark.parametrize("path", ["../outside", "/etc/passwd", "link", "app/.env", ".git/config"])
+def test_the_tools_refuse_all_else(tools, path):
+    for call in (tools.read_file, tools.list_files, lambda path: tools.search(".", path)):
+        with pytest.raises(RefusedError):
+            call(path)
+
+
+def test_a_revision_cannot_be_an_option(tools):
+    with pytest.raises(RefusedError):
+        tools.show_diff("--output=written")
+
+
+@pytest.mark.parametrize("width", [10, 5000])
+def test_a_large_file_comes_in_bounded_pages(tools, project, width):
+    project.write("large", ("x" * width + "\n") * 1000)
+    *lines, last = tools.read_file("large").split("\n")
+    assert len("".join(lines)) < 42_000
+    assert last == f"[1,000 lines in all; go on with start_line={len(lines) + 1}]"
