@@ -16,22 +16,51 @@ import pytest
 
 from tests.support.installation import writes
 from tests.support.needs import need_fence
-from tests.support.project import BUGGY_QUERY, FINDING, routing
+from tests.support.project import BUGGY_LINE, BUGGY_QUERY, FINDING, SAFE_QUERY, routing
 from tests.support.waiting import until
 
 KILLS = int(os.environ.get("KILLS", "9"))
 SEED = int(os.environ.get("SEED", "1"))
 FENCES = ("overlay", "landlock", "manifest")
+PROOF = f"""\
+- proof:
+  ```sh
+  python3 -c '
+  import sqlite3
+  from app.db import find
+  cur = sqlite3.connect(":memory:").execute("CREATE TABLE users (name)")
+  find(cur, "O" + chr(39) + "Hara")'
+  ```
+- patch:
+  ```diff
+  -    {BUGGY_LINE}
+  +{SAFE_QUERY.splitlines()[1]}
+  ```
+"""
 
 
 def slowly(text):
     """In two writes, so that a kill can find the artifact half written."""
-    return f'echo started; echo half > "$PIDEX_LANE_ARTIFACT"; sleep 0.02\n{writes(text)}'
+    start = 'echo started; cat round.txt; echo half > "$PIDEX_LANE_ARTIFACT"; sleep 0.02'
+    return f"{start}\n{writes(text)}"
+
+
+def commits_of_each_round(project):
+    """None is checked out, so a lane can have seen one only through its pin."""
+    commits = []
+    for kill in range(KILLS):
+        project.git("checkout", "--quiet", "--detach", "main")
+        project.write("app/db.py", BUGGY_QUERY)
+        project.write("round.txt", f"saw socket-{kill}\n")
+        commits.append(project.commit())
+    project.git("checkout", "--quiet", "main")
+    project.write("app/db.py", BUGGY_QUERY)
+    return commits
 
 
 def kill_after_some_steps(pidexd, chance, steps_before):
     """Counted in steps rather than in time, so that a slow machine is hit in the same places."""
-    target = steps_before + chance.randint(1, 16)
+    target = steps_before + chance.randint(1, 24)
     with contextlib.suppress(OSError, http.client.HTTPException):
         until(
             lambda: (
@@ -59,8 +88,9 @@ def test_nothing_is_lost_doubled_or_left_running(pidexd, project):
     for fence in FENCES:
         need_fence(fence)
     chance = random.Random(SEED)
-    pidexd.set(max_attempts=100)
-    pidexd.lanes(a=slowly(FINDING + routing("REJECTED")), b=slowly(routing()))
+    commits = commits_of_each_round(project)
+    pidexd.set(max_attempts=100, **{'fallbacks."script/b"': pidexd.script("c", slowly(routing()))})
+    pidexd.lanes(a=slowly(FINDING + PROOF + routing("REJECTED")), b="echo started; exit 1")
     pidexd.adjudicator(slowly(routing("REJECTED", "pidex-implementer")))
     pipelines = []
     for kill in range(KILLS):
@@ -73,7 +103,7 @@ def test_nothing_is_lost_doubled_or_left_running(pidexd, project):
             pidexd.start()
         steps = len(pidexd.log())
         pipelines += [f"socket-{kill}", f"row-{kill}"]
-        pidexd.submit(project, pipeline_id=pipelines[-2])
+        pidexd.submit(project, pipeline_id=pipelines[-2], commit=commits[kill])
         trigger = {"trigger": "after-implementation"}
         pidexd.emit(project, "parallel_trigger", pipeline_id=pipelines[-1], metadata=trigger)
         kill_after_some_steps(pidexd, chance, steps)
@@ -86,17 +116,32 @@ def test_nothing_is_lost_doubled_or_left_running(pidexd, project):
 
     assert sorted(run["pipeline_id"] for run in runs) == sorted(pipelines)
     assert [run for run in runs if run["gate"] != "needs-correction"] == []
-    assert {lane["status"] for _, lane in lanes} == {"success"}
+    for run in runs:
+        assert [(la["model"], la["status"], bool(la["fallback_for"])) for la in run["lanes"]] == [
+            ("a", "success", False),
+            ("b", "failed", False),
+            ("c", "success", True),
+        ]
+        assert run["adjudicator"]["status"] == "success"
+        proven = "proven" if run["fence"] == "overlay" else "not-run"
+        assert [finding["proof_status"] for finding in run["findings"]] == [proven]
     assert cut_short > 0
     assert starts_after_finishing(pidexd.log()) == []
     for run, lane in lanes:
-        assert pidexd.transcript(run, lane).count("started") <= lane["attempts"]
+        transcript = pidexd.transcript(run, lane)
+        assert transcript.count("started") <= lane["attempts"]
+        if lane["status"] == "failed":
+            continue
+        pinned = {run["pipeline_id"]} if run["subject"]["source"] == "commit" else set()
+        assert set(re.findall(r"saw (socket-\d+)", transcript)) == pinned
         text = project.read(lane["artifact"])
         assert "half" not in text
         assert len(re.findall("<!-- ROUTING|## Lanes", text)) == (
             2 if lane["role"] == "merge" else 1
         )
-    assert project.artifacts() == sorted(os.path.basename(lane["artifact"]) for _, lane in lanes)
+    assert project.artifacts() == sorted(
+        os.path.basename(lane["artifact"]) for _, lane in lanes if lane["artifact"]
+    )
     assert Counter((row["run_id"], row["lane_key"]) for row in pidexd.metric_rows()) == Counter(
         (run["run_id"], lane["key"]) for run, lane in lanes
     )

@@ -1,8 +1,12 @@
 """What a daemon that was killed or stopped leaves, and what the next one makes of it."""
 
 import json
+import shutil
 import signal
 import subprocess
+from pathlib import Path
+
+import pytest
 
 from tests.support.installation import APPROVE, writes
 from tests.support.project import routing
@@ -93,6 +97,26 @@ def test_a_crash_does_not_launder_a_stray_write(pidexd, project):
     run = pidexd.start().wait(run)
 
     assert (run["gate"], run["error"]) == ("blocked", "write-fence-violation")
+
+
+@pytest.mark.parametrize(
+    ("script", "reboots", "gate"),
+    [("", False, "continue"), ("", True, "continue"), ("echo x > README.md\n", False, "blocked")],
+)
+def test_a_crash_in_a_private_checkout_blames_only_a_stray_write(
+    pidexd, project, script, reboots, gate
+):
+    pidexd.set(fence="manifest")
+    pidexd.lanes(a="pwd\n" + script + pidexd.held_until("go") + APPROVE)
+    run = until_held(pidexd, pidexd.start().submit(project, commit=project.commit()), 0)
+    kill(pidexd)
+    checkout = Path(pidexd.transcript(run, run["lanes"][0]).split()[0])
+    assert checkout.name.endswith(run["run_id"])
+    if reboots:
+        shutil.rmtree(checkout)
+    pidexd.release("go")
+
+    assert pidexd.start().wait(run)["gate"] == gate
 
 
 def test_a_waiting_run_and_its_key_survive(pidexd, project):

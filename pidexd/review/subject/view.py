@@ -75,8 +75,14 @@ class Views:
         if not pin.on_host:
             return View(place, place, folder=await make_checkout_in_container(pin))
         top = await run_sync(_private_folder, run)
-        await run_sync(remove_tree, Path(top))
-        await make_checkout(pin, top)
+        # A lane that a crash cut short is judged against the checkout in which it ran.
+        interrupted = [lane for lane in run.all_lanes if lane.status == "running"]
+        if not (interrupted and await run_sync(_is_own_folder, top)):
+            await run_sync(remove_tree, Path(top))
+            await make_checkout(pin, top)
+            # Whatever they wrote went with the old checkout, so no fence has anything to compare.
+            for lane in interrupted:
+                lane.fence.backend = None
         root = os.path.normpath(f"{top}/{pin.prefix}")
         private = await self.open_place(run.model_copy(update={"project": root}))
         await private.prepare(run)
@@ -107,6 +113,10 @@ class Views:
             return await make_view(pin, folder, show_progress, decrypted=run.kind == "batch")
         finally:
             run.progress = None
+
+
+def _is_own_folder(path: str) -> bool:
+    return os.path.isdir(path) and os.lstat(path).st_uid == os.getuid()
 
 
 def _private_folder(run: Run) -> str:
