@@ -31,13 +31,17 @@ def user_path(variable: str, default: str) -> Path:
 def load_table(path: Path) -> dict[str, Any]:
     """A JSON file, in which the programs allow comments and trailing commas. It may be absent."""
     try:
-        text = read_document(path)
-        return as_table(pyjson5.decode(text)) if text.strip() else {}
+        return parse_table(read_document(path), path)
     except FileNotFoundError:
         return {}
+
+
+def parse_table(text: str, origin: object) -> dict[str, Any]:
+    try:
+        return as_table(pyjson5.decode(text)) if text.strip() else {}
     except pyjson5.Json5Exception:
-        # The parser's own message quotes the file, which may hold keys.
-        raise ConfigError(f"{path}: invalid JSON") from None
+        # The parser's own message quotes the text, which may hold keys.
+        raise ConfigError(f"{origin}: invalid JSON") from None
 
 
 def read_table(path: Path) -> dict[str, Any]:

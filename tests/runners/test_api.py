@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
+from pidexd.core.clock import parse_timestamp
 from pidexd.runners.api.endpoints import endpoints
 from pidexd.runners.api.tools import RefusedError, Tools
 from tests.runners.agents import AGENTS, answer
@@ -82,6 +84,16 @@ def test_a_lane_that_cannot_work_says_why(pidexd, project, provider):
     assert "like api/openai/" in unnamed["message"]
     assert keyless["warning_type"] == "auth-failed"
     assert "OPENAI_API_KEY is not set" in keyless["message"]
+
+
+def test_retry_after_sets_the_cooldown(pidexd, project, provider):
+    agent = AGENTS["api"].serve(provider, pidexd)
+    provider.script(m1=[{"status": 429, "error": "No.", "headers": {"Retry-After": "7200"}}])
+
+    [lane] = pidexd.start().review(project, lanes=agent.lanes("m1"))["lanes"]
+
+    end = parse_timestamp(pidexd.status()["lanes"][lane["lane_id"]]["cooldown_until"])
+    assert 6900 < end - time.time() <= 7201
 
 
 def test_the_daemon_never_imports_it():

@@ -1,6 +1,7 @@
 """Keys in the programs' own files are redacted, and a changed one ends a cooldown."""
 
 import json
+import os
 
 import pytest
 
@@ -91,3 +92,11 @@ def test_retry_after(monkeypatch):
     monkeypatch.setattr("time.time", lambda: 100.0)
     headers = ["20", 1.5, "Thu, 01 Jan 1970 00:10:00 GMT", None, "soon", "-1", "nan"]
     assert list(map(retry_time, headers)) == [120, 101.5, 600, None, None, None, None]
+
+
+def test_opencodes_config_may_be_in_its_variable(home, tmp_path):
+    inline = {"model": "p/m", "provider": {"p": {"options": {"baseURL": "http://{env:BOX}:81"}}}}
+    os.environ.update(OPENCODE_CONFIG_CONTENT=json.dumps(inline), BOX="box")
+    runner = RUNNERS["opencode-cli"]
+    assert runner.make_home(tmp_path / "lane", job("opencode")).hosts == ("box:81",)
+    assert runner.list_models([]).proposals == ["opencode-cli/p/m"]

@@ -16,6 +16,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 import pidexd
+from pidexd.core.environment import child_environment
 from pidexd.core.errors import ConfigError
 from pidexd.core.setting_types import Section, Whole
 from pidexd.records.job import LaneJob
@@ -121,7 +122,8 @@ class ApiRunner(AgentProgram):
 
     def make_home(self, folder: Path, job: LaneJob) -> Home:
         endpoint = _endpoint(job)
-        key = {name: os.environ.get(name, "").strip() for name in [endpoint.key_variable] if name}
+        variables = child_environment()
+        key = {name: variables.get(name, "").strip() for name in [endpoint.key_variable] if name}
         remember_secrets(key.values())
         with _compiling:
             _compile_once(endpoint.route)

@@ -18,6 +18,7 @@ from pidexd.runners.stores import (
     as_table,
     digest_of_login,
     load_table,
+    parse_table,
     read_table,
     remember_secrets,
     secrets_in,
@@ -26,6 +27,7 @@ from pidexd.runners.stores import (
 
 NAME = "opencode-cli"
 FOLDER_VARIABLE = "OPENCODE_CONFIG_DIR"
+INLINE_CONFIG = "OPENCODE_CONFIG_CONTENT"
 FOLDERS = {
     "XDG_CONFIG_HOME": ".config",
     "XDG_DATA_HOME": ".local/share",
@@ -88,9 +90,11 @@ def _filled_in(value: Any, folder: Path) -> Any:
 
 def _config() -> dict[str, Any]:
     config: dict[str, Any] = {}
-    for path in _config_files():
-        kept = {key: value for key, value in load_table(path).items() if key in _KEPT_SETTINGS}
-        config = _merged(config, _filled_in(kept, path.parent))
+    layers = [(load_table(path), path.parent) for path in _config_files()]
+    inline = parse_table(os.environ.get(INLINE_CONFIG, ""), INLINE_CONFIG)
+    for layer, folder in [*layers, (inline, _user_folder("XDG_CONFIG_HOME"))]:
+        kept = {key: value for key, value in layer.items() if key in _KEPT_SETTINGS}
+        config = _merged(config, _filled_in(kept, folder))
     # Without a `model`, OpenCode starts with the one that was last chosen in it.
     match read_table(_user_folder("XDG_STATE_HOME") / "model.json"):
         case {"recent": [{"providerID": str(provider), "modelID": str(model)}, *_]}:

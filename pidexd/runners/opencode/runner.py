@@ -70,7 +70,7 @@ class OpenCodeRunner(AgentProgram):
         # An agent of our own, since the user's settings for a built-in one win over all else.
         agent = {"mode": "primary", "permission": {"*": "deny", **allowed}}
         variables = {f"OPENCODE_DISABLE_{feature}": "1" for feature in _SWITCHED_OFF}
-        variables["OPENCODE_CONFIG_CONTENT"] = json.dumps({**_SETTINGS, "agent": {"pidexd": agent}})
+        variables[home.INLINE_CONFIG] = json.dumps({**_SETTINGS, "agent": {"pidexd": agent}})
         effort = job.effort.lower()
         words = [*_RUN, *_LOG_ERRORS, f"--variant={'none' if effort == 'off' else effort}"]
         if job.model:

@@ -25,7 +25,7 @@ async def examine(places: Places, settings: Settings, settings_error: str | None
     programs = asyncio.gather(
         check_fences(places, settings),
         run_sync(check_git),
-        *(run_sync(check_agent, name, settings, name in needed) for name in PROGRAMS),
+        *(run_sync(check_agent, name, settings, needed) for name in PROGRAMS),
         run_sync(check_container_engine, places, settings),
     )
     listed = load_catalogue(places, settings, refresh=True)

@@ -26,8 +26,8 @@ def check_git() -> list[Check]:
     return [check]
 
 
-def check_agent(name: str, settings: Settings, is_needed: bool) -> list[Check]:
-    agent = agent_programs()[name]
+def check_agent(name: str, settings: Settings, needed: set[str]) -> list[Check]:
+    agent, is_needed = agent_programs()[name], name in needed
     if not agent.program:
         return []
     program = agent.command(getattr(settings, name))[0]
@@ -45,7 +45,9 @@ def check_agent(name: str, settings: Settings, is_needed: bool) -> list[Check]:
         if error.code != "program-missing":
             lacks = None if shutil.which("node") else "node"
             return [problem(name, error.message, fix, fatal=is_needed, program=lacks)]
-        if is_usual and not is_needed and name != DEFAULT_PROGRAM:
+        # Until the user has chosen another program, the default one is worth a warning.
+        is_expected = name == DEFAULT_PROGRAM and needed.isdisjoint(agent_programs())
+        if is_usual and not is_needed and not is_expected:
             return [passed(name, "not installed, and no lane needs it")]
         return [problem(name, error.message, fix, fatal=is_needed, program=program)]
 
