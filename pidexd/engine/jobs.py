@@ -69,6 +69,8 @@ def make_job(
             "PIDEX_PROJECT_MODE": run.project_mode,
             "PIDEX_CHILD": "1",
             "GIT_OPTIONAL_LOCKS": "0",
+            # A project in a subfolder is a mount of its own, above which git would not look.
+            "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",
         },
         runner=runner.name,
         response_is_artifact=runner.name == LINTER,
