@@ -19,7 +19,8 @@ async def is_applied(patch: str, workspace: Workspace) -> bool:
 
 def _are_made(changes: Sequence[FileChange], files: Mapping[str, bytes]) -> bool:
     for change in changes:
-        lines = decode(files[change.path]).split("\n") if change.path in files else []
+        rows = decode(files[change.path]).split("\n") if change.path in files else []
+        lines = dict(enumerate(rows, 1))
         if not change.new.agrees_with(lines):
             return False
         # What is left after a removal from the end was there before it, too.

@@ -6,7 +6,7 @@ model's patch can be. The `unidiff` library refuses both.
 
 import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -32,9 +32,9 @@ class Side:
             first <= line <= last + 1 for line in self.after_gap
         )
 
-    def agrees_with(self, lines: Sequence[str]) -> bool:
+    def agrees_with(self, lines: Mapping[int, str]) -> bool:
         return all(
-            0 < number <= len(lines) and lines[number - 1].strip() == text.strip()
+            number in lines and lines[number].strip() == text.strip()
             for number, text in self.lines.items()
         )
 

@@ -1,12 +1,14 @@
 """Find a quote in a text. Layout may differ, but every name, number and operator must agree."""
 
 import html
+import io
 import re
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 
 # Lines that may lie between two parts of a quote.
 _SILENT_GAP = 8
@@ -69,10 +71,14 @@ class TokenIndex:
         """With `ascii_only`, other characters are left out of the text and of every quote."""
         self._prose = prose
         self._ascii_only = ascii_only
-        self._numbers = sorted(lines)
-        rows = [_needle(self._plain(lines[number]), prose) for number in self._numbers]
-        self._starts = [0, *accumulate(map(len, rows))]
-        self._text = "".join(rows)
+        # Arrays and a buffer, because a file may have millions of lines.
+        self._numbers = array("q", lines)
+        if any(before > after for before, after in pairwise(self._numbers)):
+            self._numbers = array("q", sorted(lines))
+        text = io.StringIO()
+        lengths = (text.write(_needle(self._plain(lines[n]), prose)) for n in self._numbers)
+        self._starts = array("I", accumulate(lengths, initial=0))
+        self._text = text.getvalue()
 
     def _plain(self, text: str) -> str:
         return _NOT_ASCII.sub("", text) if self._ascii_only else text

@@ -3,7 +3,8 @@
 import contextlib
 import json
 import re
-from collections.abc import Collection, Mapping
+from array import array
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -89,8 +90,24 @@ def _unescaped(string: re.Match[str]) -> str:
     return string[0]
 
 
-def _numbered(text: str) -> dict[int, str]:
-    return dict(enumerate(text.removesuffix("\n").split("\n"), 1))
+class NumberedLines(Mapping[int, str]):
+    """A text's lines, from 1. A dict of them would take 100 bytes more for each line."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text if text.endswith("\n") else f"{text}\n"
+        self._starts = array("I", [0])
+        self._starts.extend(found.end() for found in re.finditer("\n", self._text))
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(1, len(self._starts)))
+
+    def __getitem__(self, number: int) -> str:
+        if not (isinstance(number, int) and 0 < number < len(self._starts)):
+            raise KeyError(number)
+        return self._text[self._starts[number - 1] : self._starts[number] - 1]
 
 
 class Texts:
@@ -104,14 +121,14 @@ class Texts:
         self.changes |= parse_diff(sources.diff)
         self.names = FileNames(sources.root, self.changes, sources.paths)
         self.documents = [
-            Text(relative_path(path, sources.root) or path, "document", _numbered(text))
+            Text(relative_path(path, sources.root) or path, "document", NumberedLines(text))
             for path, text in sources.documents.items()
         ]
-        self._by_path = {p: [Text(p, "file", _numbered(t))] for p, t in sources.files.items()}
+        self._by_path = {p: [Text(p, "file", NumberedLines(t))] for p, t in sources.files.items()}
         self._unapplied: set[str] = set()
         for path, change in self.changes.items():
             texts = self._by_path.setdefault(path, [])
-            lines = list(texts[0].lines.values()) if texts else []
+            lines = texts[0].lines if texts else {}
             if lines and change.old.agrees_with(lines) and not change.new.agrees_with(lines):
                 self._unapplied.add(path)
             texts.append(Text(path, "new", change.new.lines))
