@@ -39,7 +39,7 @@ from pidexd.review.planning import BUILT_IN, plan_adjudicator, why_all_skipped
 from pidexd.review.primary import authority
 from pidexd.review.primary.reading import read_primary
 from pidexd.review.prompting import Prompts, instruction_lines
-from pidexd.review.proofs.step import ProofStep, may_need_proofs
+from pidexd.review.proofs.step import ProofStep, may_need_proofs, proven_in
 from pidexd.review.reviews import Reviews, read_lanes, warn_of_overruled, with_primary
 from pidexd.review.rounds import previous_round
 from pidexd.review.subject.parts import PartedLane
@@ -120,7 +120,9 @@ class _Review:
         if self._request.review_text is not None:
             return await self._judge_given_review(self._request.review_text, pin)
         if untouched and pinned and pinned.skip:
-            return await self._skip(*pinned.skip)
+            outcome = await self._skip(*pinned.skip)
+            await self._run_stored_proofs(pin)
+            return outcome
         # The route is read before any lane is paid for, in case nobody can merge the reviews.
         route = await run_sync(self._adjudicator_route)
         if unavailable := await self._open_view(pin):
@@ -142,6 +144,12 @@ class _Review:
             run, self._request, self._settings, parts.dispatcher, pin, self._view
         )
         return await self._proofs.prepare()
+
+    async def _run_stored_proofs(self, pin: Pin) -> None:
+        """A change that needs no lanes must not pass while a proven defect is still there."""
+        previous = await previous_round(self._run, self._parts.journal.store)
+        if proven_in(previous) and not await self._open_view(pin):
+            await self._prove()
 
     async def _judge_given_review(self, text: str, pin: Pin) -> RunOutcome:
         """It has no skip and no adjudicator but the built-in, and a fence only for proofs."""

@@ -122,7 +122,9 @@ class Prover:
             if report.proof_status == "proven" and report.proof:
                 async with self.slot():
                     proof = await self._if_it_still_fails(report, report.proof)
-                if proof:
+                # A skipped run may follow a revert, after which a script fails for lack of its
+                # code. There it counts only if its patch still makes it pass.
+                if proof and (proof.patch or not self.run.skipped):
                     failing.append(report.model_copy(update={"proof": proof, "earlier": True}))
 
         run, name = self.run, old.fingerprint

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pidexd.config.settings import Settings
 from pidexd.core.text import count
@@ -26,11 +26,11 @@ UNAVAILABLE = "proofs-unavailable"
 
 def may_need_proofs(request: ReviewRequest, previous: Run | None) -> bool:
     """For a review that is handed in, which needs no fence unless there is a proof to run."""
-    has_proof = "proof" in (request.review_text or "").lower() or bool(_proven_in(previous))
+    has_proof = "proof" in (request.review_text or "").lower() or bool(proven_in(previous))
     return request.proven_only or (has_proof and not request.no_proofs)
 
 
-def _proven_in(run: Run | None) -> list[Finding]:
+def proven_in(run: Run | None) -> list[Finding]:
     return [finding for finding in run.findings if finding.proof_status == "proven"] if run else []
 
 
@@ -83,7 +83,7 @@ class ProofStep:
         """Set the status of each report in the run's findings, and bring back those still open."""
         run, journal = self.run, self.dispatcher.journal
         previous = await previous_round(run, journal.store)
-        earlier = _proven_in(previous)
+        earlier = proven_in(previous)
         if not earlier and not any(r.proof for finding in run.findings for r in finding.reports):
             return None
         rules = (await material()).rules.file
@@ -128,7 +128,7 @@ class ProofStep:
         if outcome.gate != "continue" or not self._stopping():
             return outcome
         route = gate.route_on_rejection(self.request, self.run.primary)
-        return RunOutcome("needs-correction", self._reason(), route_to=route)
+        return replace(outcome, gate="needs-correction", message=self._reason(), route_to=route)
 
     def _stopping(self) -> list[Finding]:
         return [f for f in self.run.findings if is_proven_at(f, self.run.fail_on)]

@@ -177,6 +177,18 @@ def test_a_stored_proof_decides_later_rounds_whatever_the_lanes_say(daemon, proj
     assert [finding["fingerprint"] for finding in run["gone_findings"]] == [first["fingerprint"]]
 
 
+def test_a_stored_proof_holds_a_skipped_round_unless_its_code_was_reverted(daemon, project):
+    review(daemon, project, card())
+    head = project.commit()
+    project.write("README.md", "# Calc\n")
+    run = review(daemon, project, base=head)
+    assert (run["skipped"], run["gate"]) == ("docs-only", "needs-correction")
+
+    project.write("calc.sh", "")
+    run = review(daemon, project, base=project.commit())
+    assert (run["skipped"], run["gate"]) == ("no-diff", "continue")
+
+
 def test_patches_that_clash_or_fail_together_are_named_and_left_out(daemon, project):
     project.write("calc.sh", f"{CALC}\nlimit() {{\n    echo 5\n}}\n")
     # Each is right alone, but the second relies on what the first changes.
