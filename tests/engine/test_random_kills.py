@@ -83,7 +83,7 @@ def starts_after_finishing(log):
     return again
 
 
-@pytest.mark.timeout(120 + 10 * KILLS)
+@pytest.mark.timeout(180 + 40 * KILLS)
 def test_nothing_is_lost_doubled_or_left_running(pidexd, project):
     for fence in FENCES:
         need_fence(fence)

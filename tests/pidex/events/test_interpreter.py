@@ -1,11 +1,17 @@
 """What each row means, through a real daemon."""
 
+import contextlib
 import json
 import os
 import time
 
 import pytest
 
+from pidexd.engine.store.database import Database
+from pidexd.engine.store.event_files import EventFiles
+from pidexd.engine.store.pipelines import Pipelines
+from pidexd.pidex.events.interpreter import Interpreter
+from pidexd.pidex.events.rows import read_row
 from tests.support.installation import APPROVE, CRITIC, REVIEWER
 from tests.support.project import routing
 
@@ -278,3 +284,15 @@ def test_a_pidex_checkout_starts_no_run_from_stage_rows_unless_told(own_stream, 
     pidexd.set(stage_events=False)
     stream.started(CRITIC)
     assert len(stream.settled()) == 2
+
+
+async def test_the_stored_pipeline_does_not_grow_with_stages_that_start_no_review(pidexd, tmp_path):
+    with contextlib.closing(Database(str(tmp_path / "pidexd.db"))) as database:
+        interpreter = Interpreter(None, Pipelines(database), lambda: False)
+        for actor in ("pidex-planner", *(f"helper-{number}" for number in range(20))):
+            line = pidexd.row(tmp_path, "pipeline_stage_started", actor)
+            row = read_row(line, str(pidexd.events))
+            pipeline = await interpreter.act(row, key="", late=False, alive=True)
+            await EventFiles(database).remember(pipeline)
+
+    assert list(pipeline.stages) == ["pidex-planner"]
