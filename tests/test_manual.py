@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere."""
+"""The manual's links lead somewhere, and its reference matches the code."""
 
 import re
 from pathlib import Path
@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
+from tests.support import reference
+
 CHECKOUT = Path(__file__).parents[1]
 README = CHECKOUT / "README.md"
-PAGES = sorted(CHECKOUT.glob("docs/*.md"))
+PAGES = sorted(CHECKOUT.glob("docs/**/*.md"))
 
 
 def tokens(page):
@@ -37,4 +39,11 @@ def test_every_link_finds_its_file_and_heading(page):
 
 
 def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in PAGES} <= set(links(README))
+    assert {str(page.relative_to(CHECKOUT)) for page in PAGES} <= set(links(README))
+
+
+def test_the_reference_is_current_and_explains_everything():
+    for name, text in reference.pages().items():
+        published = (reference.FOLDER / name).read_text()
+        assert published == text, "run `uv run python -m tests.support.reference`"
+        assert not re.findall(r"^.*\|  \|$", text, re.MULTILINE), "give these a description"
