@@ -52,7 +52,7 @@ class HostPlace:
         self._fences = fences
         self._locks = locks
         self._mounts: dict[str, HeldMounts] = {}
-        self._ignored: list[str] | None = None
+        self._ignored: dict[str, list[str]] = {}
         self._asking_git = anyio.Lock(fast_acquire=True)
 
     @property
@@ -125,17 +125,17 @@ class HostPlace:
             return error.message
         return None
 
-    async def _ignored_paths(self) -> list[str] | None:
+    async def _ignored_paths(self, folder: str) -> list[str] | None:
         async with self._asking_git:
-            if self._ignored is None:
+            if folder not in self._ignored:
                 listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
                 try:
-                    done = await Git(self.workspace).run(*listing, "--directory")
+                    done = await Git(self.workspace, folder).run(*listing, "--directory")
                 except NotARepositoryError:
                     return None
                 names = (name.rstrip("/") for name in split_names(done.stdout))
-                self._ignored = [f"{self.workspace.root}/{name}" for name in names if name != "."]
-        return self._ignored
+                self._ignored[folder] = [f"{folder}/{name}" for name in names if name != "."]
+        return self._ignored[folder]
 
     async def existing(self, job: LaneJob, paths: Sequence[str]) -> set[str]:
         def exists(path: str) -> bool:

@@ -43,8 +43,8 @@ class Surroundings:
 
     settings: IsolationSettings
     network: NetworkSettings
-    # Gives the live workspace's ignored files and folders, or None outside a repository.
-    ignored: Callable[[], Awaitable[list[str] | None]]
+    # Gives a live folder's ignored files and folders, or None outside a repository.
+    ignored: Callable[[str], Awaitable[list[str] | None]]
 
 
 class _IsolatedAttempt(HostAttempt):
@@ -54,6 +54,19 @@ class _IsolatedAttempt(HostAttempt):
         super().__init__(job, fence, spec, mounts)
         self._around = around
         self._ignored: list[str] | None = None
+
+    async def _list_ignored(self, *, in_workspace: bool) -> None:
+        """Submodules and nested repositories are always live, and have ignored files too."""
+        root = self._job.workspace
+        if in_workspace:
+            self._ignored = await self._around.ignored(root)
+
+        def repositories() -> list[str]:
+            live = (m.path for m in self._job.view if m.path in m.layers and m.path != root)
+            return [folder for folder in live if os.path.lexists(f"{folder}/.git")]
+
+        for folder in await run_sync(repositories):
+            self._ignored = [*(self._ignored or ()), *(await self._around.ignored(folder) or ())]
 
     def _choose_home(self) -> str:
         """An empty folder at the usual path, so that what is installed below it is still found."""
@@ -124,7 +137,7 @@ class ProofAttempt(_IsolatedAttempt):
         return self._job.script
 
     async def set_up(self) -> Launch:
-        self._ignored = await self._around.ignored()
+        await self._list_ignored(in_workspace=True)
         return await super().set_up()
 
     def _add_programs(self, visible: VisiblePaths) -> None:
@@ -170,10 +183,10 @@ class UntrustedAttempt(_IsolatedAttempt):
     """It reaches its provider through the proxy, and finds none of the change's agent settings."""
 
     async def set_up(self) -> Launch:
-        # A frozen view of an untrusted change holds no ignored files to begin with.
+        # A frozen workspace holds no ignored files to begin with.
         view = self._job.view
-        if not view or any(self._job.workspace in mount.layers for mount in view):
-            self._ignored = await self._around.ignored()
+        is_live = not view or any(self._job.workspace in mount.layers for mount in view)
+        await self._list_ignored(in_workspace=is_live)
         launch = await super().set_up()
         try:
             self._proxy = proxy.Proxy([*self._home.hosts, *self._around.network.allow])

@@ -41,7 +41,12 @@ async def open_pin(places: Places, run: Run) -> Pin | None:
     """For reading a run's files later. None if they were pruned, or were in a container."""
     if run.project_mode == "project-pipeline":
         return None
-    return await Pin.open(PinStorage(places.private), run.run_id, HostWorkspace(run.project))
+    return await Pin.open(
+        PinStorage(places.private),
+        run.run_id,
+        HostWorkspace(run.project),
+        trusted=not run.untrusted,
+    )
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,9 @@ class Pins:
 
     async def pin(self, run: Run, accepted: AcceptedReview, *, lasting: bool = True) -> Pin:
         """Sets `run.subject` and `accepted.pinned`."""
-        pin = Pin(self.storage, run.run_id, await self.open_workspace(run))
+        pin = Pin(
+            self.storage, run.run_id, await self.open_workspace(run), trusted=not run.untrusted
+        )
         try:
             await pin.pin_inputs(accepted.request.inputs)
             await self._read_subject(run, accepted, pin, lasting)
@@ -91,7 +98,7 @@ class Pins:
             await shielded(run_sync(self.storage.remove, name))
 
     async def reopen(self, run: Run, workspace: Workspace) -> Pin:
-        pin = await Pin.open(self.storage, run.run_id, workspace)
+        pin = await Pin.open(self.storage, run.run_id, workspace, trusted=not run.untrusted)
         if pin is None:
             folder = self.storage.folder(run.run_id)
             raise StorageError(f"the pinned subject has been removed from {folder}")

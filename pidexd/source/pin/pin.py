@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import os
 import posixpath
 import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -46,15 +47,20 @@ class Pin:
     inputs: list[Input] = field(default_factory=list)
     # None if the inputs alone are pinned.
     snapshot: Snapshot | None = None
+    # Whether any live file may be read, or only a tracked one.
+    trusted: bool = True
 
     @classmethod
-    async def open(cls, storage: PinStorage, name: str, workspace: Workspace) -> "Pin | None":
+    async def open(
+        cls, storage: PinStorage, name: str, workspace: Workspace, *, trusted: bool = True
+    ) -> "Pin | None":
         """None if the run has no pin, or it was pruned."""
         try:
             record = json.loads(await anyio.Path(storage.folder(name), _RECORD).read_bytes())
         except (OSError, ValueError):
             return None
         pin = cls(storage, name, workspace, [Input(**item) for item in record["inputs"]])
+        pin.trusted = trusted
         if fields := record["snapshot"]:
             fields["repository"] = Repository(**fields["repository"])
             fields["revisions"] = Revisions(**fields["revisions"])
@@ -168,7 +174,7 @@ class Pin:
             if item and path not in found:
                 found[path] = (await self.read_input(item))[:limit]
         live = [path for path in paths if path not in found and self._is_live(path)]
-        return found | await self.workspace.read(live, limit)
+        return found | await self.workspace.read(set(live) - await self._off_limits(live), limit)
 
     async def read_base(
         self, paths: Collection[str], limit: int, *, from_top: bool = False
@@ -191,12 +197,15 @@ class Pin:
 
     async def without_content(self, paths: Collection[str]) -> set[str]:
         """Those for which the subject holds a filter's output or a stand-in, and not their text."""
+        off_limits = await self._off_limits(paths)
         if not self.snapshot:
-            return set()
+            return off_limits
         full = {self.prefix + path: path for path in paths if _is_in_a_tree(path)}
         attributes = await tree_attributes(self.objects, self.snapshot.base_tree, full)
         withheld = self.snapshot.withheld
-        return {path for name, path in full.items() if name in withheld or attributes.filter(name)}
+        return off_limits | {
+            path for name, path in full.items() if name in withheld or attributes.filter(name)
+        }
 
     async def discard(self) -> None:
         with anyio.CancelScope(shield=True):
@@ -212,6 +221,20 @@ class Pin:
         if self.snapshot and not self.on_host:
             with contextlib.suppress(PidexdError):
                 await run_script(self.workspace, 'rm -rf "$1"', self.snapshot.git_dir)
+
+    async def _off_limits(self, paths: Collection[str]) -> set[str]:
+        """The live files that an untrusted lane could not see, whether they exist or not.
+
+        Checking its quotes against one would let it test guesses at a secret.
+        """
+        if self.trusted:
+            return set()
+        root, inputs = self.workspace.root, {item.path for item in self.inputs}
+        live = {p for p in paths if self._is_live(p) and posixpath.join(root, p) not in inputs}
+        tracked = await Git(self.workspace).tracked([p for p in live if _is_in_a_tree(p)])
+        return live - await run_sync(
+            lambda: {p for p in tracked if os.path.realpath(f"{root}/{p}") == f"{root}/{p}"}
+        )
 
     def _is_live(self, path: str) -> bool:
         """Whether lanes see the path as it is now, because the subject does not cover it."""

@@ -9,10 +9,12 @@ import uuid
 
 import pytest
 
+from pidexd.records.job import Mount
 from pidexd.runners.base import Home, Login
 from pidexd.runners.registry import RUNNERS
 from tests.execution.rig import under
 from tests.support.installation import APPROVE
+from tests.support.project import Project
 
 PYTHON = "/usr/bin/python3 -IS"
 SECRET = "hunter2-hunter2"
@@ -73,6 +75,23 @@ async def test_it_reads_the_change_and_its_history_and_no_secret(rig, monkeypatc
     assert (outcome.status, outcome.fence.warnings) == ("success", [])
     changed = rig.project.git("diff", "--name-only").strip()
     assert rig.transcript().startswith(f"1\n{changed}\n")
+
+
+@under("overlay")
+async def test_a_nested_repositorys_secrets_are_hidden_too(rig):
+    nested, pinned = Project.with_a_bug(rig.project.path / "vendor"), rig.folder / "pin"
+    (pinned / "vendor").mkdir(parents=True)
+    (nested.path / ".gitignore").write_text("local\n")
+    plant(nested.path / "local")
+    nested.git("config", "http.extraheader", SECRET)
+    view = [
+        Mount(path=str(rig.project), layers=[str(pinned)]),
+        Mount(path=str(nested), layers=[str(nested)]),
+    ]
+
+    await rig.run(f"grep -rs {SECRET} .; cat vendor/README.md", untrusted=True, view=view)
+
+    assert rig.transcript().startswith("# Shop\n")
 
 
 @under("overlay")
@@ -229,6 +248,7 @@ def test_the_adjudicator_and_a_plans_lanes_are_isolated_too(pidexd, project, ove
     pidexd.set(untrusted=True, **{"isolation.read": [f"{pidexd.folder}/scripts"]})
     look = f"cat .env {pidexd.folder}/elsewhere agents.output/plan.md 2>/dev/null"
     finding = "### [high] No rollback\n- file: agents.output/plan.md\n- evidence: `the plan`"
+    finding += f"\n\n### [high] A guess\n- file: .env\n- evidence: `{SECRET}`"
     pidexd.lanes(lane=f"{look}; echo '{finding}' > $PIDEX_LANE_ARTIFACT")
     pidexd.adjudicator(f"{look}; exit 1")
 
@@ -237,3 +257,5 @@ def test_the_adjudicator_and_a_plans_lanes_are_isolated_too(pidexd, project, ove
 
     for lane in (run["lanes"][0], run["adjudicator"]):
         assert pidexd.transcript(run, lane) == "the plan\n"
+    statuses = {finding["title"]: finding["evidence_status"] for finding in run["findings"]}
+    assert statuses["A guess"] == "unquoted"
