@@ -77,7 +77,8 @@ class Views:
         top = await run_sync(_private_folder, run)
         # A lane that a crash cut short is judged against the checkout in which it ran.
         interrupted = [lane for lane in run.all_lanes if lane.status == "running"]
-        if not (interrupted and await run_sync(_is_own_folder, top)):
+        is_kept = bool(interrupted) and await run_sync(_is_own_folder, top)
+        if not is_kept:
             await run_sync(remove_tree, Path(top))
             await make_checkout(pin, top)
             # Whatever they wrote went with the old checkout, so no fence has anything to compare.
