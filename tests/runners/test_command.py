@@ -12,7 +12,8 @@ from tests.support.installation import APPROVE
 from tests.support.project import BUGGY_LINE, FINDING, routing
 from tests.support.provider import BASE_URL
 
-PAGE = (Path(__file__).parents[2] / "docs/runners.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "runners.md").read_text() + (DOCS / "reference/programs.md").read_text()
 LOCAL_SERVER = "http://127.0.0.1:8000/v1"
 
 

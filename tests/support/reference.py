@@ -18,7 +18,11 @@ _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most"}
 
 
 def pages():
-    return {"commands.md": commands_page(), "settings.md": settings_page()}
+    return {
+        "commands.md": commands_page(),
+        "routes.md": routes_page(),
+        "settings.md": settings_page(),
+    }
 
 
 def _table(headers, rows):
@@ -71,6 +75,28 @@ def _usage(action):
     if action.nargs == 0:
         return flags
     return f"{flags} {value}" + " …" * isinstance(action, argparse._AppendAction)
+
+
+def routes_page():
+    """A test holds openapi.json to what the daemon serves."""
+    paths = json.loads((FOLDER.parent / "openapi.json").read_text())["paths"]
+    rows = [
+        [f"`{method.upper()} {path}`", _query(operation), operation["description"]]
+        for path, operations in paths.items()
+        for method, operation in operations.items()
+    ]
+    parts = [
+        "# Routes",
+        _NOTICE,
+        "What the [socket](../socket-api.md) serves. [openapi.json](../openapi.json) has the bodies.",
+        _table(["Route", "Query", "Does"], rows),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _query(operation):
+    names = [item["name"] for item in operation.get("parameters", ()) if item["in"] == "query"]
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def settings_page():

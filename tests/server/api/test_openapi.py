@@ -32,6 +32,6 @@ def test_the_docs_are_current(daemon):
 
     published = json.loads((DOCS / "openapi.json").read_text())
     assert published == document, "run this test with UPDATE_DOCS=1"
-    manual = (DOCS / "socket-api.md").read_text()
+    manual = (DOCS / "reference/routes.md").read_text()
     for path, operations in document["paths"].items():
         assert all(f"`{method.upper()} {path}`" in manual for method in operations), path
