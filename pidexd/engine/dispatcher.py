@@ -59,17 +59,20 @@ class Dispatcher:
         *,
         heed_cooldown: bool,
         execute: Execute | None = None,
+        project: Place | None = None,
     ) -> None:
         """Returns once the lane has an outcome. Call `record` next.
 
-        `execute` runs the job in place of `run_lane`, once the lane has its slot.
+        `execute` runs the job in place of `run_lane`, once the lane has its slot. `project` is
+        where the artifact goes, if the lane itself runs in a private checkout.
         """
         execute = execute or functools.partial(run_lane, place)
         if not lane.unfinished:
             return
         with structlog.contextvars.bound_contextvars(lane_id=lane.lane_id):
-            # The lock comes first, so that a lane does not hold a slot while it waits for it.
-            async with place.lock():
+            # The lock comes first. A lane that waited for it in a slot could keep its holder from
+            # ever getting one.
+            async with (project or place).lock():
                 if lane.status == "running":
                     await self._settle_interrupted(active.run, place, lane, job)
                 if lane.unfinished:

@@ -321,7 +321,13 @@ class _Review:
         job = job.model_copy(update={"scratch_copy": bool(self._proof_seconds)})
         heed_cooldown = not request.lanes or lane.fallback_for is not None
         await dispatcher.run(
-            self._active, view.place, lane, job, heed_cooldown=heed_cooldown, execute=execute
+            self._active,
+            view.place,
+            lane,
+            job,
+            heed_cooldown=heed_cooldown,
+            execute=execute,
+            project=self._place,
         )
         await dispatcher.record(self._active, self._place, lane)
         if fallback := add_fallback(self._run, lane, self._settings):
@@ -344,6 +350,7 @@ class _Review:
                 job,
                 heed_cooldown=False,
                 execute=self._view.run,
+                project=self._place,
             )
             if adjudicator.status == "success":
                 assert self._proofs

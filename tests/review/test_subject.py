@@ -146,3 +146,15 @@ def test_an_empty_change_passes_a_demand_for_lanes_only_if_allowed(daemon, proje
 
     assert daemon.review(project, **asked)["error"] == "too-few-lanes"
     assert daemon.review(project, allow_empty=True, **asked)["gate"] == "continue"
+
+
+def test_a_private_checkout_and_a_live_run_share_the_last_slot(pidexd, project):
+    pidexd.set(fence="manifest", max_concurrency=1)
+    pidexd.lanes(a=pidexd.held_until("go") + APPROVE)
+    project.git("add", "--all")
+    private = pidexd.until_holding(pidexd.start().submit(project, staged=True))
+    live = pidexd.until(pidexd.submit(project), lambda run: run["fence"])
+
+    pidexd.release("go")
+
+    assert [pidexd.wait(run)["reviewed"] for run in (private, live)] == [True, True]

@@ -39,10 +39,8 @@ class View:
         return job.model_copy(update={"workspace": root, "view": self.mounts})
 
     async def publish(self, path: str, data: bytes) -> None:
-        """Write an artifact into the real project. The caller holds the lock of `place`."""
-        is_held = self.place is self.project
-        async with contextlib.nullcontext() if is_held else self.project.lock():
-            await self.project.workspace.publish(path, data, replace=True)
+        """Write an artifact into the real project. The caller holds the lock of `project`."""
+        await self.project.workspace.publish(path, data, replace=True)
 
     async def run(self, job: LaneJob) -> LaneOutcome:
         """In a private checkout, reviews are copied in before and the artifact out after."""
