@@ -33,7 +33,9 @@ async def running_services(
     await run_sync(load_credentials)
     # Keeps the user's other processes, lanes above all, out of this one's environment and memory.
     kernel.prctl(kernel.DUMPABLE, 0)
-    _watch_children_without_threads()
+    # A command may run other event loops, and each of them would take this watcher over.
+    if owner is None:
+        _watch_children_without_threads()
     asyncio.get_running_loop().set_exception_handler(_report_unless_unread_input)
     database = await run_sync(lambda: Database(places.database, restores=owner is None))
     with contextlib.closing(database):

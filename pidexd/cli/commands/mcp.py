@@ -48,16 +48,12 @@ def run_mcp(args: Namespace, places: Places) -> int:
             # The SDK's thread that reads stdin cannot be stopped, and would be waited for.
             os._exit(128 + number)
 
-    async def serve_and_close() -> None:
-        try:
-            await serve(connection)
-        finally:
-            # Close first: in Python 3.11, closing this loop stops all loops from reaping children.
-            close()
-
     for number in _STOP_SIGNALS:
         signal.signal(number, stop)
-    anyio.run(serve_and_close)
+    try:
+        anyio.run(serve, connection)
+    finally:
+        close()
     return 0
 
 
