@@ -1,5 +1,6 @@
 """Find a project's container, and reach into it through docker or podman."""
 
+import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
@@ -49,14 +50,10 @@ class Container:
     ) -> list[str]:
         """Only `environment` goes in: a name without a value would be filled from the host's."""
         variables = [f"--env={name}={value}" for name, value in environment.items()]
-        options = [
-            "-i",
-            f"--detach-keys={_DETACH_KEYS}",
-            "--user",
-            _USER,
-            "--workdir",
-            folder,
-        ]
+        # Docker's client cannot read such keys back from Podman's service, and needs none itself.
+        is_podman = any("podman" in os.path.basename(word) for word in self.engine)
+        keys = _DETACH_KEYS if is_podman else ""
+        options = ["-i", f"--detach-keys={keys}", "--user", _USER, "--workdir", folder]
         return [*self.engine, "exec", *options, *variables, self.name, *argv]
 
     async def call(self, *words: str, stdin: bytes = b"", limit: int = _SHORT_ANSWER) -> Completed:

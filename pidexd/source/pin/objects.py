@@ -213,7 +213,8 @@ class Objects:
 
 async def run_script(workspace: Workspace, script: str, *arguments: str) -> bytes:
     """A shell is the one way to work with files that the host and a container both have."""
-    argv = ["sh", "-c", script, "sh", *arguments]
+    # A service's or a hook's PATH may name little more than git.
+    argv = ["/bin/sh", "-c", f"PATH=$PATH:{os.defpath}\n{script}", "sh", *arguments]
     done = await workspace.execute(argv, environment={}, stdin=b"", limit=MAX_BYTES_IN_ONE_READ)
     if done.exit_code:
         raise WorkspaceError(f"cannot pin the subject: {done.stderr}")

@@ -30,6 +30,7 @@ from pidexd.source.repository import Repository, find_repository
 from pidexd.source.revisions import Revisions, Selection
 
 _RECORD = "pin.json"
+_FIND_SPARE_FOLDER = "if [ -w /tmp ]; then printf /tmp; else printf /dev/shm; fi"
 
 Result = TypeVar("Result")
 
@@ -118,7 +119,10 @@ class Pin:
             if not self.on_host:
                 return
             repository = Repository(top=root)
-        git_dir = f"{self.folder}/git" if self.on_host else f"/tmp/pidexd-pin-{self.name}"
+        git_dir = f"{self.folder}/git"
+        if not self.on_host:
+            spare = await run_script(self.workspace, _FIND_SPARE_FOLDER)
+            git_dir = f"{os.fsdecode(spare)}/pidexd-pin-{self.name}"
         objects = Objects(self._objects_place, git_dir, repository)
         taker = Snapshotter(
             self.workspace, objects, await left_out(repository.prefix), self.on_host, trusted
