@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 from pidexd.core.redact import redact
-from pidexd.core.text import one_line
+from pidexd.core.text import first_invisible, one_line
 from pidexd.runners.registry import PROGRAMS
 
 
@@ -27,8 +27,8 @@ def needs_a_model(provider: str, command_runners: Container[str]) -> bool:
 
 def parse_lane_name(text: str, command_runners: Container[str]) -> LaneName:
     provider, slash, model = (part.strip() for part in text.partition("/"))
-    if not text.strip().isprintable():
-        cause = "it holds an invisible character"
+    if invisible := first_invisible(text.strip()):
+        cause = f"it holds the invisible character {invisible}"
     elif not provider or ":" in provider or (slash and not model):
         cause = "write it like deepseek/deepseek-v4-pro"
     elif not model and needs_a_model(provider, command_runners):

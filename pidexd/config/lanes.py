@@ -11,7 +11,7 @@ from pidexd.config.reader import read_settings
 from pidexd.core.documents import open_document, parse_json, read_bounded
 from pidexd.core.errors import ConfigError, PidexdError, UsageError
 from pidexd.core.redact import redact
-from pidexd.core.text import one_line
+from pidexd.core.text import first_invisible, one_line
 
 AGENT_FOR_TRIGGER = {"after-plan": "pidex-critic", "after-implementation": "pidex-code-reviewer"}
 CONFIG_VARIABLE = "PIDEX_PARALLEL_AGENTS_CONFIG"
@@ -49,8 +49,8 @@ def split_lane_id(lane_id: str, *, model_optional: bool = False) -> tuple[str, s
     if named and lane_id.isprintable():
         return agent, provider, model
     advice = "write AGENT:PROVIDER:MODEL, such as pidex-critic:deepseek:deepseek-v4-pro"
-    if invisible := next((letter for letter in lane_id if not letter.isprintable()), None):
-        advice = f"it holds the invisible character U+{ord(invisible):04X}"
+    if invisible := first_invisible(lane_id):
+        advice = f"it holds the invisible character {invisible}"
     raise UsageError(f"{one_line(redact(lane_id), 120)!r} is not a lane id: {advice}")
 
 

@@ -14,7 +14,9 @@ def split_address(text: str, default_port: int = 443) -> tuple[str, int]:
     found = _ADDRESS.fullmatch(text.lower())
     port = int(found[2] or default_port) if found else 0
     if not found or not 0 < port < 65536:
-        raise ValueError('write it as "host:port", such as "pypi.org:443", with no scheme or path')
+        raise ValueError(
+            'write it as "host:port", such as "example.org:443", with no scheme or path'
+        )
     return found[1].strip("[]"), port
 
 

@@ -45,3 +45,8 @@ def without_workflow_commands(text: str) -> str:
 def json_for_logs(document: str) -> str:
     """The same JSON value, spelt so that it holds no workflow command."""
     return document.replace("##[", "#\\u0023[")
+
+
+def first_invisible(text: str) -> str | None:
+    """The code point of the first character that cannot be seen, such as U+00A0."""
+    return next((f"U+{ord(letter):04X}" for letter in text if not letter.isprintable()), None)

@@ -127,7 +127,8 @@ def test_a_waiting_run_and_its_key_survive(pidexd, project):
     assert without_daemon.returncode == 1
     assert "`pidexd serve` takes it up again" in without_daemon.stderr
 
-    assert pidexd.start().submit(project, idempotency_key="k")["run_id"] == run["run_id"]
+    again = pidexd.start().submit(project, await_primary=True, idempotency_key="k")
+    assert again["run_id"] == run["run_id"]
     pidexd.ok("POST", f"/v1/runs/{run['run_id']}/primary", {"primary_artifact": project.primary()})
     assert pidexd.wait(run)["reviewed"]
 

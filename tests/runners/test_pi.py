@@ -73,8 +73,8 @@ def test_a_provider_error_behind_exit_0_is_advisory(pidexd, project, provider, p
     assert (fine["status"], run["gate"], run["reviewed"]) == ("success", "continue", True)
     assert broke["lane_id"] in project.read(run["merge_artifact"])
     assert {row["model"]: row["exit_code"] for row in pidexd.metric_rows()} == {
-        "m1": 1,
-        "m2": 0,
+        "mock/m1": 1,
+        "mock/m2": 0,
         "built-in": 0,
     }
 

@@ -88,7 +88,7 @@ def routes_page():
     parts = [
         "# Routes",
         _NOTICE,
-        "What the [socket](../socket-api.md) serves. [openapi.json](../openapi.json) has the bodies.",
+        "What the [socket](../socket-api.md) serves. [OpenAPI](../openapi.json) has the bodies.",
         _table(["Route", "Query", "Does"], rows),
     ]
     return "\n\n".join(parts) + "\n"

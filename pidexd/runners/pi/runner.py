@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from pidexd.records.job import LaneJob
@@ -93,6 +94,9 @@ class _Reader(EventReader):
             answer = Answer(failure=message, status=leading_status(message))
         elif exit_code or not last:
             answer = no_answer("pi", exit_code, stderr.replace("--list-models", "`pidexd models`"))
+            if "--list-models" in stderr:
+                # Pi itself knows no such model, so no provider was asked.
+                return replace(answer, warning_type="tooling-error")
         else:
             return Answer(response=_text(last))
         if not self._lost_the_lock(answer.failure or ""):

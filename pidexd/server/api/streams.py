@@ -31,7 +31,9 @@ class LogPage(BaseModel):
     text: str
     offset: int = Field(description="Where the next page starts.")
     tail: str | None = Field(
-        None, description="The latest output of a lane that is running past the log's cap."
+        None,
+        description="The latest output of a lane that is running past the log's cap.",
+        exclude_if=lambda tail: tail is None,
     )
 
 

@@ -139,6 +139,7 @@ def test_the_pre_commit_framework_runs_the_shipped_hooks(daemon, project, git, a
 
     refused = git("commit", "--all", "--message", "A defect")
     assert (refused.returncode, "The query is built" in refused.stdout) == (1, True)
-    assert "in the background" in git("commit", "--all", "--no-verify", "-m", "A defect").stdout
+    forced = git("commit", "--all", "--no-verify", "-m", "A defect")
+    assert "was already reviewed: needs-correction" in forced.stdout
     refused = git("push", "origin", "main:first")
     assert (refused.returncode, "The query is built" in refused.stdout) == (1, True)

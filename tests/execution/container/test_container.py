@@ -85,11 +85,15 @@ def test_with_nothing_eligible_no_engine_is_started(pidexd, tmp_path, programs):
     record = pidexd.state / "sandbox-projects/shop.json"
     record.parent.mkdir(parents=True)
     record.write_text(json.dumps({"docker": {"container_name": "pidex-project-shop"}}))
-    words = ("review", "--project-id", "shop", "--json", "--primary", "agents.output/1.md")
+    words = ("review", "--project-id", "shop", "--json")
 
     run = json.loads(pidexd.cli(*words).stdout)
     assert (run["gate"], run["skipped"]) == ("continue", "disabled")
     assert not (tmp_path / "started").exists()
+
+    # A primary might reject, so one that cannot be read does not pass.
+    assert pidexd.cli(*words, "--primary", "agents.output/1.md").returncode == 4
+    (tmp_path / "started").unlink()
 
     pidexd.lanes(a=APPROVE)
     assert pidexd.cli(*words).returncode == 4

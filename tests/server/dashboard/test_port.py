@@ -89,7 +89,10 @@ def test_every_answer_has_the_policy_and_no_cookie(port):
 def test_the_port_serves_only_what_the_page_needs(port):
     served = {(route.method, route.path) for route in port_routes()}
     assert {path for method, path in served if method != "GET"} == {
+        "/page/lanes",
         "/v1/config",
+        "/v1/dismissals",
+        "/v1/dismissals/{fingerprint}",
         "/v1/lanes/clear",
         "/v1/lanes/test",
         "/v1/runs/{id}/cancel",
