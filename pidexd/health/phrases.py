@@ -163,7 +163,7 @@ TOO_LONG = _any(r"""
 """)
 # What may stand between "model" and what is said of it: a name, and a few linking words.
 _MODEL = (
-    r"\b(?:models?|deployment|engine)\b(?: (?:id|name))?:?(?: [^ \n]*[^ \n:]){,2}?"
+    r"\b(?:models?(?! provider)|deployment|engine)\b(?: (?:id|name))?:?(?: [^ \n]*[^ \n:]){,2}?"
     r"(?: (?:you|that|requested|specified|selected|asked|for|is|are|was|has|have|been|does|could"
     r"|can|may|now|currently|permanently))*"
 )

@@ -29,6 +29,8 @@ _COOLDOWN_FIELDS = (
     "cooldown_trial_from",
     "cooldown_boot",
     "cooldown_uptime",
+    # It says why a cooldown ended, and goes with the lane's next start or outcome.
+    "new_login",
 )
 # Clocks of two writers may differ a little without either being wrong.
 _CLOCK_SLACK_SECONDS = 5
@@ -196,7 +198,7 @@ class LaneHealth:
             lane = lane_entry(status, lane_id)
             login = lane.get("cooldown_login")
             if login and cooldown_end(lane) and login != login_of(lane_id):
-                self.end_cooldown(lane_id)
+                self._update(lane_id, _note_new_login)
 
     def _entry(self, lane_id: str) -> Entry:
         return dict(lane_entry(self._file.read(shared=True)[0], lane_id))
@@ -244,6 +246,11 @@ def _identity(config: dict[str, Any], lane_id: str) -> Entry:
 def _end_cooldown(lane: Entry) -> None:
     for field in _COOLDOWN_FIELDS:
         lane.pop(field, None)
+
+
+def _note_new_login(lane: Entry, *_: object) -> None:
+    _end_cooldown(lane)
+    lane["new_login"] = True
 
 
 def _drop_warnings(warnings: list[Any], **matching: str) -> None:

@@ -85,7 +85,7 @@ def test_each_failure_of_the_provider_has_its_class(pidexd, project, provider, c
         "broken": (500, "Oops", "provider-unavailable"),
         "down": (503, "Service Unavailable", "provider-unavailable"),
         "slow": (504, "Gateway Timeout", "timeout"),
-        "gone": (404, "The model `gone` does not exist", "tooling-error"),
+        "gone": (404, "The model `gone` does not exist", "provider-unavailable"),
         "odd": (418, "I am a teapot", "unknown-error"),
     }
     provider.script(**{m: [{"status": s, "error": e}] for m, (s, e, _) in failures.items()})

@@ -33,7 +33,9 @@ def configure_everything(codex_folder, project, workspace, marks):
     project.write(".codex/hooks.json", hooks("workspace-hook"))
     project.write("AGENTS.md", "WORKSPACE_DOC\n")
     project.write(".agents/skills/s/SKILL.md", "---\nname: WORKSPACE_SKILL\ndescription: x\n---\n")
-    project.git("add", "AGENTS.md", ".codex", ".agents")
+    # Otherwise pidexd itself would quote AGENTS.md, as the project's guidelines.
+    project.write(".pidexd.toml", "guideline_files = []\n")
+    project.git("add", ".pidexd.toml", "AGENTS.md", ".codex", ".agents")
     project.git("commit", "--quiet", "--message", "Configure Codex")
 
 

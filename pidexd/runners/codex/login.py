@@ -114,13 +114,13 @@ async def _read_account(program: str, *, refresh: bool) -> str:
         {"id": _ACCOUNT_REQUEST, "method": "account/read", "params": {"refreshToken": refresh}},
     )
     request = "".join(f"{json.dumps(message)}\n" for message in messages)
-    output, events = Tail(8192), JsonEvents()
+    output, events, folder = Tail(8192), JsonEvents(), await run_sync(user_folder)
     # Shielded, since stopping Codex in the middle of a refresh would lose the new token.
     with anyio.CancelScope(shield=True):
         async with await anyio.open_process(
             [program, "app-server", *NO_EXTRAS],
             cwd="/",
-            env={**child_environment(), "CODEX_HOME": str(user_folder())},
+            env={**child_environment(), "CODEX_HOME": str(folder)},
             stderr=subprocess.STDOUT,
             start_new_session=True,
         ) as process:

@@ -3,12 +3,9 @@
 import time
 from typing import Any
 
-from pidexd.config.lanes import AGENT_FOR_TRIGGER, load_lane_config, split_lane_id
+from pidexd.config.lanes import AGENT_FOR_TRIGGER, load_lane_config
 from pidexd.config.places import Places
-from pidexd.config.settings import Settings
-from pidexd.core.errors import PidexdError
 from pidexd.health.status import LaneHealth, cooldown_end, lane_entry
-from pidexd.runners.registry import choose_runner
 
 _SHOWN = (
     "warning_active",
@@ -17,33 +14,20 @@ _SHOWN = (
     "last_failure_at",
     "last_status",
     "last_message",
+    "new_login",
 )
 
 
-def current_health(places: Places, settings: Settings) -> dict[str, dict[str, Any]]:
+def current_health(places: Places) -> dict[str, dict[str, Any]]:
     status, _ = LaneHealth(places).read()
-    return {name: _health(name, lane_entry(status, name), settings) for name in status["lanes"]}
+    return {name: _health(lane_entry(status, name)) for name in status["lanes"]}
 
 
-def _health(name: str, entry: dict[str, Any], settings: Settings) -> dict[str, Any]:
+def _health(entry: dict[str, Any]) -> dict[str, Any]:
     health = {field: entry[field] for field in _SHOWN if field in entry}
-    end = cooldown_end(entry)
-    if end is None:
-        return health
-    if _has_a_new_login(name, entry, settings):
-        health["new_login"] = True
-    elif end > time.time():
+    if (cooldown_end(entry) or 0) > time.time():
         health["cooldown_until"] = entry["cooldown_until"]
     return health
-
-
-def _has_a_new_login(name: str, entry: dict[str, Any], settings: Settings) -> bool:
-    try:
-        _, provider, model = split_lane_id(name, model_optional=True)
-        login = choose_runner(provider, model, settings).login_digest()
-    except PidexdError:
-        return False
-    return bool(entry.get("cooldown_login", login) != login)
 
 
 def idle_agents(places: Places) -> list[str]:

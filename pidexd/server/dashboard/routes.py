@@ -78,7 +78,7 @@ async def read_overview(call: Call) -> Reply:
         "slots": settings.max_concurrency,
         "running_lanes": services.scheduler.running,
         "queued_lanes": services.scheduler.waiting,
-        "health": await anyio.to_thread.run_sync(current_health, services.places, settings),
+        "health": await anyio.to_thread.run_sync(current_health, services.places),
         "lanes_editable": is_editable(),
         "settings_error": services.settings.error,
         "config_notes": await anyio.to_thread.run_sync(idle_agents, services.places),

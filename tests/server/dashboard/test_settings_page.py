@@ -8,7 +8,10 @@ from playwright.sync_api import expect
 
 from tests.support.installation import APPROVE, CRITIC, REVIEWER
 
-NO_AGENT_PROGRAMS = {"pi.program": "no-such-pi", "codex.program": "no-such-codex"}
+NO_AGENT_PROGRAMS = {
+    f"{name}.program": f"no-such-{name}"
+    for name in ("pi", "codex", "claude-code", "gemini-cli", "opencode-cli")
+}
 
 
 def local_file(installation):
@@ -291,7 +294,7 @@ def test_a_new_user_picks_from_pis_models_by_keyboard(pidexd, provider, visit_be
     provider.serve_pi(pidexd)
     provider.script(m2=[{"text": "OK"}])
     page = visit_beside_the_provider(pidexd.start(), "settings")
-    critic, dialog, keys = agent(page, CRITIC), page.locator("dialog"), page.keyboard
+    critic, dialog, keys = agent(page, CRITIC), page.locator("#picker"), page.keyboard
     options = dialog.locator("[role=option]")
 
     critic.get_by_role("button", name="Add a model").press("Enter")

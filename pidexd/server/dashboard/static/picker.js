@@ -120,7 +120,7 @@ function draw() {
       callout(
         "warn",
         "No provider is signed in",
-        h("p", "Run ", h("code", "/login"), " in Pi, or give the daemon an API key. Then refresh."),
+        h("p", "Log in to an agent program, or give the daemon an API key. Then refresh."),
       ),
     !catalogue && !failure && loading(),
     catalogue &&
