@@ -51,7 +51,7 @@ class Git:
         self.workspace = workspace
         self.directory = directory or workspace.root
         self.settings = {**_SETTINGS, **(settings or {})}
-        self._environment = {**_ENVIRONMENT, **(environment or {})}
+        self.environment = {**_ENVIRONMENT, **(environment or {})}
 
     async def run(
         self,
@@ -65,7 +65,7 @@ class Git:
         settings = {**self.settings, **(await self._disabled_filters() if reads_files else {})}
         # Unlike -c, this takes a key with `=` in it. Unlike GIT_CONFIG_COUNT, it leaves the user's
         # own variables in force, and a git that does not know it fails instead of ignoring it.
-        options, environment = [], dict(self._environment)
+        options, environment = [], dict(self.environment)
         for index, (key, value) in enumerate(settings.items()):
             options.append(f"--config-env={key}=PIDEXD_GIT_{index}")
             environment[f"PIDEXD_GIT_{index}"] = value

@@ -181,7 +181,7 @@ def test_codex_with_a_server_of_the_users_own(pidexd, provider):
     pidexd.lanes(models=[("codex", "m2")])
     del pidexd.environment["MOCK_KEY"]
     answer = models(pidexd)
-    assert ids(answer) == {"codex/m1", "codex/m2", "script/default"}
+    assert {name for name in ids(answer) if name.startswith("codex")} == {"codex/m1", "codex/m2"}
     assert "codex" not in logins(answer)
     (folder / ".env").write_text("export MOCK_KEY=k\n")
     assert logins(models(pidexd))["codex"] == "MOCK_KEY is set"

@@ -344,3 +344,25 @@ async def test_pruning_keeps_to_the_budget_but_spares_unfinished_runs(pins, proj
     pins.storage.finish(running.name)
     pins.storage.prune(0, 0, ())
     assert not list(pins.folder.rglob("*.pack"))
+
+
+async def test_ignored_files_are_told_from_new_ones_in_new_folders_too(pins, project):
+    project.write("node_modules/forced.js", "")
+    project.git("add", "--force", "node_modules")
+    project.write("cache/.gitignore", "*\n")
+    for name in (".env", ":odd.log", "new/a.py", "new/deep/.env", "node_modules/x/i.js", "cache/x"):
+        project.write(name, "x\n")
+    pin = await pins.pin(project)
+
+    assert pin.snapshot.tree == tree_that_git_would_commit(project)
+    assert {".env", ":odd.log", "new/deep/.env", "node_modules/x/", "cache/"} <= {
+        *pin.snapshot.ignored
+    }
+
+
+async def test_a_mark_that_is_set_between_two_pins_is_seen(pins, project):
+    first = await pins.pin(project)
+    project.git("update-index", "--assume-unchanged", "README.md")
+    project.write("README.md", "edited\n")
+
+    assert await first.moved_paths(left_out) == ["README.md"]

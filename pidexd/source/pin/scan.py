@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-import re
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -14,11 +13,10 @@ from pidexd.core.errors import UsageError
 from pidexd.source.base import WorkspaceError
 from pidexd.source.command import together
 from pidexd.source.git import Git, NotARepositoryError, split_names
+from pidexd.source.pin.listings import IndexRow, list_untracked, special_rows, walk_twice
 from pidexd.source.pin.objects import ABSENT, SUBMODULE, Entry, parse_differences
 from pidexd.source.repository import Repository, find_repository
 
-# The rows of `ls-files --stage -v` that are not plain files which git watches.
-_SPECIAL_ROW = re.compile(rb"\0(?!H 1[02]|S 04)(\w) (\d+) (\w+) 0\t([^\0]*)")
 _STATUS = ("status", "--porcelain=v2", "-z", "--no-renames", "--ignore-submodules=dirty")
 # A file can be written twice within one tick of the clock that stamps it.
 _CLOCK_TICK_NS = 20_000_000
@@ -43,6 +41,7 @@ class Scan:
     submodules: list[str] = field(default_factory=list)
     # Each nested repository or submodule that has edits of its own, with a digest of them.
     nested_edits: dict[str, str] = field(default_factory=dict)
+    ignored: list[str] = field(default_factory=list)
     # The state of the dirty files, where the daemon can see them.
     stats: dict[str, os.stat_result] = field(default_factory=dict)
     # Equal for two scans only if nothing changed between them. None if that cannot be told.
@@ -66,16 +65,19 @@ async def scan_working_tree(
     git: Git, repository: Repository, left_out: LeftOut, *, on_host: bool
 ) -> Scan:
     """Three commands side by side take less time than one `git status` that lists new files."""
-    status, others, index = await together(
+    status, untracked, rows = await together(
         git.run(*_STATUS, "--untracked-files=no", "--branch", "--no-ahead-behind"),
-        git.run(*repository.ls_files, "--others", "--exclude-standard"),
-        git.run(*repository.ls_files, "--stage", "-v"),
+        list_untracked(git, repository) if on_host else walk_twice(git, repository),
+        special_rows(git, repository, on_host=on_host),
     )
 
-    def read() -> tuple[Scan, list[str]]:
-        scan = _read_status(status.stdout, left_out)
-        _add_unwatched(scan, index.stdout)
-        new = [path for path in split_names(others.stdout) if not left_out(path, True)]
+    scan = await anyio.to_thread.run_sync(_read_status, status.stdout, rows, left_out)
+    if on_host and await anyio.to_thread.run_sync(_has_a_file_turned_folder, git.directory, scan):
+        untracked = await walk_twice(git, repository)
+
+    def add_new_files() -> list[str]:
+        scan.ignored = untracked.ignored
+        new = [path for path in untracked.new if not left_out(path, True)]
         inside = [path for path in new if path.startswith(repository.prefix)]
         # Such as the rest of a home folder that is a repository.
         if len(new) - len(inside) > _MOST_NEW_FILES_BESIDE_THE_PROJECT:
@@ -85,9 +87,9 @@ async def scan_working_tree(
             scan.stats = _stats(git.directory, scan.dirty)
             for path in scan.sparse - scan.stats.keys():
                 del scan.dirty[path]
-        return scan, [path[:-1] for path in new if path.endswith("/")]
+        return [path[:-1] for path in new if path.endswith("/")]
 
-    scan, new_repositories = await anyio.to_thread.run_sync(read)
+    new_repositories = await anyio.to_thread.run_sync(add_new_files)
     for path in (*scan.submodules, *new_repositories):
         if edits := await _nested_edits(git, path, on_host=on_host):
             scan.nested_edits[path] = edits
@@ -98,15 +100,7 @@ async def scan_working_tree(
     return scan
 
 
-async def list_ignored(git: Git, repository: Repository) -> list[str]:
-    """A folder that is ignored whole is one entry, which ends in a slash."""
-    listing = await git.run(
-        *repository.ls_files, "--others", "--ignored", "--exclude-standard", "--directory"
-    )
-    return split_names(listing.stdout)
-
-
-def _read_status(listing: bytes, left_out: LeftOut) -> Scan:
+def _read_status(listing: bytes, rows: list[IndexRow], left_out: LeftOut) -> Scan:
     scan = Scan(None)
     for row in split_names(listing):
         if row.startswith("# branch.oid ") and not row.endswith("(initial)"):
@@ -125,13 +119,18 @@ def _read_status(listing: bytes, left_out: LeftOut) -> Scan:
                 scan.deleted.append(path)
             elif on_disk != ".":
                 scan.dirty[path] = entry
+    _add_unwatched(scan, rows)
     return scan
 
 
-def _add_unwatched(scan: Scan, listing: bytes) -> None:
+def _has_a_file_turned_folder(top: str, scan: Scan) -> bool:
+    paths = {*scan.deleted, *scan.dirty}.difference(scan.submodules)
+    return any(os.path.isdir(f"{top}/{path}") for path in paths)
+
+
+def _add_unwatched(scan: Scan, rows: list[IndexRow]) -> None:
     """Git reports no edit to a file that is marked assume-unchanged or skip-worktree."""
-    for row in _SPECIAL_ROW.findall(b"\0" + listing):
-        tag, mode, name, path = map(os.fsdecode, row)
+    for tag, mode, name, path in rows:
         if mode == SUBMODULE:
             scan.submodules.append(path)
         if tag != "H":

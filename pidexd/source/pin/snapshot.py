@@ -11,8 +11,9 @@ from pidexd.source.command import together
 from pidexd.source.git import Git
 from pidexd.source.pin.baselines import tree_of
 from pidexd.source.pin.capture import Capture, Capturer
+from pidexd.source.pin.listings import list_ignored
 from pidexd.source.pin.objects import SUBMODULE, Objects, run_script
-from pidexd.source.pin.scan import LeftOut, Scan, list_ignored, scan_index, scan_working_tree
+from pidexd.source.pin.scan import LeftOut, Scan, scan_index, scan_working_tree
 from pidexd.source.repository import Repository
 from pidexd.source.revisions import Revisions, Selection, previous_commit, resolve
 
@@ -97,10 +98,11 @@ class Snapshotter:
         await objects.create(index_file if is_live and repository.git_dir else "")
         # Every command reads one copy of the index, so they agree even if the user stages more.
         git = self._user_git(objects.index_copy if is_live else None)
+        reads_files = selection.source == "working-tree"
         resolved, ignored, scan = await together(
             self._resolve(git, selection),
-            list_ignored(git, repository) if self.trusted else _nothing(),
-            self._scan_files(git) if selection.source == "working-tree" else _nothing(),
+            _nothing() if reads_files else list_ignored(git, repository),
+            self._scan_files(git) if reads_files else _nothing(),
         )
         revisions, head_tree, base_tree = resolved
         if selection.source == "staged":
@@ -138,7 +140,9 @@ class Snapshotter:
             newly_filtered=capture.newly_filtered,
             nested=scan.submodules,
             nested_edits=scan.nested_edits,
-            ignored=sorted(ignored or (), key=_depth)[:_MOST_IGNORED],
+            ignored=sorted(ignored or scan.ignored, key=_depth)[:_MOST_IGNORED]
+            if self.trusted
+            else [],
             digest=scan.digest,
         )
 
