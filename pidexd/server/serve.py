@@ -4,6 +4,7 @@ import contextlib
 import resource
 import signal
 import socket
+import sys
 from collections.abc import AsyncIterator
 
 import anyio
@@ -32,6 +33,9 @@ from pidexd.server.wiring import wire_watcher
 _OPEN_FILES = 8192
 # For what follows the drain: storing the runs, and closing the sockets.
 _CLOSING_SECONDS = 15
+# While a thread computes, each system call on the event loop waits this long to get the GIL back.
+# One request makes about a hundred, so Python's own 5 ms would hold it up for half a second.
+_THREAD_SWITCH_SECONDS = 0.0005
 
 log = structlog.get_logger()
 
@@ -39,6 +43,7 @@ log = structlog.get_logger()
 def serve(places: Places) -> None:
     settings = SettingsFile(places)
     _allow_enough_open_files()
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     # Both come first: a daemon that is refused must have read no event and touched no run.
     with sole_daemon(places), activated_or_own_socket(places) as listener:
         try:
