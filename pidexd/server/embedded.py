@@ -49,7 +49,8 @@ async def _serve(places: Places, settings: SettingsFile) -> AsyncIterator[str]:
             app = make_app(services, SOCKET_ROUTES, owner_only)
             async with serving(app, listener), anyio.create_task_group() as side:
                 side.start_soon(services.engine.follow_cancel_requests)
-                side.start_soon(prune_forever, services)
+                # A short command would otherwise end before anything was pruned.
+                side.start_soon(lambda: prune_forever(services, finishes_each_pass=True))
                 yield path
                 await services.engine.abandon()
                 side.cancel_scope.cancel()

@@ -103,7 +103,7 @@ class FoundLane(NamedTuple):
     works: bool
     # Why it works, or what to do so that it will.
     reason: str
-    # Who makes its model. Lanes of different makers miss different defects.
+    # Who makes its model; empty if the program chooses that itself.
     vendor: str
 
 
@@ -118,7 +118,8 @@ async def find_lanes(places: Places, settings: Settings) -> list[FoundLane]:
         for lane in listing.proposals:
             logins = (p.reason for key, p in listing.providers.items() if is_within(lane, key))
             reason = next(logins, f"logged in to {agent.title}")
-            found.append(FoundLane(lane, True, reason, agent.maker or maker_of(lane)))
+            vendor = agent.maker or (maker_of(lane) if "/" in lane else "")
+            found.append(FoundLane(lane, True, reason, vendor))
         if not listing.proposals:
             reason = f"it has no login. {agent.how_to_log_in}"
             if failure := catalogue.failures.get(name):

@@ -27,10 +27,11 @@ _SHORTEST_MEMORY_SECONDS = 30 * 86400
 log = structlog.get_logger()
 
 
-async def prune_forever(services: Services) -> None:
+async def prune_forever(services: Services, *, finishes_each_pass: bool = False) -> None:
     while True:
         try:
-            await prune(services)
+            with anyio.CancelScope(shield=finishes_each_pass):
+                await prune(services)
         except StorageError as error:
             log.error("retention.failed", message=error.message)
         days = services.settings.current().retention_days

@@ -81,6 +81,9 @@ def test_lanes_of_different_vendors_are_proposed():
     working = [FoundLane(lane=lane, vendor=by, works=True, reason="") for lane, by in found]
 
     assert propose(working) == ["claude-code", "codex"]
+    any_model = FoundLane("pi", True, "", "")
+    assert propose([any_model, *working]) == ["claude-code", "codex"]
+    assert propose([any_model, working[0]]) == ["claude-code", "pi"]
 
 
 @pytest.mark.parametrize(("typed", "taken"), [("\n", 2), ("7\n2\n", 1)])

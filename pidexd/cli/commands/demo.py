@@ -85,9 +85,9 @@ def _run_reviews(folder: Path) -> None:
         say("\nshop/users.py is unchanged: the stray write never reached it.", style="green")
     else:
         say(f"\nThe {fence} fence saw the write and blocked the run, but could not prevent it.")
-        say("The demo chose it so that you can see a write. Real runs prefer bubblewrap 0.11 or")
+        say("The demo chose it so that you can see a write. Real runs prefer bubblewrap or")
         say("Landlock, under which the write never reaches the file.")
-    say("Next: `pidexd doctor`, then `pidexd review --lane PROVIDER/MODEL` in your own repository.")
+    say("Next, in your own repository: `pidexd init`, then `pidexd review`.")
 
 
 def _fence_that_shows_writes(scratch: Path) -> str:

@@ -115,7 +115,8 @@ def _choose(found: list[FoundLane], *, ask: bool) -> list[str]:
 def propose(working: list[FoundLane]) -> list[str]:
     """The best lane of each vendor, since two models of one family tend to miss the same things."""
     by_vendor: dict[str, str] = {}
-    for item in working:
+    # A program that chooses its own model may well choose another lane's, so it comes last.
+    for item in sorted(working, key=lambda item: not item.vendor):
         by_vendor.setdefault(item.vendor, item.lane)
     return list(by_vendor.values())[:_PROPOSED]
 

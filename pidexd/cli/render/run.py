@@ -28,6 +28,7 @@ from pidexd.records.subject import Subject
 _SEVERITY_STYLES = {"critical": "bold white on red", "high": "bold red", "medium": "yellow"}
 _MARKS = {"success": ("✓", "green"), "failed": ("✗", "red")}
 _ROUNDS = {"new": "new", "open": "still open", "unconfirmed": "not repeated, code unchanged"}
+_DISPOSITIONS = {"deferred": "deferred", "needs-primary-review": "needs a second look"}
 _SHOWN_VIOLATIONS = 10
 _SHOWN_FILES = 8
 _QUOTED_LINES = 8
@@ -170,8 +171,6 @@ def _finding(run: Run, finding: Finding) -> RenderableType:
         body += _code(finding)
         body += [plain(f"{label}: {text}") for label, text in summary.explanation(finding)]
         body += _proof(finding)
-    elif finding.proof_status == "not-reproduced":
-        body += _proof(finding)
     if len({(report.severity, report.title) for report in finding.reports}) > 1:
         for report in finding.reports:
             said = f"{summary.reviewer(report.source)}: [{report.severity}] {report.title}"
@@ -188,12 +187,13 @@ def _facts(run: Run, finding: Finding) -> list[str]:
     facts.append(f"evidence {finding.evidence_status}{note}")
     if finding.in_change is False:
         facts.append("outside the change")
-    if run.previous_run_id:
-        facts.append(_ROUNDS[finding.round])
     if finding.dismissed:
         facts.append(f"dismissed: {finding.dismissed}")
-    elif finding.disposition != "accepted":
-        facts.append(finding.disposition)
+    elif why := summary.why_set_aside(finding):
+        facts.append(why.lower().rstrip("."))
+    else:
+        facts.append(_ROUNDS[finding.round] if run.previous_run_id else "")
+        facts.append(_DISPOSITIONS.get(finding.disposition or "", ""))
     return [*facts, finding.fingerprint]
 
 

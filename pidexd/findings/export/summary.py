@@ -56,12 +56,12 @@ def lacks_verdict(run: Run) -> bool:
 def why_set_aside(finding: Finding) -> str | None:
     if finding.dismissed is not None:
         return finding.dismissed or "Dismissed."
+    if finding.proof_status == "not-reproduced" and not finding.blocking:
+        return "Its own proof passed on the subject."
     if finding.disposition == "rejected-no-evidence":
         return "Set aside for lack of evidence."
     if finding.disposition == "duplicate":
         return "A duplicate of another finding."
-    if finding.proof_status == "not-reproduced" and not finding.blocking:
-        return "Its own proof passed on the subject."
     if not finding.is_open:
         return "The adjudicator ruled it out."
     return None

@@ -12,7 +12,6 @@ from pidexd.config.reader import fields_of, unknown_variables
 from pidexd.config.routes import load_route
 from pidexd.config.settings import Settings
 from pidexd.core.errors import ConfigError
-from pidexd.core.text import count
 from pidexd.health.alerts.credentials import (
     CHAT_VARIABLE,
     SWITCH_VARIABLE,
@@ -54,9 +53,10 @@ def check_lanes(places: Places, settings: Settings) -> Iterator[Check]:
         yield problem("lanes", message, f"Did you mean {meant}?", fatal=False)
     lanes = eligible_answer(places, settings.runners, None, None)["lanes"]
     if lanes:
-        yield passed("lanes", f"{count(len(lanes), 'lane')} enabled in {loaded.path}")
+        names = dict.fromkeys(f"{lane['provider']}/{lane['model']}" for lane in lanes)
+        yield passed("lanes", f"{', '.join(names)}, enabled in {loaded.path}")
     elif loaded.ok:
-        fix = "Choose lanes in `pidexd dashboard`, or with `pidexd save-config`."
+        fix = "Choose lanes with `pidexd init`, or in `pidexd dashboard`."
         yield problem("lanes", "none is enabled, so only `review --lane` runs", fix, fatal=False)
     for agent, trigger in sorted({(lane["agent"], lane["trigger"]) for lane in lanes}):
         if trigger not in AGENT_FOR_TRIGGER:

@@ -110,11 +110,8 @@ def test_a_rejection_never_names_a_forward_route(daemon, project, route):
 
 def test_after_a_third_rejection_the_pipeline_goes_on_with_warnings(daemon, project, rule):
     daemon.lanes(a=OBJECT)
-    fields = rule("closed", REJECTION)
-    started = daemon.submit(project, await_primary=True, pipeline_id=fields["pipeline_id"])
-    daemon.until(started, lambda run: run["state"] == "waiting-for-primary")
 
-    run = hand_in(daemon, started, project, REJECTION)
+    run = daemon.review(project, await_primary=True, **rule("closed", REJECTION))
 
     assert (*gate(run), run["error"]) == ("continue", "pidex-security", None)
     assert any("wiki/tbr/" in warning for warning in run["warnings"])
