@@ -45,10 +45,12 @@ async def list_untracked(git: Git, repository: Repository) -> Untracked:
     listed = split_names((await git.run(*repository.ls_files, "--others", "--directory")).stdout)
     if not listed:
         return Untracked([], [])
-    # "./" keeps a leading colon from being read as pathspec magic.
-    names = null_separated([f"./{path}" for path in listed])
+    # "./" keeps a leading colon from being read as pathspec magic. With its slash, a folder would
+    # match `folder/*` or its own .gitignore's `*`, though a later `!` line brings files back.
+    names = null_separated([f"./{path.removesuffix('/')}" for path in listed])
     done = await git.run("check-ignore", "--no-index", "--stdin", "-z", stdin=names, accept=(0, 1))
-    ignored = {name.removeprefix("./") for name in split_names(done.stdout)}
+    matched = {name.removeprefix("./") for name in split_names(done.stdout)}
+    ignored = {path for path in listed if path.removesuffix("/") in matched}
     files = [path for path in listed if path not in ignored and not path.endswith("/")]
     folders = [path for path in listed if path not in ignored and path.endswith("/")]
     if len(folders) > _MOST_NAMED_FOLDERS:
