@@ -1,14 +1,20 @@
 """A JSON client for the daemon's Unix socket."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 import socket
 from http.client import HTTPConnection, HTTPException
-from typing import Any
 from urllib.parse import quote
 
 from pidexd.core.errors import PidexdError, UsageError
 from pidexd.core.unix_socket import open_socket
+
+# Importing typing would slow `eligible` down.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 class NoDaemonError(PidexdError):

@@ -4,12 +4,15 @@ import io
 import os
 import sys
 
-from pidexd.cli.output import notify
-from pidexd.cli.parser import run_command
 from pidexd.core.errors import PidexdError, UsageError
+from pidexd.core.startup import imports_without_gc
 
 
 def main(argv: list[str] | None = None) -> int:
+    with imports_without_gc():
+        from pidexd.cli.output import notify
+        from pidexd.cli.parser import run_command
+
     words = sys.argv[1:] if argv is None else argv
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
         # A character that the locale lacks must not cost the gate's exit status.

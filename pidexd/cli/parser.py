@@ -1,22 +1,29 @@
 """The table of subcommands. Each module has `add_NAME(parser)` and `run_NAME(args, places)`."""
 
+from __future__ import annotations
+
 import argparse
+import functools
 import importlib
-import textwrap
 from argparse import ArgumentParser
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 from pidexd import __version__
 from pidexd.cli.session import refuse_in_a_lane
 from pidexd.config.places import Places
 
+# Importing typing would slow `eligible` down.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
-class Command(NamedTuple):
-    module: str
-    summary: str
-    # Only these may run inside a lane, which must not start lanes or change pidexd's state.
-    read_only: bool = False
+
+class Command:
+    def __init__(self, module: str, summary: str, *, read_only: bool = False) -> None:
+        self.module = module
+        self.summary = summary
+        # Only these may run inside a lane, which must not start lanes or change pidexd's state.
+        self.read_only = read_only
 
 
 _EVERY_DAY = {
@@ -69,6 +76,9 @@ GROUPS = {
 COMMANDS = {name: command for group in GROUPS.values() for name, command in group.items()}
 
 PIPELINE_FLAGS = "in an orchestrator's pipeline"
+# Without a width, argparse imports shutil for every command line, just to ask the terminal.
+_WIDTH = 78
+_FORMATTER = functools.partial(argparse.RawDescriptionHelpFormatter, width=_WIDTH)
 _ROOT_HELP = "keep config in DIR/config and state in DIR/state (default: the XDG folders)"
 _OVERVIEW = """\
 usage: pidexd [--root DIR] COMMAND ...
@@ -91,13 +101,19 @@ def _uses_pidex(words: Sequence[str]) -> bool:
     return Places(root.parse_known_args(words)[0].root).uses_pidex()
 
 
+def _wrap(text: str, indent: int) -> list[str]:
+    import textwrap
+
+    return textwrap.wrap(text, _WIDTH - indent, break_on_hyphens=False)
+
+
 def _shorten_pipeline_flags(parser: ArgumentParser) -> None:
     """They are only named, since their meanings are PIDEX's."""
     for group in parser._action_groups:
         if group.title == PIPELINE_FLAGS:
             flags = ", ".join(action.option_strings[0] for action in group._group_actions)
             text = f"{flags}: see docs/reference/commands.md"
-            group.description = textwrap.fill(text, 76, break_on_hyphens=False)
+            group.description = "\n".join(_wrap(text, 2))
             for action in group._group_actions:
                 action.help = argparse.SUPPRESS
 
@@ -113,7 +129,7 @@ class _Parser(ArgumentParser):
         for title, group in GROUPS.items():
             lines = [f"{name:18} {command.summary}" for name, command in group.items()]
             if group is _ORCHESTRATING and not uses_pidex:
-                lines = textwrap.wrap(", ".join(group), 78, break_on_hyphens=False)
+                lines = _wrap(", ".join(group), 2)
             parts.append("\n  ".join([f"{title}:", *lines]) + "\n")
         parts.append(f"options:\n  --version    print the version\n  --root DIR   {_ROOT_HELP}\n")
         return "\n".join(parts)
@@ -132,7 +148,7 @@ def add_command(commands: Any, name: str, summary: str) -> ArgumentParser:
         name,
         help=summary,
         description=f"{summary}.",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=_FORMATTER,
         # An abbreviation that works today could become ambiguous when a flag is added.
         allow_abbrev=False,
     )
@@ -147,7 +163,7 @@ def _function(verb: str, name: str) -> Any:
 
 def build_parser(wanted: list[str]) -> ArgumentParser:
     """Only the wanted commands get their options, so that the others are never imported."""
-    parser = _Parser(prog="pidexd")
+    parser = _Parser(prog="pidexd", formatter_class=_FORMATTER)
     parser.words = wanted
     parser.add_argument("--version", action="version", version=f"pidexd {__version__}")
     parser.add_argument("--root", metavar="DIR", help=_ROOT_HELP)

@@ -1,15 +1,21 @@
 """Reach the daemon, or run its services within this process when there is none."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 from collections.abc import Iterator
-from typing import Any
 
 from pidexd.cli.client import Client, NoDaemonError
 from pidexd.config.places import Places
 from pidexd.core.errors import PidexdError
 from pidexd.core.processes import runs_in_a_lane
 from pidexd.core.startup import imports_without_gc
+
+# Importing typing would slow `eligible` down.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 def refuse_in_a_lane(action: str) -> None:

@@ -1,4 +1,4 @@
-"""Import the daemon's libraries with garbage collection off, which saves a sixth of the time."""
+"""Import libraries with garbage collection off, which saves a sixth of the time."""
 
 import contextlib
 import gc
