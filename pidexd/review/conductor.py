@@ -41,7 +41,7 @@ from pidexd.review.primary.reading import read_primary
 from pidexd.review.prompting import Prompts, instruction_lines
 from pidexd.review.proofs.step import ProofStep, may_need_proofs, proven_in
 from pidexd.review.reviews import Reviews, read_lanes, warn_of_overruled, with_primary
-from pidexd.review.rounds import previous_round
+from pidexd.review.rounds import previous_round, reminder
 from pidexd.review.subject.parts import PartedLane
 from pidexd.review.subject.pinning import Pins
 from pidexd.review.subject.view import View
@@ -71,6 +71,7 @@ class _Review:
     _pin: Pin | None = None
     _view: View
     _proofs: ProofStep | None = None
+    _reminder: list[str] | None = None
 
     def __init__(
         self, parts: ReviewConductor, active: ActiveRun[AcceptedReview], place: Place
@@ -81,6 +82,7 @@ class _Review:
         self._place = place
         self._settings = parts.settings()
         self._request = active.request.request
+        self._reading_reminder = anyio.Lock()
 
     async def conduct(self) -> RunOutcome:
         outcome = await self._review()
@@ -288,6 +290,14 @@ class _Review:
             self._run, self._request, await self._material(), overrides, room, self._proof_seconds
         )
 
+    async def _open_findings(self) -> list[str]:
+        """The last round is read once, so that every lane is told the same."""
+        async with self._reading_reminder:
+            if self._reminder is None:
+                previous = await previous_round(self._run, self._parts.journal.store)
+                self._reminder = reminder(previous)
+            return self._reminder
+
     def _job(self, lane: Lane, prompt: str, inputs: Sequence[str]) -> LaneJob:
         root, places = self._place.workspace.root, self._parts.places
         job = make_job(
@@ -306,8 +316,8 @@ class _Review:
 
         async def prompt_for(lane: Lane, part: int) -> str:
             """The prompt is built only now, so that a queued lane takes no memory for it."""
-            previous = await previous_round(self._run, self._parts.journal.store)
-            return await run_sync((await self._prompts()).for_lane, lane, part, previous)
+            open_findings = await self._open_findings()
+            return await run_sync((await self._prompts()).for_lane, lane, part, open_findings)
 
         async def execute(job: LaneJob) -> LaneOutcome:
             if job.runner == LINTER:

@@ -1,6 +1,6 @@
 """Build the prompts of lanes and of the adjudicator from templates that a user can override."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pidexd.core.templates import Allowance, fill, load_template, quoted
@@ -11,7 +11,6 @@ from pidexd.records.run import Lane, Run
 from pidexd.review import gate
 from pidexd.review.material import Material
 from pidexd.review.merge_document import list_lanes
-from pidexd.review.rounds import reminder
 
 PACKAGED = Path(__file__).with_name("prompts")
 _REVIEW_TEMPLATES = {"after-plan": "plan-review.md", "after-implementation": "code-review.md"}
@@ -53,10 +52,10 @@ class Prompts:
         self._room = room
         self._proof_seconds = proof_seconds
 
-    def for_lane(self, lane: Lane, part: int = 0, previous: Run | None = None) -> str:
+    def for_lane(self, lane: Lane, part: int = 0, reminder: Sequence[str] = ()) -> str:
         values = self._values(lane)
         material = self._describe_material(Allowance(self._room), part)
-        values["material"] = "\n\n".join([material, *reminder(previous)])
+        values["material"] = "\n\n".join([material, *reminder])
         is_alone = len(self._run.lanes) == 1 and self._run.primary is None
         values["others"] = "" if is_alone else _OTHERS
         values["proofs"] = ""
