@@ -13,11 +13,22 @@ from pidexd import __version__
 from tests.cli.install.units import as_systemd_reads
 from tests.pidex.extension.pi_session import PiSession
 from tests.server.dashboard.port import Port
-from tests.support.installation import APPROVE, REVIEWER
-from tests.support.needs import need_program, unavailable
-from tests.support.project import Project
+from tests.support.installation import APPROVE, REVIEWER, writes
+from tests.support.needs import need_fence, need_program, unavailable
+from tests.support.project import Project, routing
 
 CHECKOUT = Path(__file__).parents[1]
+WRONG_ANSWER = """\
+### [high] The answer is wrong
+- file: answer.sh
+- evidence: `echo 41`
+- proof: `test "$(sh answer.sh)" = 42`
+- patch:
+```diff
+-echo 41
++echo 42
+```
+"""
 
 
 def uv(*words, **variables):
@@ -62,7 +73,29 @@ def tool(request, published, pidexd, tmp_path):
     return tmp_path / "tools/pidexd"
 
 
-def test_the_installed_tool_works(tool, pidexd, project, provider):
+def commit_through_a_hook(pidexd, project):
+    """The hook refuses a proven defect, and lets the commit through once `fix` has mended it."""
+    need_fence("overlay")
+    rejection = writes(WRONG_ANSWER + routing("REJECTED"))
+    lane = pidexd.script("one", f"if grep -q 41 answer.sh; then\n{rejection}else\n{APPROVE}fi")
+
+    def run(*words):
+        options = {"cwd": project.path, "env": pidexd.environment, "text": True}
+        return subprocess.run(words, capture_output=True, **options)
+
+    project.write("answer.sh", "echo 40\n")
+    project.commit()
+    run(*pidexd.command, "init", "--yes", "--lane", lane).check_returncode()
+    run(*pidexd.command, "hook", "install", "pre-commit").check_returncode()
+    project.write("answer.sh", "echo 41\n")
+    assert "The answer is wrong" in run("git", "commit", "-am", "Answer").stderr
+    assert project.git("show", "HEAD:answer.sh") == "echo 40"
+    run(*pidexd.command, "fix", "last", "--apply").check_returncode()
+    run("git", "commit", "-am", "Answer").check_returncode()
+    assert project.git("show", "HEAD:answer.sh") == "echo 42"
+
+
+def test_the_installed_tool_works(tool, pidexd, project, provider, tmp_path):
     def run(*words):
         done = pidexd.cli(*words)
         assert done.returncode == 0, done.stderr
@@ -70,6 +103,9 @@ def test_the_installed_tool_works(tool, pidexd, project, provider):
 
     assert run("--version") == f"pidexd {__version__}\n"
     assert "Gate: blocked (write-fence-violation)" in run("demo")
+
+    commit_through_a_hook(pidexd, Project.empty(tmp_path / "answers"))
+    pidexd.reset()
 
     run("install-service")
     units = as_systemd_reads(*pidexd.home.glob(".config/systemd/user/pidexd.*"), home=pidexd.home)
