@@ -1,6 +1,5 @@
 """Take a review from its request to its gate. Each step can be repeated after a restart."""
 
-import functools
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
@@ -11,33 +10,28 @@ from pidexd.config.lanes import AGENT_FOR_TRIGGER
 from pidexd.config.places import Places
 from pidexd.config.routes import Route, load_route
 from pidexd.config.settings import Settings
-from pidexd.core.clock import timestamp
-from pidexd.core.errors import ConfigError, UsageError
-from pidexd.core.redact import safe_message
-from pidexd.core.text import decode
+from pidexd.core.errors import ConfigError
 from pidexd.engine.active import ActiveRun, RunOutcome
 from pidexd.engine.dispatcher import Dispatcher
 from pidexd.engine.jobs import make_job
 from pidexd.engine.journal import Journal
 from pidexd.engine.store.dismissals import Dismissals
 from pidexd.execution.place import Place
-from pidexd.findings.export.table import apply_rulings
 from pidexd.findings.judge.blocking import mark_blocking
-from pidexd.findings.judge.policy import decide
 from pidexd.records.job import LaneJob
-from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run, SkipReason
+from pidexd.records.run import Lane, LaneOutcome, Run, SkipReason
 from pidexd.review import gate
 from pidexd.review.accepted import AcceptedReview
-from pidexd.review.evidence import check_findings, redacted
+from pidexd.review.adjudication import complete_merge, merge_by_policy
+from pidexd.review.evidence import check_findings
 from pidexd.review.fallbacks import add_fallback
 from pidexd.review.given import take_given_review
 from pidexd.review.linters import changed_lines, skip_linters
 from pidexd.review.material import Material, load_material
-from pidexd.review.merge_document import built_in_merge, completed_merge
 from pidexd.review.old_artifacts import prune_artifacts
 from pidexd.review.planning import BUILT_IN, plan_adjudicator, why_all_skipped
 from pidexd.review.primary import authority
-from pidexd.review.primary.reading import read_primary
+from pidexd.review.primary.watcher import PrimaryWatcher
 from pidexd.review.prompting import Prompts, instruction_lines
 from pidexd.review.proofs.step import ProofStep, may_need_proofs, proven_in
 from pidexd.review.reviews import Reviews, read_lanes, warn_of_overruled, with_primary
@@ -47,8 +41,6 @@ from pidexd.review.subject.pinning import Pins
 from pidexd.review.subject.view import View
 from pidexd.runners.registry import LINTER
 from pidexd.source.pin.pin import Pin
-
-_PRIMARY_POLL_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -82,6 +74,9 @@ class _Review:
         self._place = place
         self._settings = parts.settings()
         self._request = active.request.request
+        self._primary = PrimaryWatcher(
+            active, place.workspace, parts.places, parts.journal, self._settings
+        )
         self._reading_reminder = anyio.Lock()
 
     async def conduct(self) -> RunOutcome:
@@ -90,7 +85,7 @@ class _Review:
             outcome = self._proofs.hold(outcome)
         # The primary may have been rewritten while a model adjudicated.
         if outcome.gate == "continue" and self._run.adjudicator and self._run.adjudicator.attempts:
-            await self._read_primary()
+            await self._primary.read()
         outcome = authority.held_to_primary(outcome, self._run, self._request)
         if self._pin is None:
             return outcome
@@ -108,14 +103,14 @@ class _Review:
     async def _skip(self, reason: SkipReason, why: str) -> RunOutcome:
         """A skip spares the lanes alone, so the run still waits for its primary."""
         self._run.skipped, self._run.message = reason, why
-        return await self._await_primary() or gate.unreviewed(self._run, self._request, reason, why)
+        return await self._primary.wait() or gate.unreviewed(self._run, self._request, reason, why)
 
     async def _review(self) -> RunOutcome:
         run = self._run
         if run.skipped:
             return await self._skip(run.skipped, run.message or "")
         untouched = not any(lane.attempts for lane in run.lanes)
-        if untouched and await self._primary_rejected():
+        if untouched and await self._primary.has_rejected():
             return gate.unreviewed(run, self._request, "primary-failed", gate.PRIMARY_REJECTED)
         self._pin = pin = await self._open_pin()
         pinned = self._active.request.pinned
@@ -131,9 +126,9 @@ class _Review:
             return unavailable
 
         if self._place.waits_for_primary:
-            if missing := await self._await_primary():
+            if missing := await self._primary.wait():
                 return missing
-            if untouched and await self._primary_rejected():
+            if untouched and await self._primary.has_rejected():
                 return gate.unreviewed(run, self._request, "primary-failed", gate.PRIMARY_REJECTED)
         await self._run_lanes()
         return await self._conclude(route)
@@ -174,7 +169,7 @@ class _Review:
             instructions = await run_sync(instruction_lines, run.trigger, parts.places.prompts)
             reviews = await read_lanes(run, workspace, limit, instructions)
             blocked = blocked or gate.too_few_lanes(run, self._request)
-            blocked = blocked or await self._await_primary()
+            blocked = blocked or await self._primary.wait()
             if not reviews.opinions:
                 return self._unreviewed(blocked or await self._prove())
             reviews = await with_primary(reviews, run, workspace, limit)
@@ -218,58 +213,6 @@ class _Review:
         except ConfigError as error:
             self._run.config_errors.append(error.message)
             raise gate.UnmergeableError(error.message) from None
-
-    async def _primary_rejected(self) -> bool:
-        if self._run.primary and self._run.primary.verdict is None:
-            await self._read_primary()
-        return self._run.primary is not None and self._run.primary.rejected
-
-    async def _read_primary(self) -> None:
-        run, known = self._run, self._run.primary
-        if known is None or known.state == "awaited":
-            return
-        try:
-            found = await read_primary(self._place.workspace, self._parts.places, run, known)
-        except UsageError:
-            if known.verdict is None and known.unreadable is None:
-                raise
-            found = known.model_copy(update={"unreadable": "it has been removed"})
-        # Another may have been handed in meanwhile.
-        if run.primary is known:
-            run.primary = found
-
-    async def _await_primary(self) -> RunOutcome | None:
-        run, patience = self._run, self._settings.primary_wait_seconds
-        if run.primary and run.primary.state == "awaited":
-            run.state = "waiting-for-primary"
-            await self._parts.journal.commit("run.changed", run)
-            with anyio.move_on_after(patience):
-                while not await self._primary_is_ready():
-                    # Only an artifact that was named in advance can arrive unannounced.
-                    with anyio.move_on_after(
-                        _PRIMARY_POLL_SECONDS if run.primary.artifact else None
-                    ):
-                        await self._active.updated.next.wait()
-            if run.primary.state == "awaited":
-                message = f"the primary review did not arrive within {patience:g} s"
-                return RunOutcome("blocked", f"{message} (primary_wait_seconds)", "primary-missing")
-            run.state = "running"
-        await self._read_primary()
-        return None
-
-    async def _primary_is_ready(self) -> bool:
-        """Whether it was handed in, or was named in advance and now ends in a verdict."""
-        awaited = self._run.primary
-        if awaited and awaited.state == "awaited" and awaited.artifact:
-            try:
-                found = await read_primary(
-                    self._place.workspace, self._parts.places, self._run, awaited
-                )
-            except UsageError:
-                found = awaited
-            if found.verdict and self._run.primary is awaited:
-                self._run.primary = found.model_copy(update={"state": "ready"})
-        return self._run.primary is None or self._run.primary.state == "ready"
 
     async def _open_pin(self) -> Pin:
         """It was made at acceptance, unless that failed or an earlier version stored the run."""
@@ -348,7 +291,7 @@ class _Review:
         run, dispatcher = self._run, self._parts.dispatcher
         adjudicator = run.adjudicator = run.adjudicator or plan_adjudicator(run, route)
         if (adjudicator.provider, adjudicator.model) == (BUILT_IN.provider, BUILT_IN.model):
-            await self._merge_by_default_policy(adjudicator, reviews)
+            await merge_by_policy(run, self._request, reviews, adjudicator, self._place)
         else:
             prompts = await self._prompts()
             prompt = await run_sync(prompts.for_adjudicator, adjudicator, reviews.artifacts)
@@ -366,7 +309,7 @@ class _Review:
                 assert self._proofs
                 self._proofs.hold_merge(adjudicator)
                 authority.hold_merge_to_primary(adjudicator, run, self._request)
-                await self._complete_merge(adjudicator, job.max_artifact_bytes)
+                await complete_merge(run, adjudicator, self._place, job.max_artifact_bytes)
         if adjudicator.status == "success":
             run.merge_artifact = adjudicator.artifact
         await dispatcher.record(self._active, self._place, adjudicator)
@@ -376,53 +319,3 @@ class _Review:
         elif adjudicator.attempts:
             mark_blocking(run.findings, run.fail_on)
         return outcome
-
-    async def _merge_by_default_policy(self, adjudicator: Lane, reviews: Reviews) -> None:
-        run, request = self._run, self._request
-        adjudicator.started_at = timestamp()
-        decision = await run_sync(
-            functools.partial(decide, proven_only=request.proven_only),
-            reviews.opinions,
-            run.findings,
-            run.fail_on,
-        )
-        run.findings = await run_sync(redacted, decision.findings)
-        if not decision.approved:
-            verdict, route = "REJECTED", gate.route_on_rejection(request, run.primary)
-        else:
-            remarks = any(finding.disposition == "accepted" for finding in run.findings)
-            verdict = "APPROVED_WITH_COMMENTS" if remarks else "APPROVED"
-            route = gate.route_on_approval(request, run.primary)
-        merged = adjudicator.model_copy()
-        merged.take(
-            LaneOutcome(
-                status="success",
-                artifact=adjudicator.assigned_artifact,
-                verdict=verdict,
-                route_to=route,
-                routing_reason=safe_message(decision.reason),
-                exit_code=0,
-                duration_ms=0,
-                fence=FenceReport(backend=run.fence),
-            )
-        )
-        authority.hold_merge_to_primary(merged, run, request)
-        if gate.from_merge(merged, request).gate == "continue":
-            warn_of_overruled(run, reviews)
-        await self._publish_merge(adjudicator, await run_sync(built_in_merge, run, merged))
-        adjudicator.take(merged)
-
-    async def _complete_merge(self, adjudicator: Lane, limit: int) -> None:
-        path = adjudicator.assigned_artifact
-        text = await run_sync(
-            decode, (await self._place.workspace.read([path], 2 * limit)).get(path, b"")
-        )
-        self._run.findings = await run_sync(apply_rulings, self._run.findings, text)
-        completed = await run_sync(completed_merge, text, self._run, adjudicator)
-        if completed != text:
-            await self._publish_merge(adjudicator, completed)
-
-    async def _publish_merge(self, adjudicator: Lane, text: str) -> None:
-        async with self._place.lock():
-            data = text.encode("utf-8", "replace")
-            await self._place.workspace.publish(adjudicator.assigned_artifact, data, replace=True)
