@@ -23,13 +23,25 @@ from pidexd.runners.command import CommandRunner
 _MOST_OUTPUT_BYTES = 64 * 1024 * 1024
 _LONGEST_LINE = 2000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_PLACE = r"(?P<file>[^:\s][^:]*):(?P<line>\d{1,9})(?::\d+){0,3}"
-_ONE_LINE = re.compile(rf"\s*{_PLACE}(?:: ?| - )(?P<message>\S.*)")
+_PLACE = r"(?P<file>[^:\s][^:]*):(?P<line>\d{1,9})(?P<column>:\d+){0,3}"
+# A space alone ends a place only after a column, or every `host:port` would be one.
+_ONE_LINE = re.compile(rf"\s*{_PLACE}(?:: ?| - |(?(column) |(?!)))(?P<message>\S.*)")
+# TypeScript's and Microsoft's compilers put the place in brackets.
+_BRACKETED = re.compile(
+    r"\s*(?P<file>[^:\s][^:]*\.\w+)\((?P<line>\d{1,9})(?:,\d+)*\): (?P<message>\S.*)"
+)
+# Its file has an ending, which tells it from a program that names itself before its error.
+_WHOLE_FILE = re.compile(r"(?P<file>[^:\s][^:]*\.\w+): (?P<message>(?:error|warning): .*)")
+# A log line that starts with the time of day has the form of a result.
+_CLOCK = re.compile(r"(?:^|[\sT\[=\"])\d\d:\d\d:\d\d$")
 # Ruff and rustc put the place on a line of its own, under the message.
 _ARROW = re.compile(rf"\s*--> {_PLACE}\s*")
 # A line of quoted source, or a note, only explains the result before it.
 _EXPLANATION = re.compile(r"^\s*\d*\s*\||^[^:]+(?::\d+)+: note: ")
 _LEVEL = re.compile(r"\[?(?:fatal )?(error|warning|note|info|hint|style)(?:\[\w+\])?[:\]] ?", re.I)
+_LEVEL_AND_CODE = re.compile(r"(error|warning) (?=[A-Z]+\d+: )")
+# ESLint's one-line format ends with the level.
+_LAST_LEVEL = re.compile(r"\[(error|warning)(?:/[^\]]*)?\]$", re.I)
 _LEVELS = {"error": "error", "warning": "warning"}
 _CRASH = re.compile(
     r"^Traceback \(most recent call last\)|^panic: |panicked at|INTERNAL ERROR", re.M
@@ -83,9 +95,10 @@ class _Reader:
             tool = {"driver": {"name": self._job.environment.get("PIDEX_LANE_PROVIDER")}}
             log = {"version": "2.1.0", "runs": [{"tool": tool, "results": list(_results(stdout))}]}
         if exit_code and not any(run["results"] for run in log["runs"]):
-            raise _UnreadableError(
-                "the linter exited with status 1, but wrote no SARIF and no `file:line: message`"
-            )
+            why = "wrote no SARIF and no `file:line: message`"
+            if any(_results(_COLOUR.sub("", stderr))):
+                why += " to stdout; if it reports on stderr, run it with `sh -c '… 2>&1'`"
+            raise _UnreadableError(f"the linter exited with status 1, but {why}")
         return log
 
     def _counts(self, result: Any, run: Any) -> bool:
@@ -133,19 +146,26 @@ def _results(text: str) -> Iterator[dict[str, Any]]:
         line = whole_line[:_LONGEST_LINE]
         if found := _ARROW.fullmatch(line):
             yield _result(found, previous)
-        elif (found := _ONE_LINE.fullmatch(line)) and not _EXPLANATION.search(line):
+        elif (found := _one_line(line)) and not _EXPLANATION.search(line):
             yield _result(found, found["message"])
         previous = line
 
 
+def _one_line(line: str) -> re.Match[str] | None:
+    if found := _ONE_LINE.fullmatch(line):
+        return None if _CLOCK.search(line[: found.end("line") + 3]) else found
+    return _BRACKETED.fullmatch(line) or _WHOLE_FILE.fullmatch(line)
+
+
 def _result(place: re.Match[str], message: str) -> dict[str, Any]:
     level = "error"
-    if said := _LEVEL.match(message):
+    if said := _LEVEL.match(message) or _LEVEL_AND_CODE.match(message):
         level, message = _LEVELS.get(said[1].lower(), "note"), message[said.end() :]
-    location = {
-        "artifactLocation": {"uri": quote(place["file"], errors="replace")},
-        "region": {"startLine": int(place["line"])},
-    }
+    elif said := _LAST_LEVEL.search(message):
+        level = said[1].lower()
+    location: dict[str, Any] = {"artifactLocation": {"uri": quote(place["file"], errors="replace")}}
+    if line := int(place.groupdict().get("line", 0)):
+        location["region"] = {"startLine": line}
     return {
         "level": level,
         "message": {"text": message.strip()},

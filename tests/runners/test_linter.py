@@ -46,6 +46,12 @@ def sarif(*regions, uri="file:///nowhere/src/a.py", **run):
         ("src/a.py:2:4 - info: bad", ("src/a.py", 2, "low", "bad")),
         ("E1 bad\n --> src/a.py:2:1\n  |\n2 | x = 'b.py:1: no'", ("src/a.py", 2, "high", "E1 bad")),
         ("src/né w.py:1: bad", ("src/né w.py", 1, "high", "bad")),
+        ("src/a.py:2:81 MD013 long", ("src/a.py", 2, "high", "MD013 long")),
+        ("src/a.py:2:1: bad [Warning/rule]", ("src/a.py", 2, "medium", "bad [Warning/rule]")),
+        ("src/a.py(3,7): warning TS61: bad", ("src/a.py", 3, "medium", "TS61: bad")),
+        ("src/a.py: error: cannot be parsed", ("src/a.py", None, "high", "cannot be parsed")),
+        ("src/a.py:0: warning: bad", ("src/a.py", None, "medium", "bad")),
+        ("src/a.py:2: not before 12:30:45", ("src/a.py", 2, "high", "not before 12:30:45")),
         ("a.py:2: from inside src", ("src/a.py", 2, "high", "from inside src")),
     ],
 )
@@ -79,6 +85,11 @@ def test_thousands_of_old_results_do_not_crowd_out_a_new_one():
         ("", 1, "No module named mypy; 401 invalid API key"),
         ("old.py:2: bad", 1, "Traceback (most recent call last):\nKeyError"),
         ("a report in a form of its own", 1, ""),
+        ("12:30:45 failed to load the config", 1, ""),
+        ("2026-01-01 12:30:45: fatal: no licence", 1, ""),
+        ("[2026-01-01T12:30:45] - no licence", 1, ""),
+        ("mypy: error: no such option", 1, ""),
+        ("localhost:8080 does not answer", 1, ""),
         (sarif({"startLine": 2})[:-20], 0, ""),
         (sarif(), 1, ""),
         (sarif(invocations=[{"executionSuccessful": False}]), 0, ""),
@@ -89,6 +100,11 @@ def test_a_crash_or_unreadable_output_is_a_failure(stdout, exit_code, stderr):
     answer = lint(stdout, exit_code, stderr)
     assert (answer.warning_type, answer.response) == ("tooling-error", "")
     assert answer.failure.startswith("the linter")
+
+
+def test_a_linter_that_reports_on_stderr_is_told_how_to_be_read():
+    assert "2>&1" in lint("", stderr="src/a.py:2:1: error: bad").failure
+    assert "2>&1" not in lint("", stderr="No module named mypy").failure
 
 
 def test_a_message_cannot_route_the_lane():
