@@ -1,12 +1,11 @@
 """Findings beside their lines: GitHub's workflow commands, GitLab's report and reviewdog's."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pidexd.core.text import one_line, shorten, without_workflow_commands
 from pidexd.findings.export import markdown, summary
-from pidexd.findings.export.replacements import Replacement, replacements
+from pidexd.findings.export.replacements import Replacement, as_one_replacement
 from pidexd.records.finding import Finding, Severity
 from pidexd.records.run import Run
 
@@ -31,7 +30,7 @@ class _Annotation:
     location: summary.Location
     fingerprint: str
     level: Level
-    suggestions: Sequence[Replacement] = ()
+    suggestion: Replacement | None = None
 
 
 def _level(run: Run, finding: Finding) -> Level:
@@ -39,12 +38,6 @@ def _level(run: Run, finding: Finding) -> Level:
     if finding.blocking or (run.gate != "continue" and finding.severity in ("critical", "high")):
         return "error"
     return "notice" if finding.severity in ("low", "info") else "warning"
-
-
-def _suggestions(finding: Finding) -> list[Replacement]:
-    """A suggestion can change only its own file, and a part of a patch was never proven."""
-    by_path = replacements(finding)
-    return by_path[finding.file] if finding.file and set(by_path) == {finding.file} else []
 
 
 def _of_finding(run: Run, finding: Finding) -> _Annotation:
@@ -56,7 +49,7 @@ def _of_finding(run: Run, finding: Finding) -> _Annotation:
         location=summary.location(run, finding),
         fingerprint=finding.fingerprint,
         level=_level(run, finding),
-        suggestions=_suggestions(finding),
+        suggestion=as_one_replacement(finding),
     )
 
 
@@ -144,12 +137,16 @@ def to_rdjson(run: Run) -> dict[str, Any]:
                 "location": {"path": item.location.path, "range": lines},
                 "severity": _REVIEWDOG_SEVERITIES[item.level],
                 "code": {"value": item.rule},
-                "suggestions": list(map(_reviewdog_suggestion, item.suggestions)),
+                "suggestions": _reviewdog_suggestions(item.suggestion),
             }
         )
     return {"source": {"name": "pidexd"}, "diagnostics": diagnostics}
 
 
-def _reviewdog_suggestion(replacement: Replacement) -> dict[str, Any]:
-    start, end = {"line": replacement.first, "column": 1}, {"line": replacement.stop, "column": 1}
-    return {"range": {"start": start, "end": end}, "text": replacement.text}
+def _reviewdog_suggestions(replacement: Replacement | None) -> list[dict[str, Any]]:
+    """reviewdog posts a comment's first suggestion alone, and only on lines that exist."""
+    # Without its line end, one blank line would read as a deletion.
+    if replacement is None or replacement.text == "\n":
+        return []
+    lines = {"start": {"line": replacement.first}, "end": {"line": replacement.stop - 1}}
+    return [{"range": lines, "text": replacement.text.removesuffix("\n")}]

@@ -36,3 +36,25 @@ def _of_file(change: FileChange) -> Iterator[Replacement]:
         if is_change:
             added = "".join(f"{line[1:]}\n" for line in block if line.startswith("+"))
             yield Replacement(first, following, added)
+
+
+def as_one_replacement(finding: Finding) -> Replacement | None:
+    """The whole patch as one range of existing lines in the finding's file, if it is that."""
+    by_path = replacements(finding)
+    if not (finding.proof and finding.file and set(by_path) == {finding.file}):
+        return None
+    old = parse_diff(finding.proof.patch or "")[finding.file].old.lines
+    parts = by_path[finding.file]
+    if not parts:
+        return None
+    first, stop = parts[0].first, parts[-1].stop
+    if first == stop:
+        # An insertion has no line of its own, so it takes in a neighbour.
+        first, stop = (first - 1, stop) if first - 1 in old else (first, stop + 1)
+    if any(number not in old for number in range(first, stop)):
+        return None
+    text, kept = "", first
+    for part in [*parts, Replacement(stop, stop, "")]:
+        text += "".join(f"{old[number]}\n" for number in range(kept, part.first)) + part.text
+        kept = part.stop
+    return Replacement(first, stop, text)

@@ -1,6 +1,7 @@
 """What every report says of a run and its findings, as plain text that a format then escapes."""
 
 import posixpath
+import re
 from dataclasses import dataclass
 
 from pidexd.core.text import count, one_line
@@ -11,6 +12,7 @@ from pidexd.records.run import Run
 
 _NOTHING_TO_REVIEW = ("no-diff", "docs-only")
 _MOST_OMISSIONS = 10
+_LANE_ID = re.compile(r"\bpidex-(?:code-reviewer|critic):([^\s:]+):(default(?![\w/-]|[.:]\w))?")
 _GATES = {
     "continue": "Passed",
     "needs-correction": "Needs correction",
@@ -36,6 +38,18 @@ class Location:
     end_line: int = 1
 
 
+def in_pipeline(run: Run) -> bool:
+    return bool(run.pipeline_id or run.primary) or run.project_mode != "host-direct"
+
+
+def in_own_words(run: Run, text: str) -> str:
+    """Outside PIDEX there is no primary review, and a lane is named as `--lane` takes it."""
+    if in_pipeline(run):
+        return text
+    text = _LANE_ID.sub(lambda found: found[1] if found[2] else f"{found[1]}/", text)
+    return text.replace("secondary lane", "lane")
+
+
 def headline(run: Run) -> str:
     """The gate in one line. A review that did not happen never reads as passed."""
     if run.gate is None:
@@ -43,7 +57,7 @@ def headline(run: Run) -> str:
     label = _GATES[run.gate]
     if run.gate == "continue" and not run.reviewed:
         label = "Nothing to review" if run.skipped in _NOTHING_TO_REVIEW else "NOT reviewed"
-    return f"{label}: {one_line(run.message or run.gate)}"
+    return f"{label}: {one_line(in_own_words(run, run.message or run.gate))}"
 
 
 def lacks_verdict(run: Run) -> bool:
@@ -95,7 +109,7 @@ def from_repository_root(run: Run, path: str) -> str:
 
 def reviewer(source: str) -> str:
     """A lane id without its agent, as `--lane` takes it."""
-    return source.split(":", 1)[-1].replace(":", "/", 1)
+    return source.split(":", 1)[-1].replace(":", "/", 1).removesuffix("/default")
 
 
 def status(finding: Finding) -> str:
@@ -155,4 +169,5 @@ def caveats(run: Run) -> list[str]:
         for lane in run.lanes
         if lane.status == "failed"
     ]
-    return [one_line(text, 1000) for text in (*run.config_errors, *failed, *run.warnings)]
+    said = (*run.config_errors, *failed, *run.warnings)
+    return [one_line(in_own_words(run, text), 1000) for text in said]

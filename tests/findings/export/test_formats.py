@@ -170,12 +170,49 @@ def test_fixes_and_suggestions_make_what_the_patch_makes(old, new):
         for item in reversed(fix["artifactChanges"][0]["replacements"]):
             first, stop = (item["deletedRegion"][key] - 1 for key in ("startLine", "endLine"))
             by_sarif[first:stop] = [item["insertedContent"]["text"]]
-    for item in reversed(suggested["suggestions"]):
-        first, stop = (item["range"][key]["line"] - 1 for key in ("start", "end"))
-        by_reviewdog[first:stop] = [item["text"]]
+    for item in suggested["suggestions"]:
+        first, last = (item["range"][key]["line"] for key in ("start", "end"))
+        assert 1 <= first <= last <= len(old)
+        by_reviewdog[first - 1 : last] = [item["text"] and f"{item['text']}\n"]
+        assert "".join(by_reviewdog) == "".join(new)
 
-    assert "".join(by_sarif) == "".join(by_reviewdog) == "".join(new)
+    assert "".join(by_sarif) == "".join(new)
     assert "fixes" not in left and not bare["suggestions"]
+
+
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [
+        ("abcdefghiX", [(10, 10, "X")]),
+        ("abcdefghijX", [(10, 10, "j\nX")]),
+        ("Xabcdefghij", [(1, 1, "X\na")]),
+        ("acdefghij", [(2, 2, "")]),
+        ("aXcYefghij", [(2, 4, "X\nc\nY")]),
+        ("XbcdefghiY", []),
+    ],
+)
+def test_reviewdog_gets_a_whole_patch_as_one_suggestion_or_none(new, expected):
+    sides = ([f"{letter}\n" for letter in text] for text in ("abcdefghij", new))
+    patch = "".join(difflib.unified_diff(*sides, "a/app/db.py", "b/app/db.py"))
+    run = run_with(finding(proof=Proof(script="false", patch=patch), proof_status="proven"))
+
+    [diagnostic] = json.loads(render(run, "rdjson"))["diagnostics"]
+
+    assert diagnostic["suggestions"] == [
+        {"range": {"start": {"line": first}, "end": {"line": last}}, "text": text}
+        for first, last, text in expected
+    ]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_pidexs_words_appear_only_in_a_pipeline(name):
+    said = {"message": "no secondary lane has a finding", "reviewed": False, "gate": "continue"}
+    said["warnings"] = [f"{LANE} was replaced", "pidex-code-reviewer:ruff:default: it is slow"]
+
+    alone = render(run_with(**said), name).replace("\u2060", "")
+    assert "pidex-" not in alone and "secondary" not in alone
+    assert "api/openai/sol was replaced" in alone and "ruff: it is slow" in alone
+    assert "secondary lane" in render(run_with(**said, pipeline_id="p"), name)
 
 
 def test_many_findings_fit_a_comment_and_an_agents_turn():
