@@ -40,6 +40,7 @@ _RULES = (
     (phrases.CRASH, TOOLING),
     (phrases.MONEY, USAGE),
     (phrases.ALLOWANCE, USAGE),
+    (unless(f"{status('40[03]')}|{phrases.SLOW}", phrases.NO_CONNECTION), UNAVAILABLE),
     (phrases.LOGIN, AUTH),
     (phrases.NO_FIRST_BYTE, TIMEOUT),
     (phrases.BUSY, UNAVAILABLE),

@@ -35,7 +35,10 @@ _HOLDER = (
     r"\b(?:account|organi[sz]ation|workspace|project|team|user|consumer|ip(?: address)?)s?\b"
     r"(?! (?:dir|folder|file|config|path))"
 )
-_SHUT = r"\b(?:disabled|deactivated|suspended|banned|restricted|blocked|locked|frozen|flagged)"
+_SHUT = (
+    r"\b(?:disabled|deactivated|suspended|banned|restricted|blocked|locked|frozen|flagged"
+    r"|(?<=been )(?:disable|suspend|ban)\b)"
+)
 _BARRED = rf"(?:{_SHUT}|deleted|on hold|not (?:activ|verified|allowed|whitelist)|must be verified)"
 _PLACE = r"\b(?:location|region|country|territory)\b"
 _SERVICE = (
@@ -64,6 +67,11 @@ CRASH = _any(r"""
     is not (?:a function|a constructor|iterable|callable|subscriptable); cannot read propert
     \bunbound local; before (?:assignment|initiali); call stack size; exec format; flag provided but
 """)
+# The program's own connection failed, even if that happened while it was logging in.
+NO_CONNECTION = _any(r"""
+    \bdial tcp\b(?!~time ?out); \bgetaddrinfo\b; name resolution; no such host
+    \be(?:conn(?:refused|reset)|notfound|hostunreach|netunreach|ai again)\b
+""")
 MONEY = _any(rf"""
     \b(?:insufficient|not enough|no|out of|negative|low) (?:\w+ ){{,2}}(?:balance|credits?|funds)\b
     \b(?:balance|credits?|funds|{_BUDGET}|wallet)\b~(?:insufficient|not enough|{_SPENT})
@@ -90,6 +98,7 @@ ALLOWANCE = _any(rf"""
     \b(?:daily|weekly|monthly) (?:\w+ )?(?:request|token|usage|quota|cap|allowance); \b[tr]pd\b
     (?:per[ -]|{_CALLS} ?(?:/|a|each|this) ?)(?:day|week|month); used (?:up|all \D); extra usage
     free (?:tier|usage)~(?:exhaust|limit|exceed); free (?:\w+ ){{,2}}(?:exceeded|exhausted)
+    too many (?:\w+ )?trials?\b; (?:agotad|esgot|épuis|esaurit)\w*~l[ií]mite(?! de temp)
     (?:r[au]n|are|you're) out of~\b(?:tokens|requests|responses); for more~\busage
     \bno (?:remaining|more) (?:tokens|req); \blimits? (?:will )?(?:resets?|refresh); usage~exceeded
     l[ií]mite (?:de |di |d')(?:uso|mensa|utili); nutzungslimit; kontingent; \bc[ou]o?ta\b; квот

@@ -27,8 +27,11 @@ BY_CLASS = {
         今日次数已用完
         Demasiadas solicitudes
         Превышена квота
+        Too many trials from this machine
+        Se ha agotado su límite
     """,
     AUTH: """
+        This account has been suspend
         400: the API key that was sent is not valid
         The access token expired an hour ago
         Could not load credentials for the profile
@@ -50,6 +53,8 @@ BY_CLASS = {
         Неверный ключ
     """,
     UNAVAILABLE: """
+        Authentication failed: cannot exchange the token: dial tcp 10.0.0.1:443: refused
+        Token refresh failed: getaddrinfo EAI_AGAIN auth.example.test
         429: the engine is overloaded
         All servers are busy
         There is no healthy backend
