@@ -25,6 +25,11 @@ _ONLY_IN = "--only-in"
 def install(kind: str, repository: Repository, places: Places) -> list[str]:
     """Returns what to tell the user."""
     path = repository.git_path("hooks") / kind
+    if path.parent.exists() and not path.parent.is_dir():
+        raise PidexdError(
+            f"git runs no hooks here, since core.hooksPath leads to {path.parent}, which is no "
+            "folder; `git config --show-origin core.hooksPath` says where it is set"
+        )
     report = [f"Installed {path}"]
     script = _read_shell_script(path)
     if script is None:
@@ -41,6 +46,8 @@ def install(kind: str, repository: Repository, places: Places) -> list[str]:
         report.append("Other repositories may use this hook; it reviews only where you install it.")
     elif _is_tracked(path, repository):
         report.append("Git tracks this file. Commit it only if everyone should have the hook.")
+    elif _is_in_work_tree(path, repository):
+        report.append(_advice_for_untracked(kind, path, repository))
     _write(path, _with_block(script, _block(kind, places, repositories)))
     return report
 
@@ -132,6 +139,26 @@ def _is_tracked(path: Path, repository: Repository) -> bool:
     if not path.is_relative_to(repository.root):
         return False
     return bool(repository.ask("ls-files", "--", f":(literal){path.relative_to(repository.root)}"))
+
+
+def _is_in_work_tree(path: Path, repository: Repository) -> bool:
+    """Git looks for a relative core.hooksPath in whichever work tree it runs in."""
+    configured = repository.ask("config", "--type=path", "core.hooksPath")
+    if not configured or os.path.isabs(configured):
+        return False
+    return path.is_relative_to(repository.root) and not path.is_relative_to(
+        repository.common_folder()
+    )
+
+
+def _advice_for_untracked(kind: str, path: Path, repository: Repository) -> str:
+    advice = "core.hooksPath is relative, so other worktrees do NOT get this hook"
+    if repository.ask("check-ignore", "--quiet", "--", str(path)) is None:
+        return f"{advice} until you commit it, or install it there."
+    return (
+        f"{advice}. Git ignores the file, and a hook manager such as husky may overwrite it: "
+        f"it is safer to add `pidexd hook run {kind}` to the manager's own {kind} script."
+    )
 
 
 def _moved_path(path: Path) -> Path:

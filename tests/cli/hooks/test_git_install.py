@@ -9,6 +9,7 @@ import pytest
 from pidexd.cli.hooks.git_install import install, uninstall
 from pidexd.cli.project.repository import Repository
 from pidexd.config.places import Places
+from pidexd.core.errors import PidexdError
 from tests.support.needs import need_program
 from tests.support.project import GIT_ENVIRONMENT, Project
 
@@ -195,3 +196,18 @@ def test_once_pidexd_is_gone_commits_go_on_and_say_so(hooks):
 
     assert hooks.commit() == (True, [])
     assert "NOT reviewed" in hooks.stderr
+
+
+def test_a_hook_that_other_worktrees_will_lack_is_warned_of(hooks):
+    assert "NOT" not in hooks.install("pre-commit")
+    hooks.project.git("config", "core.hooksPath", ".githooks")
+    assert "do NOT get this hook until you commit it" in hooks.install("pre-commit")
+    hooks.project.git("config", "core.hooksPath", ".husky/_")
+    hooks.project.write(".husky/_/.gitignore", "*\n")
+    assert "add `pidexd hook run pre-push`" in hooks.install("pre-push")
+
+
+def test_hooks_that_are_switched_off_are_named_as_such(hooks):
+    hooks.project.git("config", "core.hooksPath", os.devnull)
+    with pytest.raises(PidexdError, match="git runs no hooks here"):
+        hooks.install("pre-commit")
