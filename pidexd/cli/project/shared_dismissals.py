@@ -54,6 +54,9 @@ class SharedDismissals:
             for index in reversed(range(len(known))):
                 if known[index] == matches[0]:
                     del entries[index]
+            if not entries:
+                # `dismissed = []` would be a syntax error beside an entry that a merge brings in.
+                del document["dismissed"]
         return matches[0]
 
     def _to_edit(self) -> list[str]:

@@ -41,6 +41,7 @@ def test_each_report_gets_one_entry_and_the_rest_of_the_file_is_kept(shared, pro
 
     assert [shared.remove(start) for start in ("a", "b")] == [ONE, TWO]
     assert shared.listed() == before
+    assert ("dismissed" in shared.path.read_text()) == bool(before)
     with pytest.raises(NotFoundError):
         shared.remove("a")
 
