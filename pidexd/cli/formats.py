@@ -24,8 +24,14 @@ def add_format_flags(parser: ArgumentParser, json_meaning: str = "print the run 
 
 
 def show(
-    run: dict[str, Any], *, as_json: bool, form: str | None = None, named_lanes: Sequence[str] = ()
+    run: dict[str, Any],
+    *,
+    as_json: bool,
+    form: str | None = None,
+    flags: Sequence[str] = (),
+    again: str | None = None,
 ) -> None:
+    """The next step for a person is `again`, or else a review with the same `flags`."""
     if as_json:
         print(json_for_logs(json.dumps(run)))
         return
@@ -33,9 +39,10 @@ def show(
 
     record = Run.model_validate(run)
     if form in (None, "text"):
+        from pidexd.cli.render.again import review_again
         from pidexd.cli.render.run import print_run
 
-        print_run(record, named_lanes)
+        print_run(record, again or review_again(record, flags))
         return
     from pidexd.findings.export.formats import render
     from pidexd.findings.export.summary import headline

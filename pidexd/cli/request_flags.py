@@ -11,6 +11,8 @@ from typing import Any
 from pidexd.cli.parser import PIPELINE_FLAGS
 
 _PREFIX = "request."
+_FLAG_OF_FIELD = {"lanes": "lane", "primary_artifact": "primary", "project_mode": "mode"}
+_OF_THE_SUBJECT = ("base", "staged", "commit", "range", "inputs", "index_file")
 
 
 def add_subject_flags(parser: ArgumentParser) -> None:
@@ -86,6 +88,19 @@ def request_fields(args: Namespace) -> dict[str, Any]:
     if index_file and fields.get("staged") and not fields.get("project_id"):
         fields["index_file"] = os.path.abspath(index_file)
     return fields
+
+
+def flags_to_repeat(args: Namespace) -> list[str]:
+    """The flags that were given, less those that choose the subject, which a fix changes."""
+    words = ["--root", args.root] if args.root else []
+    for field, given in request_fields(args).items():
+        if field in _OF_THE_SUBJECT:
+            continue
+        flag = "--" + _FLAG_OF_FIELD.get(field, field).replace("_", "-")
+        for value in given if isinstance(given, list) else [given]:
+            text = f"{value:g}" if isinstance(value, float) else " ".join(str(value).split("\n"))
+            words += [flag] if value is True else [flag, text]
+    return words
 
 
 def _group(parser: ArgumentParser, title: str) -> Callable[..., None]:

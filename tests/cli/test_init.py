@@ -111,3 +111,24 @@ def test_from_a_fresh_install_to_a_review_by_the_real_pi(pidexd, provider, tmp_p
     done = pidexd.cli("review", "--require-lanes", "1", cwd=project.path)
     assert (done.returncode, "Gate: continue ·" in done.stdout) == (0, True)
     assert provider.requests("m1")
+
+
+@pytest.mark.parametrize(
+    ("lane", "warning"),
+    [
+        ("claude/opus", "did you mean claude-code/opus?"),
+        ("gemini/pro", "did you mean gemini-cli/pro?"),
+        ("openai/sol", "api/openai/sol needs no program"),
+        ("codex", "codex is not on PATH"),
+        ("api/opnai/sol", "write it as api/PROVIDER/MODEL"),
+        ("api/openai", "write it as api/PROVIDER/MODEL"),
+        ("api/openai/sol", ""),
+        ("script/a", ""),
+    ],
+)
+def test_a_lane_that_cannot_run_is_warned_of(pidexd, project, path_with, lane, warning):
+    only_git = {"PATH": path_with("git")}
+    done = pidexd.cli("init", project, "--lane", lane, environment=only_git)
+
+    assert (done.returncode, lanes_of(pidexd)) == (0, [lane])
+    assert warning in done.stdout and ("Warning" in done.stdout) == bool(warning)

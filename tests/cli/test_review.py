@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import signal
 import subprocess
 
@@ -266,3 +267,41 @@ def test_a_person_gets_the_gate_the_findings_and_the_next_command_in_plain_words
     for shown in (done, *others):
         assert shown.stdout
         assert not re.search("pidex-|after-implementation|adjudicator .pidexd", shown.stdout)
+
+
+@pytest.mark.parametrize("subject", [[], ["--commit", "HEAD"], ["--range", "HEAD~1..HEAD"]])
+def test_the_next_command_does_not_pass_until_the_finding_is_mended(daemon, project, subject):
+    lane = daemon.script("a", writes(FINDING.replace("[high]", "[medium]") + routing()))
+    if subject:
+        project.commit()
+    project.write("app/other.py", "x = 1\n")
+    flags = ["--lane", lane, "--fail-on", "medium", "--no-proofs", "--task", "Don't\nbreak it"]
+    shown = daemon.cli("review", project, *subject, *flags, "--timeout", "60").stdout
+
+    words = shlex.split(re.search("Next: pidexd (review .*)", shown)[1], comments=True)
+    assert daemon.cli(*words).returncode == 3
+    assert "app/db.py" in daemon.runs()[-1]["subject"]["files"]
+
+
+@pytest.mark.parametrize(
+    ("given", "hint"), [("app/db.py", "--path"), ("main", "--commit"), ("main..work", "--range")]
+)
+def test_a_file_or_a_revision_in_place_of_the_project_is_given_its_flag(
+    daemon, project, given, hint
+):
+    done = daemon.cli("review", given, cwd=project.path)
+    assert (done.returncode, f"{hint} {given}" in done.stderr) == (1, True)
+
+
+def test_a_fingerprint_may_be_pasted_from_a_warning(daemon, project):
+    daemon.lanes(a=REJECT)
+    fingerprint = daemon.review(project)["findings"][0]["fingerprint"]
+
+    daemon.cli("dismiss", f"[{fingerprint.upper()}]", "--reason", "Bound.", cwd=project.path)
+    assert daemon.review(project)["gate"] == "continue"
+
+
+def test_a_mistyped_provider_is_not_left_as_a_missing_pi(pidexd, project, path_with):
+    no_agents = {"PATH": path_with("git", "sh")}
+    done = pidexd.cli("review", project, "--lane", "claude/opus", environment=no_agents)
+    assert "did you mean claude-code/opus?" in done.stderr

@@ -45,6 +45,7 @@ def run_dismiss(args: Namespace, places: Places) -> int:
     if args.reason is not None and not args.reason.strip():
         raise UsageError("--reason: say why it should no longer stop a run")
     remember_environment(os.environ)
+    args.fingerprint = args.fingerprint and args.fingerprint.strip("[] ").lower()
     args.project = named_project(args.project)
     with connect(places) as client:
         if args.list:

@@ -12,6 +12,7 @@ import tomlkit
 from pidexd.cli.parser import examples
 from pidexd.cli.project.repository import Repository
 from pidexd.config.lane_names import parse_lane_names
+from pidexd.config.lane_obstacles import obstacle_to
 from pidexd.config.lanes import load_lane_config
 from pidexd.config.places import Places
 from pidexd.config.project_file import PROJECT_FILE, parse_project_file
@@ -86,6 +87,9 @@ def _set_up_lanes(args: Namespace, places: Places, settings: Settings) -> bool:
             lanes = document["lanes"] = tomlkit.item([lanes])
         lanes.extend([lane for lane in map(str, names) if lane not in lanes])
     print(f"Lanes in {places.settings_file}: {', '.join(lanes)}")
+    for name in names:
+        if obstacle := obstacle_to(name, settings):
+            print(f"Warning: {name} cannot review yet: {obstacle}")
     return True
 
 

@@ -1,5 +1,6 @@
 """`pidexd review` and `pidexd test`."""
 
+import contextlib
 import json
 import os
 import sys
@@ -17,12 +18,14 @@ from pidexd.cli.request_flags import (
     add_lane_flags,
     add_pipeline_flags,
     add_subject_flags,
+    flags_to_repeat,
     request_fields,
 )
 from pidexd.cli.session import connect
 from pidexd.config.places import Places
-from pidexd.core.errors import UsageError
+from pidexd.core.errors import PidexdError, UsageError
 
+_NO_SUCH_PROGRAM = 127
 _HOW_TO_CHOOSE = """\
 No reviewer is chosen, so nothing was reviewed and nothing was spent.
 Choose reviewers for every review:  pidexd init, or edit {config}/parallel-agents.local.json
@@ -62,23 +65,56 @@ def run_review(args: Namespace, places: Places) -> int:
     if args.sarif:
         _check_sarif_path(args.sarif)
     request = build_request(args)
-    with connect(places) as client:
-        if args.dry_run:
-            run = client.post("/v1/previews", request)
-        else:
-            run = start_run(client, "/v1/runs", request, wait=not args.no_wait)
-    show(run, as_json=args.json, form=args.format, named_lanes=request.get("lanes", ()))
+    try:
+        with connect(places) as client:
+            if args.dry_run:
+                run = client.post("/v1/previews", request)
+            else:
+                run = start_run(client, "/v1/runs", request, wait=not args.no_wait)
+    except PidexdError as error:
+        if error.message.startswith("project: ") and args.project:
+            error.message += _what_was_meant(args.project)
+        raise
+    show(run, as_json=args.json, form=args.format, flags=flags_to_repeat(args))
     if args.dry_run and not args.json and args.format in (None, "text"):
         print("This was a dry run: no lane was started, and no run was stored.")
     if args.sarif:
         _write_sarif(run, args.sarif)
-    for error in run["config_errors"]:
-        notify(error)
+    for fault in run["config_errors"]:
+        notify(fault)
     if run["skipped"] in ("disabled", "no-eligible-lanes") and not run["lanes"]:
         if run["config_errors"]:
             return EXIT_CODES[run["gate"]] or 1
         print(_HOW_TO_CHOOSE.format(config=places.config), file=sys.stderr)
+    _explain_missing_programs(run, places)
     return 0 if args.dry_run or args.no_wait else EXIT_CODES[run["gate"]]
+
+
+def _explain_missing_programs(run: RunObject, places: Places) -> None:
+    """`pi: not found` means nothing to someone who wrote `claude/opus`."""
+    missing = [lane for lane in run["lanes"] if lane["exit_code"] == _NO_SUCH_PROGRAM]
+    if not missing:
+        return
+    from pidexd.config.lane_names import LaneName
+    from pidexd.config.lane_obstacles import obstacle_to
+    from pidexd.config.settings import load_settings
+
+    for name in (LaneName(lane["provider"], lane["model"]) for lane in missing):
+        # The daemon may be running on its last good settings.
+        with contextlib.suppress(PidexdError):
+            if obstacle := obstacle_to(name, load_settings(places)):
+                notify(f"{name}: {obstacle}")
+
+
+def _what_was_meant(project: str) -> str:
+    """Other review tools take a file or a revision where this one takes a folder."""
+    if os.path.isfile(project):
+        return f"; for its changes alone, use --path {project}"
+    if ".." in project.replace("../", ""):
+        return f"; for those commits, use --range {project}"
+    if os.path.exists(project) or project.startswith(("/", ".")):
+        return ""
+    return f"; for a revision, use --commit {project} or --base {project}"
 
 
 def build_request(args: Namespace) -> dict[str, Any]:

@@ -36,7 +36,7 @@ def pre_commit(repository: Repository, places: Places) -> int:
     index = os.environ.get("GIT_INDEX_FILE")
     request = hook_request(repository, staged=True, index_file=index and os.path.abspath(index))
     with connect(places) as client:
-        return _review(client, request)
+        return _review(client, request, "git commit  # as before, once it is mended and staged")
 
 
 def pre_push(repository: Repository, places: Places) -> int:
@@ -47,7 +47,8 @@ def pre_push(repository: Repository, places: Places) -> int:
         for pushed in ranges:
             notify(f"reviewing what is pushed to {pushed.name}")
             request = hook_request(repository, range=f"{pushed.base}..{pushed.tip}")
-            if status := _review(client, request):
+            again = "git push  # as before, once it is mended and committed"
+            if status := _review(client, request, again):
                 return status
     return 0
 
@@ -62,11 +63,11 @@ def _pushed_refs() -> list[PushedRef]:
     return [PushedRef(local, tip, environ["PRE_COMMIT_REMOTE_BRANCH"], old)]
 
 
-def _review(client: Client, request: dict[str, Any]) -> int:
+def _review(client: Client, request: dict[str, Any], again: str) -> int:
     run = start_run(client, "/v1/runs", request)
     status = EXIT_CODES[run["gate"]]
     if status or run["skipped"] != "no-diff":
-        show(run, as_json=False)
+        show(run, as_json=False, again=again)
     if run["skipped"] in ("disabled", "no-eligible-lanes") and not run["lanes"]:
         notify("no reviewer is chosen; `pidexd init` finds those that work here")
     return status

@@ -1,8 +1,6 @@
 """One run: its lanes while they work, then its gate, its findings and what to type next."""
 
-import shlex
 import time
-from collections.abc import Sequence
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
@@ -10,7 +8,6 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from pidexd.cli.output import without_agents
 from pidexd.cli.render import (
     duration,
     gate_style,
@@ -21,6 +18,7 @@ from pidexd.cli.render import (
 from pidexd.core.clock import parse_timestamp
 from pidexd.core.text import count, printable, without_workflow_commands
 from pidexd.findings.export import summary
+from pidexd.findings.export.summary import in_own_words, in_pipeline
 from pidexd.records.finding import Finding
 from pidexd.records.run import Lane, Run
 from pidexd.records.subject import Subject
@@ -39,9 +37,9 @@ def progress(run: Run) -> RenderableType:
     return Group(plain(f"{run.run_id}  {run.progress or run.state}", "dim"), _lanes(run, live=True))
 
 
-def print_run(run: Run, named_lanes: Sequence[str] = ()) -> None:
-    """`named_lanes` are those of `--lane`, which the command to review again must repeat."""
-    facts = [run.run_id, run.trigger if _in_pipeline(run) else "", run.project_id or run.project]
+def print_run(run: Run, again: str) -> None:
+    """`again` is what to type once the findings are mended."""
+    facts = [run.run_id, run.trigger if in_pipeline(run) else "", run.project_id or run.project]
     facts.append(f"{run.fence} fence" if run.fence else "")
     parts: list[RenderableType] = [plain(" · ".join(filter(None, facts)), "dim")]
     parts += [plain(line, "dim") for line in _subject(run.subject)] if run.subject else []
@@ -50,26 +48,16 @@ def print_run(run: Run, named_lanes: Sequence[str] = ()) -> None:
     parts.append(_gate(run))
     details: list[RenderableType] = [_finding(run, finding) for finding in run.findings]
     notes = [plain(f"Gone since the last round: {f.title}", "green") for f in run.gone_findings]
-    notes += [plain(f"Warning: {_in_own_words(run, text)}", "yellow") for text in run.warnings]
+    notes += [plain(f"Warning: {in_own_words(run, text)}", "yellow") for text in run.warnings]
     if run.batch:
         notes += [plain(f"Conflict: {conflict}", "yellow") for conflict in run.batch.conflicts]
-    if run.merge_artifact and (run.batch or _in_pipeline(run)):
+    if run.merge_artifact and (run.batch or in_pipeline(run)):
         notes.append(plain(f"{'Synthesis' if run.batch else 'Merge'}: {run.merge_artifact}", "dim"))
     details += [Group(*notes)] if notes else []
     print_all(*parts, *(Padding(detail, (1, 0, 0, 0), expand=False) for detail in details))
-    if steps := _next_steps(run, named_lanes):
+    if steps := _next_steps(run, again):
         # Printed apart from the rest, since a folded command could not be copied.
         print(without_workflow_commands("".join(f"\nNext: {printable(step)}" for step in steps)))
-
-
-def _in_pipeline(run: Run) -> bool:
-    return bool(run.pipeline_id or run.primary) or run.project_mode != "host-direct"
-
-
-def _in_own_words(run: Run, text: str) -> str:
-    if _in_pipeline(run):
-        return text
-    return without_agents(text).replace("secondary lane", "lane")
 
 
 def _gate(run: Run) -> Text:
@@ -79,11 +67,11 @@ def _gate(run: Run) -> Text:
         f"skipped: {run.skipped}" if run.skipped else "",
         "NOT reviewed" if is_unreviewed_pass(run) else "",
         run.error if run.gate == "blocked" else "",
-        f"route to {run.route_to}" if run.route_to and _in_pipeline(run) else "",
+        f"route to {run.route_to}" if run.route_to and in_pipeline(run) else "",
     ]
     noted = ", ".join(filter(None, notes))
     label = f"Gate: {run.gate} ({noted})" if noted else f"Gate: {run.gate}"
-    message = plain(_in_own_words(run, run.message or ""))
+    message = plain(in_own_words(run, run.message or ""))
     return Text.assemble(plain(label, f"bold {gate_style(run)}"), " · ", message)
 
 
@@ -126,7 +114,7 @@ def _lanes(run: Run, *, live: bool = False) -> Table:
     table.add_column(overflow="fold")
     for lane in run.all_lanes:
         # The built-in merge is no reviewer, and the gate's line says what it decided.
-        if (lane.role, lane.provider) == ("merge", "pidexd") and not _in_pipeline(run):
+        if (lane.role, lane.provider) == ("merge", "pidexd") and not in_pipeline(run):
             continue
         mark: RenderableType = Text(*_MARKS.get(lane.status, ("·", "dim")))
         if lane.no_review:
@@ -234,7 +222,7 @@ def _first_lines(text: str) -> list[str]:
     return lines if len(lines) <= _PROOF_LINES else [*lines[:_PROOF_LINES], "…"]
 
 
-def _next_steps(run: Run, named_lanes: Sequence[str]) -> list[str]:
+def _next_steps(run: Run, again: str) -> list[str]:
     if run.batch:
         return run.batch.next_actions
     if run.kind != "review" or not any(lane.attempts for lane in run.lanes):
@@ -245,24 +233,9 @@ def _next_steps(run: Run, named_lanes: Sequence[str]) -> list[str]:
     if run.fix and run.fix.patch:
         steps.append(f"pidexd fix {run.run_id} --apply  # mends the proven findings")
     if run.gate == "needs-correction":
-        steps.append(f"{_review_again(run, named_lanes)}  # once it is mended")
+        steps.append(again)
         if stopping := next((f for f in run.findings if f.blocking and f.reports), None):
             steps.append(f"pidexd dismiss {stopping.fingerprint} --reason 'WHY'  # if it is wrong")
     if run.gate == "blocked" or any(lane.status == "failed" for lane in run.lanes):
         steps.append(f"pidexd logs {run.run_id}  # what each reviewer did; or `pidexd doctor`")
     return steps
-
-
-def _review_again(run: Run, named_lanes: Sequence[str]) -> str:
-    words, subject = ["pidexd", "review"], run.subject
-    if run.trigger == "after-plan":
-        words += ["--trigger", run.trigger]
-    if subject and subject.source == "staged":
-        words.append("--staged")
-    elif subject and subject.base and subject.base_source == "request":
-        words += ["--base", subject.base[:10]]
-    for lane in named_lanes:
-        words += ["--lane", lane]
-    for path in subject.inputs if subject else ():
-        words += ["--input", path]
-    return shlex.join(words)

@@ -38,6 +38,7 @@ def test_pre_commit_judges_what_the_commit_will_hold(daemon, project, git, tmp_p
     assert refused.returncode == 1
     assert "The query is built from user input" in refused.stdout
     assert "git commit --no-verify" in refused.stdout
+    assert "Next: git commit" in refused.stdout
 
     side.git("add", side.write("app/other.py", "x = 1\n"))
     daemon.cli("hook", "install", "post-commit", project)
