@@ -22,7 +22,7 @@ _CODE_LABEL = re.compile(
     re.IGNORECASE,
 )
 _HEADING = re.compile(r"(#{1,6})(?: +|(?=[A-Z\[]))")
-_ITEM = re.compile(r"(?:[-*+•–]|(\d{1,4})[.)]) +(?:\[ \] )?")
+_ITEM = re.compile(r"(?:[-*+•–]|(\d{1,4})[.)]) +(\[ \] )?")
 _RULE = re.compile(r"(?:[-*_=] ?){3,}$")
 _TABLE_RULE = re.compile(r"\|? *+:?-++:? *+(?:\| *+:?-++:? *+)+\|?$")
 _HTML_HEADING = re.compile(r"(?:<details>)? ?<summary>(.*)</summary>$")
@@ -39,6 +39,7 @@ class Block(NamedTuple):
     # What follows a fence's opening marks: a language, or a place such as `17:19:src/a.py`.
     info: str = ""
     numbered: bool = False
+    unticked: bool = False
 
 
 def split_cells(row: str) -> list[str]:
@@ -102,7 +103,8 @@ class Scanner:
         elif _RULE.match(line):
             yield Block("rule")
         elif item := _ITEM.match(line):
-            yield Block("item", line[item.end() :], indent, numbered=bool(item[1]))
+            text = line[item.end() :]
+            yield Block("item", text, indent, numbered=bool(item[1]), unticked=bool(item[2]))
         elif line.startswith(">"):
             yield Block("quote", line[1:].removeprefix(" "), indent)
         elif not _HTML_WRAPPING.fullmatch(line):

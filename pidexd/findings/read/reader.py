@@ -64,12 +64,16 @@ def read_findings(text: str, source: str) -> Reading:
     if omitted:
         drafts = sorted(drafts, key=lambda draft: rank(draft.severity or "medium"))[:MOST_FINDINGS]
     is_empty_list = drafts_from_json(value) == []
+    declared_none = not drafts and (is_empty_list or bool(_DECLARES_NONE.search(text)))
+    only_nits = bool(drafts) and all(draft.severity in ("low", "info") for draft in drafts)
+    is_in_doubt = verdict == "unclear" and not (declared_none or only_nits)
+    is_content = verdict == "praises" and not any(draft.is_serious for draft in drafts)
     return Reading(
         findings=[draft.claim(source) for draft in drafts],
-        declared_none=not drafts and (is_empty_list or bool(_DECLARES_NONE.search(text))),
+        declared_none=declared_none,
         omitted=omitted,
         sounds_serious=speaks_of_something_serious(text),
-        rejects_in_words=verdict == "rejects",
-        approves_in_words=verdict == "approves",
+        rejects_in_words=verdict == "rejects" or is_in_doubt,
+        approves_in_words=verdict == "approves" or is_content,
         is_excuse=not drafts and is_an_excuse(markdown),
     )

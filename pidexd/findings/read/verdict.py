@@ -1,83 +1,65 @@
 """A review's verdict as it is given in words, with no ROUTING block.
 
 The plainest statement decides: one labelled as the verdict, then one that stands alone or under a
-weaker label such as "Status", then a sentence. Among equally plain ones, a rejection wins.
+weaker label such as "Status", then a sentence. Among equally plain ones, an approval loses.
 """
 
 import re
 from collections.abc import Iterator
-from typing import Literal
+from typing import NamedTuple
 
-from pidexd.findings.read.blocks import Scanner
+from pidexd.findings.read import stances
+from pidexd.findings.read.blocks import Scanner, split_cells
+from pidexd.findings.read.stances import MERGE, Verdict
 from pidexd.records.routing import Routing
 
-Verdict = Literal["approves", "rejects"]
-
-_MERGE = r"(?:merg\w+|ship\w*|land\w*|release|approv\w+|proceed\w*|production|implementation)"
-_WORK = r"(?:changes?|revisions?|work|rework|fix(?:es)?|corrections?|improvements?|attention)"
-_CONDITION = r"(?:after|once|until|pending|provided|if|when|subject to|conditional)"
-_REJECTS = re.compile(
-    r"(?:reject(?:ed|ing)?|block(?:ed|ing)?|fail(?:ed)?|revise|rework|no go|nack|denied|hold)"
-    r"(?= ?(?:$|[.,;:(—–-]|until|this|the (?:pr|change|plan|patch)|and|for|due|because|pending"
-    r"|with|as|on|merge))"
-    rf"|(?:request(?:ing|ed)?|needs?|requires?) (?!no )(?:\w+ )?{_WORK}\b"
-    rf"|(?!no )(?:\w+ )?{_WORK} (?:are |is )?(?:requested|required|needed)\b"
-    rf"|(?:not|do not|don't|cannot|can't) (?:yet |be )?(?:ready|safe|mergeable|accept\w*|{_MERGE})"
-    rf"|(?:approved?|accept(?:ed)?|merge|lgtm),? (?:only )?{_CONDITION}\b"
-    r"|(?:must )?fix (?:before|first)"
-    r"|approved? with (?:required|blocking|mandatory)|(?:the )?patch is incorrect"
-    r"|不通过|未通过|拒绝|驳回|需要?修改|不(?:建议|可|能)合并"
-)
-_APPROVES = re.compile(
-    r"(?:approv(?:ed?|ing|al)|accept(?:ed)?|pass(?:ed|es)?|lgtm|looks good|ship it|go|merge"
-    rf"|(?:ready|safe|good|ok|okay) (?:to|for) (?:go|{_MERGE})|(?:the )?patch is correct)\b"
-    r"|通过|批准|(?:可以?|建议)?合并"
-)
-_QUALIFIER = r"(?:(?:final|overall|review|my|merge|gate|pr|approval) ){0,2}"
+_QUALIFIER = r"(?:(?:final|overall|code|plan|review|reviewer|my|merge|gate|pr|approval) ){0,3}"
 _STRONG_LABEL = (
-    rf"{_QUALIFIER}(?:verdict|decision|结论)|(?:final|overall|review|merge|approval) "
-    r"(?:status|recommendation|assessment|result|outcome|correctness)"
+    rf"{_QUALIFIER}(?:verdict|decision)|\w{{0,4}}结论|(?:review|merge|approval) (?:status|result"
+    r"|readiness)|(?:final|overall|review|merge|approval) (?:recommendation|outcome|correctness)"
 )
+# It may be the verdict on a part, on the tests, or of another reviewer.
+_PARTIAL_LABEL = r"(?:[\w']+ ){1,3}verdict|(?:final|overall|review) (?:status|result|assessment)"
 _WEAK_LABEL = (
     rf"{_QUALIFIER}(?:status|recommendation|assessment|result|outcome|conclusion|rating|score"
     r"|summary|overall|bottom line|event|state)"
 )
-_QUESTION = rf"(?:is (?:it|this) )?(?:(?:ready|safe|ok) (?:to|for) {_MERGE}|approved?|mergeable)"
+_QUESTION = (
+    rf"(?:is (?:it|this) )?(?:(?:ready|safe|ok) (?:to|for) {MERGE}|approved?|mergeable)"
+    rf"|(?:can|should) (?:it|this|we)(?: \w+){{0,2}} {MERGE}"
+)
 _LABEL = re.compile(
     rf"(?:^|(?<=[,{{.] )|(?<={{))(?:(?P<strong>{_STRONG_LABEL})|(?P<question>{_QUESTION})"
-    rf"|{_WEAK_LABEL})(?: ?[:：?=|—–]+ ?| - | is |$)"
+    rf"|(?P<partial>{_PARTIAL_LABEL})|{_WEAK_LABEL})(?: \([^()]{{1,30}}\))?"
+    r"(?: ?[:：?=|—–]+ ?| - | is |$)"
 )
+_ROUND = re.compile(r"\b(?:round|iteration|pass) (\d{1,3})\b")
 _SCORE = re.compile(r"^[\d.]+ ?/ ?\d+\W*")
 _OPENING = re.compile(r"^(?:i (?:would |must |have to )?|recommend(?:ed|ing)? (?:to )?|fix: )+")
-_MARKUP = re.compile(r"[^\w\s.,;:：?!'/=|(){}—–-]|_")
-_REJECTING_SENTENCE = re.compile(
-    rf"\b(?:not|isn't|aren't) (?:yet )?(?:ready(?= ?[.,;!]|$)|mergeable"
-    rf"|(?:ready|safe|fit) (?:to|for) {_MERGE})"
-    r"|\b(?:do not|don't|(?:must|should|can) ?not be|(?:should|can)n?'t be) (?:merged?|shipped)\b"
-    r"(?= ?(?:$|[.,;!]|this|it|as|until|yet|in its|without|before))"
-    r"|\b(?:cannot|can't|do not|won't|would not|unable to) (?:approve|recommend merg|sign off)"
-    r"|\bi(?: am|'m)? (?:reject(?:ing)? (?:this|it|the)|request(?:ing)? changes)"
-    r"|\b(?:must|needs? to|should|has to|have to) be (?:fixed|addressed|resolved|corrected|mended)"
-    rf"[^.]{{0,20}} before (?:\w+ ){{0,4}}{_MERGE}"
-    r"|(?:^|please |must )(?:fix|address|resolve|correct)\b[^.]{0,80} before "
-    rf"(?:\w+ ){{0,4}}{_MERGE}"
-    r"|\b(?:blocks?|blocking) (?:the |this )?merg"
-)
-_SOFTENED = re.compile(
-    r"\b(?:no|nothing|none|neither|not|if|whether|optional\w*|minor|nits?|ideally)\b"
-)
-_PAST = re.compile(r"\b(?:previous\w*|prior|earlier|last (?:round|review|week|time)|was|were)\b")
-_APPROVING_SENTENCE = re.compile(
-    r"\blgtm\b|\blooks? good to (?:me|merge|go)\b|\bi approve\b"
-    r"|(?<!not )(?<!n't )\b(?:ready|safe|good) (?:to|for) (?:merge|ship)\b"
-)
+_UNTICKED_OPTION = re.compile(r"(?:\[ \]|☐)[^\[☐☑☒]*")
+_TICK = re.compile(r"\[[xX]\]")
+# A tag, an arrow, a sign or capitals may stand between the label and its value.
+_AFTER_LABEL = re.compile(r"^\W{0,8}(?:\w+ )?(?i:verdict)(?:>|(?=[^\w:]{1,8}[A-Z]{4}))")
+_SUPERSEDED = re.compile(r"(?<=:)[^:]{1,40}(?:→|->)(?=\W*[A-Z]{4})")
+_SIGN_ALONE = re.compile(r"(?:^|(?<=[:?]))[* ]{0,6}(?:(?P<no>[❌⛔🛑🚫👎🔴])|[✅👍🟢])\W{0,6}$")
+_MARKUP = re.compile(r"[^\w\s.,;:：?!'/=|(){}—–-]|_|(?<=\w)-(?=\w)")
+_DENIED = re.compile(r"\W*(?:none|no|nothing|n/a|0|false)\b\W*(?:$|[.;,(—–-])")
 _LONGEST_STATEMENT = 600
 _LONGEST_ALONE = 5
+_CAUTION: tuple[Verdict, ...] = ("rejects", "unclear", "approves", "praises")
+
+
+class _Line(NamedTuple):
+    text: str
+    is_prose: bool
+    is_item: bool
+    is_heading: bool
+    unticked: bool
 
 
 def read_verdict_in_words(text: str) -> Verdict | None:
-    found = sorted(_statements(text), key=lambda item: (item[0], item[1] == "approves"))
-    return found[0][1] if found else None
+    found = min(_statements(text), key=lambda s: (s[0], _CAUTION.index(s[1])), default=None)
+    return found[1] if found else None
 
 
 def verdict_of(routing: Routing | None) -> str | None:
@@ -92,74 +74,96 @@ def verdict_of(routing: Routing | None) -> str | None:
 
 def _statements(text: str) -> Iterator[tuple[int, Verdict]]:
     """Each statement of a verdict, with how plain it is, from 0 to 2."""
+    lines = list(_lines(text))
+    labels = [_LABEL.search(line.text) for line in lines]
+    latest = max(map(_round_of, labels), default=0)
     waiting: re.Match[str] | None = None
-    for line, is_prose, is_item in _lines(text):
-        label = _LABEL.search(line)
-        if waiting and (verdict := _answer(waiting, line)):
-            yield _plainness(waiting), verdict
-        waiting = label if label and label.end() == len(line) else None
-        is_past = bool(_PAST.search(line[: label.start()])) if label else False
-        if label and not is_past and (verdict := _answer(label, line[label.end() :])):
-            yield _plainness(label), verdict
-        elif is_prose:
-            if not is_item and (verdict := _standing_alone(line)):
+    for at, (line, label) in enumerate(zip(lines, labels, strict=True)):
+        if line.unticked and waiting:
+            continue
+        if waiting and (answer := _answer(waiting, line.text)):
+            # The next heading may begin another section, and so counts only in plain words.
+            is_plain = stances.opens_with_a_rejection(line.text) or answer[1] == "approves"
+            if is_plain or not (line.is_heading or label):
+                yield answer
+        is_past = label and stances.speaks_of_the_past(line.text[: label.end()])
+        if is_past or 0 < _round_of(label) < latest:
+            label = None
+        waiting = label if label and label.end() == len(line.text) else None
+        if label and not line.unticked and (answer := _answer(label, line.text[label.end() :])):
+            yield answer
+        elif line.is_prose:
+            following = lines[at + 1].text if at + 1 < len(lines) else ""
+            if not line.is_item and (verdict := _standing_alone(line.text, following)):
                 yield 1, verdict
-            yield from ((2, verdict) for verdict in _sentences(line))
+            for verdict in stances.stances_in_prose(line.text):
+                if verdict == "rejects" or not line.unticked:
+                    yield 2, verdict
 
 
-def _lines(text: str) -> Iterator[tuple[str, bool, bool]]:
-    """Each line without markup, whether it is prose, and whether it is part of a list."""
+def _round_of(label: re.Match[str] | None) -> int:
+    found = label and _ROUND.search(label[0])
+    return int(found[1]) if found else 0
+
+
+def _lines(text: str) -> Iterator[_Line]:
+    columns: list[str] = []
     for block in Scanner(text):
         is_code = block.kind == "code"
         if is_code and block.info not in ("", "json", "yaml", "text"):
             continue
         for raw in block.text.split("\n"):
-            line = " ".join(_MARKUP.sub(" ", raw[:_LONGEST_STATEMENT].replace("’", "'")).split())
-            line = re.sub(r"^(?:\d+\. |[|-] )+", "", line.lower())
-            if line:
-                yield line, not is_code, block.kind in ("item", "row") or raw.startswith("`")
+            if line := _plain(raw):
+                is_item = block.kind in ("item", "row") or raw.startswith("`")
+                yield _Line(line, not is_code, is_item, block.kind == "heading", block.unticked)
+        if block.kind == "row" and columns[:1] == ["verdict"]:
+            value = _plain("".join(split_cells(block.text)[:1]))
+            yield _Line(f"its verdict: {value}", False, True, False, False)
+        columns = list(map(_plain, split_cells(block.text))) if block.kind == "header" else []
 
 
-def _plainness(label: re.Match[str]) -> int:
-    return 0 if label["strong"] or label["question"] else 1
+def _plain(raw: str) -> str:
+    line = _TICK.sub("", _UNTICKED_OPTION.sub("", raw[:_LONGEST_STATEMENT].replace("’", "'")))
+    line = _SUPERSEDED.sub("", _AFTER_LABEL.sub(r"\g<0>: ", line.replace("</verdict>", "")))
+    line = _SIGN_ALONE.sub(lambda sign: " no" if sign["no"] else " yes", line)
+    line = " ".join(_MARKUP.sub(" ", line).split())
+    return re.sub(r"^(?:\d+\. |[|-] )+", "", line.lower())
 
 
-def _answer(label: re.Match[str], value: str) -> Verdict | None:
+def _answer(label: re.Match[str], value: str) -> tuple[int, Verdict] | None:
     if label["question"]:
         if re.match(r"(?:no|not|false|with fixes|after|once)\b", value):
-            return "rejects"
+            return 0, "rejects"
         if re.match(r"(?:yes|true)\b", value):
-            return "approves"
+            return 0, "rejects" if stances.awaits_a_fix(value) else "approves"
     value = _OPENING.sub("", _SCORE.sub("", value)).lstrip("(—–- ")
-    if _REJECTS.match(value):
-        return "rejects"
-    if value.startswith("approv"):
-        return "approves"
-    if "rejects" in _sentences(value):
-        return "rejects"
-    # "Status: passed" may be about the tests, and so must not outweigh a sentence that objects.
-    return "approves" if label["strong"] and _APPROVES.match(value) else None
+    if label["strong"] or "verdict" in (label["partial"] or ""):
+        verdict = stances.stance_of_verdict(value)
+    elif stances.opens_with_a_rejection(value):
+        verdict = "rejects"
+    elif value.startswith("approv"):
+        return 1, "approves"
+    elif "rejects" in stances.stances_in_prose(value):
+        verdict = "rejects"
+    else:
+        is_approval = label["partial"] and stances.stance_of_verdict(value) == "approves"
+        verdict = "approves" if is_approval else None
+    if verdict is None:
+        return None
+    if verdict in ("approves", "rejects") and (label["strong"] or label["question"]):
+        return 0, verdict
+    # "Overall status: passed" may be about the tests, and must not outweigh a sentence.
+    return 1 if verdict == "rejects" else 2, verdict
 
 
-def _standing_alone(line: str) -> Verdict | None:
+def _standing_alone(line: str, following: str) -> Verdict | None:
     """A heading or a line that opens with a verdict, as in "Review: changes requested"."""
     line = re.sub(r"^[\w ]{0,20}review\b\W+", "", line)
-    opening = re.split(r"[.;:,(] ?| [—–-] ", line)[0].strip()
+    opening, rest = [*re.split(r"[.;:,(] ?| [—–-] ", line, maxsplit=1), ""][:2]
+    opening = opening.strip()
     if len(opening.split()) > _LONGEST_ALONE:
         return None
     is_section = opening.startswith(("blocking", "fail", "hold", "needs attention"))
-    if _REJECTS.fullmatch(opening) and not is_section:
-        return "rejects"
+    if stances.is_a_rejection(opening) and not is_section:
+        return None if _DENIED.match(rest or following) else "rejects"
     return "approves" if re.fullmatch(r"approved?(?: (?:with|for) .*)?", opening) else None
-
-
-def _sentences(line: str) -> Iterator[Verdict]:
-    for sentence in re.split(r"(?<=[.!?;]) ", line):
-        if _PAST.search(sentence):
-            continue
-        rejection = _REJECTING_SENTENCE.search(sentence)
-        if rejection and not _SOFTENED.search(sentence[: rejection.start()]):
-            yield "rejects"
-        elif _APPROVING_SENTENCE.search(sentence):
-            is_conditional = re.search(rf"\b{_CONDITION}\b", sentence)
-            yield "rejects" if is_conditional and "fix" in sentence else "approves"

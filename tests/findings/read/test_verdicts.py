@@ -26,6 +26,33 @@ REJECTIONS = [
     "Summary: looks good, but the race must be fixed before merging.",
     "Verdict: looks good. The race has to be fixed before we merge.",
     "结论：不通过",
+    "审查结论：需修改后再合并",
+    "Verdict: changes-requested",
+    "Verdict: NO-SHIP",
+    "Verdict: SERIOUS_ISSUES",
+    "Verdict: ❌",
+    "Verdict: Conditional approval",
+    "Verdict: The design is approved with one required fix",
+    "Verdict: The plan is not sound.",
+    "Verdict (second look): REVISE",
+    "QA verdict: FAIL\n\nLint verdict: PASS",
+    "## Final Verdict ❌ REJECTED",
+    "<verdict>REJECT</verdict>",
+    "| Verdict | Score |\n|-|-|\n| REVISE | 4 |",
+    "Overall status: PASS\n\n## Verdict\n- [ ] Approve\n- [x] Rework\n- [ ] Drop",
+    "Verdict: ☐ Approve ☑ Request changes",
+    "Overall result: passed\n\nThe race must be fixed before merging.",
+    "**Ready to merge:** Yes, after fixing the race",
+    "Can this be merged? No.",
+    "I wouldn't ship this.",
+    "I don't think this is safe to merge.",
+    "Not LGTM.",
+    "Two points need a decision before implementation starts.",
+    "The race that was added here must be fixed before merging.",
+    "The earlier race is still there, so this is not ready to merge.",
+    "The fee is not checked and must be fixed before merging.",
+    "Good to merge after addressing the race.",
+    "Otherwise LGTM, but the race is a blocker.",
 ]
 APPROVALS = [
     "Verdict: approve with minor changes",
@@ -34,6 +61,14 @@ APPROVALS = [
     "Ready to merge? Yes. Please fix the typo before merging.",
     "The last round was not ready to merge. Now it looks good to me.",
     "LGTM",
+    "Verdict: SHIP",
+    "Verdict: Approve, no changes required",
+    "Verdict: REVISE → APPROVED",
+    "Round 1 verdict: REVISE\n\nRound 2 verdict: APPROVE",
+    "## Verdict\n- [x] Approve\n- [ ] Rejected - do not merge",
+    "Status: [x] APPROVED | [ ] REJECTED",
+    "Verdict: CONFIRMED\n\nFinal verdict: approve",
+    "Ready to merge once CI is green.",
 ]
 NEITHER = [
     "Recommendation: reject requests that have no name",
@@ -44,6 +79,12 @@ NEITHER = [
     "Result: fails with an empty list",
     "Do not merge lists by hand.",
     "```python\nstatus = FAILED\n```",
+    "Changes required: none",
+    "## Changes requested\n\nNone.",
+    "These shouldn't block merging.",
+    "I do not see any gap that would need rework before implementation.",
+    "The keys should be sorted before merging the two maps.",
+    "1. Reject it",
 ]
 
 
@@ -51,6 +92,22 @@ def test_reads_a_verdict_in_words():
     expected = dict.fromkeys(REJECTIONS, "rejects") | dict.fromkeys(APPROVALS, "approves")
     expected |= dict.fromkeys(NEITHER)
     assert {text: read_verdict_in_words(text) for text in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("verdict", "rest", "objects"),
+    [
+        ("Ponder", "The lock is taken twice.", True),
+        ("Amber", "### [medium] The lock is taken twice", True),
+        ("Splendid", "NO_FINDINGS", False),
+        ("Splendid", "### [low] The name is vague", False),
+        ("Solid", "### [medium] The name is vague", False),
+        ("Solid", "### [high] The lock is taken twice", True),
+    ],
+)
+def test_only_a_plain_approval_waves_findings_through(verdict, rest, objects):
+    opinion = Opinion("lane", "COMPLETE", read_findings(f"Verdict: {verdict}\n\n{rest}", "lane"))
+    assert (opinion.objects("high"), opinion.why_no_review) == (objects, None)
 
 
 @pytest.mark.parametrize("closing", ["<!-- /ROUTING -->", ""])
