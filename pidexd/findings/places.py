@@ -24,6 +24,7 @@ _LINES_AFTER = re.compile(
 )
 _LINES_AT_THE_END = re.compile(rf"(?:{_LINES_AFTER.pattern})\)?$")
 _MORE_LINES = re.compile(rf"^(?:, ?{_RANGE}){{1,10}}")
+_END_OF_LINK = re.compile(r"`?\](?:\(\S{1,500}?\))?")
 _LINES_ALONE = re.compile(_RANGE)
 _LINES_IN_PROSE = re.compile(rf"\b(?:[Ll]ines? ~?|(?=L\d{{2}})){_RANGE}")
 _SEGMENT = r"(?:[\w@.+$~%-]|(?<=/)[\[(]{1,2}[\w.-]{1,40}[\])]{1,2})"
@@ -74,6 +75,11 @@ def find_place(text: str) -> Place:
     return Place(bare)
 
 
+def may_be_a_symbol(name: str) -> bool:
+    """Whether a cited place may as well be a function or a class, as `Cart.total` is."""
+    return bool(re.fullmatch(r"[\w$]+(?:\.[\w$]+)*", name)) and not _KNOWN_NAME.search(name)
+
+
 def files_named(text: str) -> tuple[str, ...]:
     paths = (found[0].rstrip(".") for found in _PATH.finditer(text))
     names = (path for path in paths if len(path) <= PATH_LIMIT and _KNOWN_NAME.search(path))
@@ -89,12 +95,14 @@ def is_only_a_place(text: str) -> bool:
 
 
 def without_leading_place(text: str) -> str:
-    start = len(text) - len(text.lstrip("`*( "))
+    start = len(text) - len(text.lstrip("`*([ "))
     path = _PATH.match(text, start)
     lines = path and _LINES_AFTER.match(text, path.end())
     if not path or not lines or find_place(text).file != path[0]:
         return text
     rest = _MORE_LINES.sub("", text[lines.end() :], count=1)
+    if "[" in text[:start] and (link := _END_OF_LINK.match(rest)):
+        rest = rest[link.end() :]
     return rest.removeprefix("`").lstrip("*):—–- ")
 
 

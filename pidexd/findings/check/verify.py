@@ -12,7 +12,7 @@ from pidexd.findings.check.quotes import Match, spellings, tokens
 from pidexd.findings.check.scopes import enclosing_function
 from pidexd.findings.check.texts import Sources, Text, Texts
 from pidexd.findings.claim import Claim, Quote, clip_quote, first_evidence, is_name
-from pidexd.findings.places import files_named, relative_path
+from pidexd.findings.places import files_named, may_be_a_symbol, relative_path
 from pidexd.records.finding import Finding, Report
 
 NEAR_LINES = 3
@@ -52,12 +52,7 @@ class Verifier:
     def check(self, claim: Claim) -> Checked:
         claim = self._with_real_name(claim)
         cited = self.texts.cited_as(claim.file) if claim.file else []
-        if (
-            claim.file
-            and claim.file_is_guess
-            and not cited
-            and not self.texts.why_unread(claim.file)
-        ):
+        if claim.file and not cited and self._is_no_file(claim.file, claim.file_is_guess):
             claim = claim.model_copy(update={"file": None})
         if claim.located_by_tool and cited and (checked := self._at_tool_location(claim, cited[0])):
             return checked
@@ -69,6 +64,10 @@ class Verifier:
                 return self._found(claim, quote, self._best(convincing, claim), cited)
             is_too_short = is_too_short or (bool(hits) and quote.role == "source")
         return self._missing(claim, cited, is_too_short)
+
+    def _is_no_file(self, name: str, is_guess: bool) -> bool:
+        is_symbol = may_be_a_symbol(name) and not self.texts.names.namesakes(name)
+        return (is_guess or is_symbol) and not self.texts.why_unread(name)
 
     def _with_real_name(self, claim: Claim) -> Claim:
         name = next(filter(self.texts.cited_as, claim.fuller_names), claim.file)

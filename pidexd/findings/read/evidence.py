@@ -36,6 +36,14 @@ _OPENS_AS_A_PROPOSAL = re.compile(
     r"|example|instead|add|use|pseudo|simplified)",
     re.IGNORECASE,
 )
+# Unlabelled code under such a sentence is what is absent, a remedy or an attack.
+_LEADS_TO_OTHER_CODE = re.compile(
+    r"\b(?:missing|lacks|needs?|such as|(?:can|could) \w+|exploit|attack\w*|payload"
+    r"|recommend\w*|propos\w+|required)\b[^.]{0,60}:\W{0,3}$"
+    r"|(?:^|\. )\W{0,4}(?:add|use|wrap|move|validate|guard|bind|escape|reject|remove|switch|update"
+    r"|change|ensure|implement|extract|initiali[sz]e) (?:the|an?|it|this|to|`)[^.]{0,100}\W{0,4}$",
+    re.IGNORECASE,
+)
 _LONGEST_CAPTION = 15
 _NOT_SOURCE = ("suggestion", "console", "output", "log", "shell-session", "http", "mermaid")
 _SHELL_OR_TEXT = ("sh", "bash", "shell", "zsh", "text", "txt", "plaintext")
@@ -80,12 +88,23 @@ def block_role(text: str, language: str, lead_in: str, *, labelled: bool) -> Quo
     text = clip_quote(text)
     if language in _NOT_SOURCE or _LEADS_TO_A_PROPOSAL.search(lead_in[-200:]):
         return "other"
-    if not labelled and _OPENS_AS_A_PROPOSAL.match(text):
+    is_other = _OPENS_AS_A_PROPOSAL.match(text) or _LEADS_TO_OTHER_CODE.search(lead_in[-200:])
+    if is_other and not labelled:
         return "other"
     is_doubtful = language in _SHELL_OR_TEXT or (not language and not labelled)
     if is_doubtful and not _CODE_SIGNS.search(text):
         return "other"
     return _role(text)
+
+
+def before_proposal(text: str) -> str:
+    """The first half of a block that shows the code, and then what it should become."""
+    lines = text.split("\n")
+    turn = next((at for at, line in enumerate(lines) if _OPENS_AS_A_PROPOSAL.match(line)), 0)
+    first_half = "\n".join(lines[:turn])
+    return (
+        first_half.rstrip() if _CODE_SIGNS.search(_STRING_OR_COMMENT.sub("", first_half)) else text
+    )
 
 
 def lone_span(text: str) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pidexd.findings import places
 from pidexd.findings.read.blocks import INDENTED
 from pidexd.findings.read.draft import Draft
-from pidexd.findings.read.evidence import block_role, lone_span
+from pidexd.findings.read.evidence import before_proposal, block_role, lone_span
 from pidexd.findings.read.outline import Node
 from pidexd.findings.read.proofs import Listing
 from pidexd.findings.read.sections import Section
@@ -75,7 +75,8 @@ def _add_code(draft: Draft, name: str, node: Node, lead_in: str) -> None:
         draft.add("evidence", node.text)
         return
     role = block_role(node.text, language, lead_in, labelled=name == "evidence")
-    draft.add_block(node.text, "other" if name == "example" else role)
+    text = node.text if name == "evidence" else before_proposal(node.text)
+    draft.add_block(text, "other" if name == "example" else role)
     if not draft.get("file") and places.is_only_a_place(cited_file := node.info.split(":")[-1]):
         draft.default_file = cited_file
 

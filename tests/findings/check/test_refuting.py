@@ -55,12 +55,25 @@ def check(evidence, file="src/pay.py:2", title="Wrong", files=FILES, diff=DIFF, 
         ),
         ("- evidence:\n```\n# src/rates.py\nFEE_IN_CENTS = 9\n\nreturn total\n```", "not-found"),
         ("- evidence: `FEE_IN_CENTS = 250` in src/rates.py", "moved"),
+        ("\nThere is no guard such as:\n```python\nassert fee > 0\n```", "unquoted"),
+        ("\nAn attacker can call:\n```python\npay(10, -1000)\n```", "unquoted"),
+        ("\nValidate the fee first.\n```python\nassert fee > 0\n```", "unquoted"),
+        ("\n```python\ntotal = total - fee * 100\n# Should be\ntotal -= fee\n```", "verified"),
+        ("\n```python\ntotal = total + fee * 100\n# Should be\nreturn total\n```", "not-found"),
+        ("\n```c\ntotal = total - fee * 100  /* twice */\n      ^^^ here\n```", "verified"),
         ("- evidence: `total = total + fee * 100`", "not-found"),
         ("\n```python\ntotal = total + fee * 100\n```", "not-found"),
     ],
 )
 def test_what_is_offered_as_a_quote(evidence, status):
     assert check(evidence).evidence_status == status
+
+
+@pytest.mark.parametrize("cited", ["`pay`, line 2", "Till.pay"])
+def test_a_function_given_as_the_place_is_no_missing_file(cited):
+    diff = "--- /dev/null\n+++ b/src/pay.py\n@@ -0,0 +1,3 @@\n+" + PAY[:-1].replace("\n", "\n+")
+    finding = check("- evidence: `total = total - fee * 100`", cited, diff=f"{diff}\n")
+    assert (finding.evidence_status, finding.file, finding.line) == ("verified", "src/pay.py", 2)
 
 
 @pytest.mark.parametrize("cited", ["SRC/Pay.py", "pay.py", "/home/me/shop/src/pay.py"])
