@@ -139,7 +139,7 @@ def _leading_marker(text: str) -> re.Match[str] | None:
 
 def _last_marker(text: str) -> re.Match[str] | None:
     for marker in (_BRACKETED.search(text[:300]), _TRAILING.search(text, max(0, len(text) - 50))):
-        if marker and marker["word"].lower() not in EVERYDAY:
+        if marker and marker["word"].lower() not in EVERYDAY - {"important"}:
             before = text[: marker.start()]
             is_code = before.count("`") % 2 or (before[-1:].isalnum() and marker[0][0] in "[(")
             if not is_code:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from pidexd.findings.claim import as_claim
 from pidexd.findings.read.reader import Reading
-from pidexd.findings.severity import reaches
+from pidexd.findings.severity import is_serious, reaches
 from pidexd.records.finding import PRIMARY_SOURCE, Severity
 
 _APPROVALS = ("APPROVED", "APPROVED_WITH_COMMENTS")
@@ -22,7 +23,11 @@ class Opinion:
         if self.verdict != "COMPLETE":
             return self.verdict not in _APPROVALS
         is_clean = reading.declared_none or reading.approves_in_words
-        is_unread = reading.sounds_serious and not reading.findings and not is_clean
+        # With no finding rated grave or at all, the serious thing may be any of them, or none.
+        is_placed = any(map(is_serious, reading.findings)) or (
+            reading.findings and all(as_claim(finding).rated for finding in reading.findings)
+        )
+        is_unread = reading.sounds_serious and not is_placed and not is_clean
         return reading.rejects_in_words or is_unread
 
     def objects(self, fail_on: Severity) -> bool:

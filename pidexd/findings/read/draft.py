@@ -17,7 +17,7 @@ from pidexd.findings.claim import (
 )
 from pidexd.findings.read.evidence import evidence_quotes, marked_quotes
 from pidexd.findings.read.proofs import Listing, read_proof
-from pidexd.findings.read.status import is_resolved, says_nothing
+from pidexd.findings.read.status import is_a_passed_check, is_resolved, says_nothing
 from pidexd.findings.severity import SERIOUS, WORDS, read_headline, severity_in
 from pidexd.records.finding import Severity
 
@@ -82,9 +82,15 @@ class Draft:
     def prose(self) -> str:
         return "\n".join([self.title, *map(self.get, ("issue", "body", "description"))])
 
+    @property
+    def is_resolved(self) -> bool:
+        return is_resolved(self.wording, *map(self.get, ("status", "body", "fix")))
+
     def is_void(self) -> bool:
-        """True for "Critical: none", counts and what has been resolved."""
-        if is_resolved(self.wording, self.get("status"), self.get("body")):
+        """True for "Critical: none", counts, passed checks and what has been resolved."""
+        if self.is_resolved:
+            return True
+        if is_a_passed_check(self.wording, self.get("body")) and not self.get("fix", "risk"):
             return True
         told = (self.get(name) for name in ("evidence", "fix"))
         return says_nothing(self.wording) and not self.blocks and all(map(says_nothing, told))

@@ -10,6 +10,12 @@ _COULD_NOT_READ = re.compile(
     r"|fetch|have access to)?(?: or \w+)? ?(?:the |any |this |your |a )?(?:\w+ ){0,2}?"
     r"(?:diffs?|changes?|patch|files?|code|codebase|source|repo(?:sitory)?|plan|pr|pull request"
     r"|workspace|material)\b"
+    r"(?! (?:\w+ )?(?:needed|required|that|which|issues?|problems?|smells?|paths?)\b)"
+    r"|\b(?:diff|changes?|patch|files?|repo(?:sitory)?|plan) (?:could|can|did|was|were) ?n[o'’]t"
+    r" (?:be )?(?:read|load(?:ed)?|opened|accessed|retrieved|provided|available|accessible)\b"
+    r"|\b(?:no (?:diff|code|changes?|files?)|nothing) to review\b|\bunable to review\b"
+    r"|\breview (?:was )?(?:not performed|not possible|skipped|aborted)|\bbefore I could review"
+    r"|\btried to (?:read|open|review) [^.]{1,40} but\b|\bpermission denied when read"
     r"|\b(?:no (?:diff|code|changes?|patch|plan) (?:was|were|has been) (?:provided|included|given)"
     r"|(?:diff|patch) (?:is|was|appears to be) (?:empty|missing|unavailable|unreadable|not \w+ded))"
     r"|\bplease (?:provide|paste|share|attach) (?:me with )?the (?:diff|code|changes?|patch|files?)"
@@ -20,7 +26,10 @@ _COULD_NOT_READ = re.compile(
 _DID_REVIEW = re.compile(
     r"\b(?:I|so I|but I?|and) ?(?:have |then |also |still )?"
     r"(?:read|reviewed|checked|inspected|examined|traced|verified|looked)\b"
-    r"|^\W{0,4}(?:checked|reviewed|read|verified)\b|\bthe rest\b|\binstead\b",
+    # Looking for the change is not looking at it.
+    r"(?! (?:for|in) the (?:diff|patch)| the (?:workspace|directory|repo\w*),? but)"
+    r"|^\W{0,4}(?:checked|reviewed|read|verified)\b|\bthe rest\b|\w+ed [^.]{0,60}\binstead\b"
+    r"|\binstead,? I\b",
     re.IGNORECASE | re.MULTILINE,
 )
 _LONGEST_EXCUSE = 1500

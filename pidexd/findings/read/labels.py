@@ -2,6 +2,8 @@
 
 import re
 
+from pidexd.findings.severity import read_headline
+
 _FIELD_NAMES = {
     "title": "title, issue title, finding title, name, headline",
     "issue": "issue, finding, problem, bug, defect, concern, summary, message, what, comment, "
@@ -66,6 +68,15 @@ def split_at_labels(text: str) -> list[str]:
     """Cut a line that holds several labelled fields, leaving code spans whole."""
     if ":" not in text:
         return [text]
+    label = _LABEL.match(text)
+    name, _, aside = label[0].partition("(") if label else ("", "", "")
+    if field_named(name) == "issue" and (severity := read_headline(f"({aside}").severity):
+        # "Bug (High): ..." gives two fields at once.
+        return [*_cut_at_labels(text), f"severity: {severity}"]
+    return _cut_at_labels(text)
+
+
+def _cut_at_labels(text: str) -> list[str]:
     parts, start = [], 0
     for found in _LATER_LABEL.finditer(text):
         if text.count("`", start, found.start()) % 2 == 0:

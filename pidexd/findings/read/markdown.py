@@ -7,15 +7,16 @@ and does not repeat a fuller entry.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pidexd.findings import places
 from pidexd.findings.read.draft import Draft, draft_from_fields
 from pidexd.findings.read.fields import draft_from_nodes
 from pidexd.findings.read.outline import Node, read_outline
 from pidexd.findings.read.sections import Section
-from pidexd.findings.read.status import is_still_open
+from pidexd.findings.read.status import is_marked_resolved, is_still_open
 from pidexd.findings.read.structured import drafts_from_json_block
-from pidexd.findings.severity import rank
+from pidexd.findings.severity import SERIOUS, rank
 from pidexd.findings.wording import stems
 
 _ANCHORS = {"file", "evidence", "severity"}
@@ -34,12 +35,18 @@ class _Entry:
     is_brief: bool = False
 
 
-def read_markdown(text: str, *, approves: bool = False) -> list[Draft]:
-    entries = _entries_among(read_outline(text).children, Section())
+class Drafts(NamedTuple):
+    open: list[Draft]
+    resolved: list[Draft]
+
+
+def read_markdown(text: str, *, approves: bool = False) -> Drafts:
+    entries = list(_entries_among(read_outline(text).children, Section()))
     open_entries = [entry for entry in entries if not entry.draft.is_void()]
+    resolved = [entry.draft for entry in entries if entry.draft.is_resolved]
     if len(open_entries) > _MOST_COMPARED:
-        return [entry.draft for entry in open_entries]
-    return _without_repeats(open_entries, approves)
+        return Drafts([entry.draft for entry in open_entries], resolved)
+    return Drafts(_without_repeats(open_entries, approves), resolved)
 
 
 def _entries_among(nodes: Sequence[Node], section: Section) -> Iterator[_Entry]:
@@ -119,12 +126,17 @@ def _is_listed(node: Node, section: Section) -> bool:
 
 def _is_title_after_all(node: Node) -> bool:
     """Whether what reads like a section's name, as "Encoding issues" does, is a finding's title."""
-    if node.section is None or node.section.kind == "resolved":
+    if node.section is None:
         return False
+    is_one_entry = "severity" in node.labels and not node.labels & {"title", "issue"}
+    if node.section.kind == "resolved":
+        return is_one_entry and is_marked_resolved(node.text)
     if node.kind != "heading" and not node.children:
         return not node.section.severity
     if node.headline.severity and node.headline.title.strip("*: "):
         return bool(node.labels) or (node.section.kind != "earlier" and not node.section.severity)
+    if node.section.kind == "praise":
+        return is_one_entry
     is_untitled = not node.labels & {"title", "issue", "severity"} or node.headline.numbered
     is_unrated_name = node.section.kind == "findings" and not node.section.severity
     return is_unrated_name and is_untitled and bool(node.labels & _ANCHORS)
@@ -182,7 +194,8 @@ def _is_finding(draft: Draft, section: Section, *, is_listed: bool) -> bool:
         return False
     if section.kind == "earlier":
         is_open = is_still_open(f"{draft.title} {draft.get('status', 'body')}")
-        return bool(draft.severity and (is_open or draft.get("evidence")))
+        is_reported = draft.severity and (is_open or draft.get("evidence"))
+        return bool(is_reported) or is_still_open(draft.get("status"))
     if section.kind == "praise":
         return bool(draft.own_severity and (draft.get("evidence") or draft.is_placed))
     substance = len(_SUBSTANCE & draft.fields.keys())
@@ -208,11 +221,16 @@ def _without_repeats(entries: list[_Entry], approves: bool) -> list[Draft]:
         draft = entry.draft
         if not _may_repeat(entry):
             kept.append(draft)
-        elif twin := _twin(draft, known):
+        elif (twin := _twin(draft, known)) and (approves or not _is_graver(draft, twin)):
             twin.implied = twin.implied or draft.severity
         elif _says_something_new(entry, gravest, approves):
             kept.append(draft)
     return kept
+
+
+def _is_graver(draft: Draft, twin: Draft) -> bool:
+    """A grave line is no repeat of a lesser finding, even on its line or in its words."""
+    return draft.own_severity in SERIOUS and twin.severity is not None and not twin.is_serious
 
 
 def _may_repeat(entry: _Entry) -> bool:

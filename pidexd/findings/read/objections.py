@@ -15,8 +15,8 @@ _DENIED_BEFORE = re.compile(
 _DENIED_AFTER = re.compile(r"[\w ]{0,20}?\W{1,8}(?:none|0|n/a|nothing)\b", re.IGNORECASE)
 
 
-def speaks_of_something_serious(text: str) -> bool:
-    return any(
+def serious_mentions(text: str) -> int:
+    return sum(
         not _DENIED_BEFORE.search(text[max(0, found.start() - 50) : found.start()])
         and not _DENIED_AFTER.match(text, found.end())
         for found in _SERIOUS.finditer(text)

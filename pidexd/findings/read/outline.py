@@ -20,6 +20,7 @@ from pidexd.findings.severity import Headline, read_headline
 _SECTION_LINE_LEVEL = 7
 _DEEPEST = 24
 _UNKNOWN_LABEL = re.compile(r"\W{0,4}[^\W\d][\w /&()'’-]{0,40}(?::\*{0,2}|\*\*:)(?P<value> .*)?")
+_NAME = re.compile(r"[A-Z][a-z]+(?: [A-Za-z]+){0,3}")
 _COUNT = re.compile(r":\W{0,3}\d+\W{0,3}$")
 _PARTS = ("file", "evidence", "risk", "description", "fix", "proof", "patch")
 _NO_HEADLINE = Headline("")
@@ -164,6 +165,14 @@ class _Outline:
 
     def _read_as_section(self, node: Node) -> None:
         text = node.text
+        if node.kind == "text" and node.after_gap and node.indent < 4 and _NAME.fullmatch(text):
+            # A terminal shows a heading without its marks.
+            node.section = read_section(text)
+            if node.section:
+                node.kind, node.level = "heading", _SECTION_LINE_LEVEL
+            elif not any(outer.is_title for outer in self._open):
+                self._close_for(Node("heading", level=_SECTION_LINE_LEVEL))
+            return
         is_set_off = text.endswith((":", "**")) or text.isupper() or node.numbered
         if not is_set_off or _COUNT.search(text):
             return

@@ -9,16 +9,16 @@ from pidexd.findings.claim import MOST_FINDINGS
 from pidexd.findings.read.excuses import is_an_excuse
 from pidexd.findings.read.markdown import read_markdown
 from pidexd.findings.read.notations import as_markdown
-from pidexd.findings.read.objections import speaks_of_something_serious
+from pidexd.findings.read.objections import serious_mentions
 from pidexd.findings.read.sarif import read_sarif
 from pidexd.findings.read.structured import drafts_from_json, leading_json
 from pidexd.findings.read.verdict import read_verdict_in_words
-from pidexd.findings.severity import rank
+from pidexd.findings.severity import SERIOUS, rank
 from pidexd.records.finding import Finding
 
 _DECLARES_NONE = re.compile(
-    r"(?<!write `)\bNO\\?_FINDINGS\b|\bLGTM\b|\bnothing to report\b"
-    r"|\b(?:no|zero) (?:(?:concrete|actionable|new|further|significant) )?"
+    r"(?<!write `)(?<!findings or )\bNO\\?_FINDINGS\b|\bLGTM\b|\bnothing to report\b"
+    r"|(?<!whether there are )\b(?:no|zero) (?:(?:concrete|actionable|new|further|significant) )?"
     r"(?:findings|issues|problems|defects|bugs)\b"
     r"|\b(?:findings|issues)\W{1,12}none\b",
     re.IGNORECASE,
@@ -57,14 +57,20 @@ def read_findings(text: str, source: str) -> Reading:
     markdown = as_markdown(text)
     verdict = read_verdict_in_words(markdown)
     if listed is None:
-        drafts = read_markdown(markdown, approves=verdict == "approves")
+        drafts, resolved = read_markdown(markdown, approves=verdict == "approves")
     else:
-        drafts = [draft for draft in listed if not draft.is_void()] + read_markdown(around)
+        drafts = [draft for draft in listed if not draft.is_void()] + read_markdown(around).open
+        resolved = [draft for draft in listed if draft.is_resolved]
     omitted = max(0, len(drafts) - MOST_FINDINGS)
     if omitted:
         drafts = sorted(drafts, key=lambda draft: rank(draft.severity or "medium"))[:MOST_FINDINGS]
     is_empty_list = drafts_from_json(value) == []
-    declared_none = not drafts and (is_empty_list or bool(_DECLARES_NONE.search(text)))
+    # A resolved entry that is rated by itself accounts for one serious word.
+    settled = sum(draft.own_severity in SERIOUS for draft in resolved)
+    sounds_serious = serious_mentions(text) > settled
+    all_resolved = any(draft.severity for draft in resolved) and not sounds_serious
+    says_none = is_empty_list or all_resolved or bool(_DECLARES_NONE.search(text))
+    declared_none = not drafts and says_none
     only_nits = bool(drafts) and all(draft.severity in ("low", "info") for draft in drafts)
     is_in_doubt = verdict == "unclear" and not (declared_none or only_nits)
     is_content = verdict == "praises" and not any(draft.is_serious for draft in drafts)
@@ -72,7 +78,7 @@ def read_findings(text: str, source: str) -> Reading:
         findings=[draft.claim(source) for draft in drafts],
         declared_none=declared_none,
         omitted=omitted,
-        sounds_serious=speaks_of_something_serious(text),
+        sounds_serious=sounds_serious,
         rejects_in_words=verdict == "rejects" or is_in_doubt,
         approves_in_words=verdict == "approves" or is_content,
         is_excuse=not drafts and is_an_excuse(markdown),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pidexd.findings.read.labels import words_of
-from pidexd.findings.read.status import is_marked_resolved
+from pidexd.findings.read.status import is_a_passed_check, is_marked_resolved
 from pidexd.findings.severity import EVERYDAY, WORDS, emoji_in
 from pidexd.records.finding import Severity
 
@@ -13,7 +13,7 @@ SectionKind = Literal["plain", "findings", "summary", "praise", "earlier", "reso
 
 _FINDING = (
     r"(?:finding|issue|problem|bug|defect|concern|comment|item|observation|risk|improvement"
-    r"|vulnerabilitie|weaknesse|gap|flaw)"
+    r"|vulnerabilitie|weaknesse|gap|flaw|mistake|inconsistencie|omission)"
 )
 _KINDS: dict[SectionKind, str] = {
     "resolved": r"(?:previously |already |now |verified )?(?:resolved|fixed|addressed|closed"
@@ -80,6 +80,8 @@ def read_section(text: str) -> Section | None:
     """None if the text may be a finding's title."""
     if len(text) > _LONGEST_NAME:
         return None
+    if is_a_passed_check(text):
+        return Section("praise")
     name, divider, aside = [*_ASIDE.split(_NUMBER.sub("", text), maxsplit=1), "", ""][:3]
     words = re.sub(r"(?: \d+)+$", "", words_of(name))
     # In "High: the loop never ends", what follows the name is a title, and no remark on a section.
@@ -121,5 +123,6 @@ def _rating(words: str) -> Severity | None:
 
 
 def _rating_within(words: str) -> Severity | None:
-    named = (severity for word, severity in _rated_words(words) if word not in EVERYDAY)
+    everyday = EVERYDAY | {"errors"}
+    named = (severity for word, severity in _rated_words(words) if word not in everyday)
     return next(filter(None, named), None)

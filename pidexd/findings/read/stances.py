@@ -32,7 +32,7 @@ _REJECTING_PHRASE = re.compile(
     rf"|(?!no )(?:\w+ )?{_WORK} (?:are |is )?(?:requested|required|needed)\b"
     rf"|(?:not|do not|don't|cannot|can't) (?:yet |be )?(?:ready|safe|lgtm|{MERGE})"
     rf"|(?:approved?|accept(?:ed)?|merge|lgtm),? (?:only )?{_CONDITION}\b"
-    r"|(?:must )?fix (?:before|first)|(?:the )?patch is incorrect"
+    r"|(?:must )?fix (?:before|first)|(?:the )?patch is incorrect|ready with fixes"
     r"|approved? with (?:\w+ )?(?:required|blocking|mandatory)"
     r"|不通过|未通过|拒绝|驳回|需要?修改|不(?:建议|可|能)合并"
 )
@@ -42,11 +42,11 @@ _YES = re.compile(
     r"\b(?:(?P<plain>approv\w+|accept(?:ed)?|pass(?:ed|es)?|lgtm|ship|go|merge(?:able)?|proceed"
     rf"|ready|(?:safe|good|ok|okay) (?:to|for) (?:go|{MERGE})|looks good|(?:the )?patch is correct"
     r"|\w{0,2}(?:通过|批准|合并)\w*)|acceptable|safe|good|ok(?:ay)?|clean|clear(?:ed)?|green|sound"
-    r"|solid|correct|fine|yes|excellent|comment(?:ed|s)?|complete|success)\b"
+    r"|solid|correct|fine|yes|excellent|comment(?:ed|s)?|complete|success|great|well done)\b"
 )
 _NO = re.compile(
     r"\b(?:no|not|reject\w*|block\w*|fail\w*|revis\w+|rework|rethink|hold|needs?|must|fix(?:es)?"
-    r"|requi\w+|changes|issues|problems|unsafe|incorrect|broken|incomplete|back|denied)\b|n't"
+    r"|requi\w+|changes|issues|problems|concerns|unsafe|incorrect|broken|incomplete|back|denied)\b|n't"
 )
 _RESERVED = re.compile(
     rf"\b(?:{_CONDITION}|conditions?|conditionally|withheld|denied|blocked|required|mandatory"
@@ -59,7 +59,7 @@ _HARMLESS = re.compile(
     r"|\b(?:minor|optional|small) (?:\w+ )?(?:changes|issues|fixes)(?! (?:are )?(?:re|need))"
     r"|\b(?:all |the )?(?:issues|problems|changes|fixes) (?:are |were |look )?"
     r"(?:resolved|fixed|addressed|verified|(?=good|correct|sound|safe|fine|ready))"
-    rf"|\b{_CONDITION} (?:the )?(?:ci|checks|tests|build)\b.*"
+    rf"|\b{_CONDITION} (?:the )?(?:ci|checks|tests|build|(?:\w+ )?(?:review|verification))\b.*"
 )
 _SUBJECT = re.compile(
     r"^(?:the|this|it)(?: \w+){0,2}? (?:(?:is|are)(?: now)? |(?=needs |requires ))"
@@ -121,6 +121,9 @@ def stance_of_verdict(value: str) -> Verdict | None:
     is_name = len(opening.split()) <= _LONGEST_NAME_OF_A_VERDICT
     if opens_with_a_rejection(_HARMLESS.sub("fine", value)):
         return "rejects"
+    is_firm = yes and yes[0].startswith(("approv", "accept", "pass", "ship"))
+    if not is_firm and any(map(opens_with_a_rejection, _later_clauses(value))):
+        return "rejects"
     if yes and not (no and no.start() < yes.start()):
         is_leading = is_name or not yes.start()
         if is_leading and _RESERVED.search(rest):
@@ -137,6 +140,10 @@ def stance_of_verdict(value: str) -> Verdict | None:
     if no and (yes or re.search(rf"\b(?:needs?|requires?) (?:\w+ )?{_WORK}", rest)):
         return "unclear"
     return "unclear" if is_name and re.search(r"[^\W\d]", opening) else None
+
+
+def _later_clauses(value: str) -> list[str]:
+    return re.split(r"[.,;] (?:but )?(?:it |one )?| [—–-] ", _HARMLESS.sub("fine", value))[1:]
 
 
 def stances_in_prose(line: str) -> Iterator[Verdict]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pidexd.findings.read import stances
-from pidexd.findings.read.blocks import Scanner, split_cells
+from pidexd.findings.read.blocks import LINE_LIMIT, Block, Scanner, split_cells
 from pidexd.findings.read.stances import MERGE, Verdict
 from pidexd.records.routing import Routing
 
@@ -44,7 +44,8 @@ _SUPERSEDED = re.compile(r"(?<=:)[^:]{1,40}(?:→|->)(?=\W*[A-Z]{4})")
 _SIGN_ALONE = re.compile(r"(?:^|(?<=[:?]))[* ]{0,6}(?:(?P<no>[❌⛔🛑🚫👎🔴])|[✅👍🟢])\W{0,6}$")
 _MARKUP = re.compile(r"[^\w\s.,;:：?!'/=|(){}—–-]|_|(?<=\w)-(?=\w)")
 _DENIED = re.compile(r"\W*(?:none|no|nothing|n/a|0|false)\b\W*(?:$|[.;,(—–-])")
-_LONGEST_STATEMENT = 600
+_WRAPPED = re.compile(r"[a-z][\w']*\b(?! ?[:=])")
+_WRAP_AT = 50
 _LONGEST_ALONE = 5
 _CAUTION: tuple[Verdict, ...] = ("rejects", "unclear", "approves", "praises")
 
@@ -53,7 +54,7 @@ class _Line(NamedTuple):
     text: str
     is_prose: bool
     is_item: bool
-    is_heading: bool
+    heading_level: int
     unticked: bool
 
 
@@ -84,14 +85,17 @@ def _statements(text: str) -> Iterator[tuple[int, Verdict]]:
         if waiting and (answer := _answer(waiting, line.text)):
             # The next heading may begin another section, and so counts only in plain words.
             is_plain = stances.opens_with_a_rejection(line.text) or answer[1] == "approves"
-            if is_plain or not (line.is_heading or label):
+            if is_plain or not (line.heading_level or label):
                 yield answer
         is_past = label and stances.speaks_of_the_past(line.text[: label.end()])
         if is_past or 0 < _round_of(label) < latest:
             label = None
         waiting = label if label and label.end() == len(line.text) else None
         if label and not line.unticked and (answer := _answer(label, line.text[label.end() :])):
-            yield answer
+            # A title such as "Review verdict: login fixes" may only name what was reviewed.
+            is_title = line.heading_level == 1 and answer[1] == "rejects"
+            is_loose = is_title and not stances.opens_with_a_rejection(line.text[label.end() :])
+            yield (1, "rejects") if is_loose else answer
         elif line.is_prose:
             following = lines[at + 1].text if at + 1 < len(lines) else ""
             if not line.is_item and (verdict := _standing_alone(line.text, following)):
@@ -108,22 +112,36 @@ def _round_of(label: re.Match[str] | None) -> int:
 
 def _lines(text: str) -> Iterator[_Line]:
     columns: list[str] = []
-    for block in Scanner(text):
+    for block in _unwrapped(text):
         is_code = block.kind == "code"
         if is_code and block.info not in ("", "json", "yaml", "text"):
             continue
         for raw in block.text.split("\n"):
             if line := _plain(raw):
                 is_item = block.kind in ("item", "row") or raw.startswith("`")
-                yield _Line(line, not is_code, is_item, block.kind == "heading", block.unticked)
+                level = block.depth if block.kind == "heading" else 0
+                yield _Line(line, not is_code, is_item, level, block.unticked)
         if block.kind == "row" and columns[:1] == ["verdict"]:
             value = _plain("".join(split_cells(block.text)[:1]))
-            yield _Line(f"its verdict: {value}", False, True, False, False)
+            yield _Line(f"its verdict: {value}", False, True, 0, False)
         columns = list(map(_plain, split_cells(block.text))) if block.kind == "header" else []
 
 
+def _unwrapped(text: str) -> Iterator[Block]:
+    """The blocks, with each sentence that was wrapped put back on one line."""
+    held = Block("blank")
+    for block in Scanner(text):
+        is_open = held.kind in ("text", "item") and _WRAP_AT < len(held.text) < LINE_LIMIT
+        if is_open and block.kind == "text" and _WRAPPED.match(block.text):
+            held = held._replace(text=f"{held.text} {block.text}")
+        else:
+            yield held
+            held = block
+    yield held
+
+
 def _plain(raw: str) -> str:
-    line = _TICK.sub("", _UNTICKED_OPTION.sub("", raw[:_LONGEST_STATEMENT].replace("’", "'")))
+    line = _TICK.sub("", _UNTICKED_OPTION.sub("", raw[:LINE_LIMIT].replace("’", "'")))
     line = _SUPERSEDED.sub("", _AFTER_LABEL.sub(r"\g<0>: ", line.replace("</verdict>", "")))
     line = _SIGN_ALONE.sub(lambda sign: " no" if sign["no"] else " yes", line)
     line = " ".join(_MARKUP.sub(" ", line).split())

@@ -57,6 +57,45 @@ LAYOUTS = {
         "### [high] No signature verification\n- file: pay.py:14\n",
         BOTH[:1],
     ),
+    "a rating after a bracketed place": ("1. **[pay.py:14] [important]** — Wrong sign.", BOTH[:1]),
+    "a rating inside a label": (
+        "**Bug (High):** pay.py:14 adds it\n\n**issue (non-blocking):** pay.py:30 is vague",
+        BOTH,
+    ),
+    "errors that are not a rating": (
+        "## Logic errors and bugs\n- pay.py:14 adds it",
+        [("medium", 14)],
+    ),
+    "headings as a terminal shows them": (
+        "• Strengths\n\n  - pay.py:3 is neat\n\n  Findings\n\n  - The sign is wrong\n"
+        "    (pay.py:14).\n\n  Tests\n\n  - test_pay.py:9 ran",
+        [("medium", 14)],
+    ),
+    "checks that passed": (
+        "## Findings\n### Security — ✅ PASS\n- **No secrets** in pay.py:3\n\n"
+        "### Rounding\n1. (critical) Cents are kept at pay.py:9: PASS.",
+        [],
+    ),
+    "a question that is answered with no": (f"{SIGN}- **Blocking:** No - it is rare", BOTH[:1]),
+    "ticked as real": (f"{SIGN}**Status:** ✅ Confirmed", BOTH[:1]),
+    "ticked as real in the title": (
+        "### ✅ Verified - Wrong sign\n- severity: high\n- file: pay.py:14",
+        BOTH[:1],
+    ),
+    "mended in part": (f"{SIGN}**Status:** Fixed only for cards", BOTH[:1]),
+    "a remedy that opens like a status": (f"{SIGN}**Resolution:** Pass the sign on", BOTH[:1]),
+    "an earlier finding that came back": (
+        "## Previous findings\n1. **[high] Wrong sign** (pay.py:14) — regressed",
+        BOTH[:1],
+    ),
+    "an earlier finding with no rating": (
+        "## Previous findings\n| Finding | Status |\n|-|-|\n| Sign at pay.py:14 | Not fixed |",
+        [("medium", 14)],
+    ),
+    "a grave line at the place of a nit": (
+        "## Summary\n- Critical: pay.py:30 lets anyone refund\n\n## Nits\n- pay.py:30 is vague\n",
+        [("critical", 30), ("low", 30)],
+    ),
     "a table of scores": ("| Area | Score |\n|-|-|\n| Test coverage | High |\n", []),
     "paired routing": ("## Major\nNone.\n<!-- ROUTING -->\nreason: x\n<!-- /ROUTING -->", []),
 }

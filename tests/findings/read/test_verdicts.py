@@ -47,6 +47,12 @@ REJECTIONS = [
     "I wouldn't ship this.",
     "I don't think this is safe to merge.",
     "Not LGTM.",
+    "Verdict: Looks good overall, but needs fixes",
+    "Verdict: Solid start. Request changes.",
+    "Verdict: Ready with fixes",
+    "Verdict: MAJOR CONCERNS",
+    "The refund path takes the lock twice, which is a fault that must be\nfixed before merging.",
+    "The lock is taken twice. " * 40 + "Do not merge this.",
     "Two points need a decision before implementation starts.",
     "The race that was added here must be fixed before merging.",
     "The earlier race is still there, so this is not ready to merge.",
@@ -62,6 +68,8 @@ APPROVALS = [
     "The last round was not ready to merge. Now it looks good to me.",
     "LGTM",
     "Verdict: SHIP",
+    "Verdict: Approved after re-review",
+    "# Review verdict: export fix\n\nVerdict: ship",
     "Verdict: Approve, no changes required",
     "Verdict: REVISE → APPROVED",
     "Round 1 verdict: REVISE\n\nRound 2 verdict: APPROVE",
@@ -110,6 +118,26 @@ def test_only_a_plain_approval_waves_findings_through(verdict, rest, objects):
     assert (opinion.objects("high"), opinion.why_no_review) == (objects, None)
 
 
+MENDED = (
+    "## Findings\n### ✅ Resolved - Wrong sign\n- severity: high\n\n"
+    "### ✅ Verified - Vague name\n- severity: low\n- fix: It is now called `refund`.\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "objects"),
+    [
+        (MENDED, False),
+        (f"{MENDED}\n## Notes\nThe new lock is a critical flaw.", True),
+        ("## Findings\n1. Wrong sign at pay.py:14\n\n## Summary\nOne critical bug.", True),
+        ("### [medium] Wrong sign\n\n## Summary\nIt is in critical code.", False),
+    ],
+)
+def test_serious_words_must_be_accounted_for(text, objects):
+    opinion = Opinion("lane", "COMPLETE", read_findings(text, "lane"))
+    assert (opinion.objects("high"), opinion.why_no_review) == (objects, None)
+
+
 @pytest.mark.parametrize("closing", ["<!-- /ROUTING -->", ""])
 def test_reads_the_paired_routing_block(closing):
     routing = read_routing(f"Text\n<!-- ROUTING -->\nverdict: REJECTED\nroute_to: user\n{closing}")
@@ -123,6 +151,12 @@ def test_reads_the_paired_routing_block(closing):
         ("APPROVED", "I was unable to access the diff.\n\nNO_FINDINGS", False),
         ("COMPLETE", "No diff was provided, so I have no findings.", False),
         ("BLOCKED", "I could not read the changed files.", False),
+        ("APPROVED", "The files could not be read. NO_FINDINGS", False),
+        ("APPROVED", "There are no changes to review. NO_FINDINGS", False),
+        ("APPROVED", "Review skipped: too many files. No issues found.", False),
+        ("APPROVED", "I looked for the diff but could not find the changes. NO_FINDINGS", False),
+        ("COMPLETE", "I will read it, then write findings or NO_FINDINGS.", False),
+        ("APPROVED", "I don't see any changes needed. NO_FINDINGS", True),
         ("COMPLETE", "NO_FINDINGS", True),
         ("COMPLETE", "Looks good to me.", True),
         ("APPROVED", "Fine.", True),
