@@ -83,8 +83,7 @@ _REFUSAL = re.compile(
 )
 _DEMAND = re.compile(
     rf"(?:\b(?:must|needs?|needed|should|ha(?:s|ve) to|requires?|required)\b|(?:^|please ){_MEND})"
-    rf"[^.]{{0,80}}? (?:before|prior to) (?:(?:this|it|the|we|i|you|they|can|could|is|be|pr|change"
-    rf"|plan|patch|branch|code|being|safely) ){{0,5}}{_GATE}"
+    rf"[^.]{{0,80}}? (?:before|prior to) (?:\w+ ){{0,5}}{_GATE}"
 )
 _SOFTENED = re.compile(
     r"\b(?:nothing|none|neither|if|whether|optional\w*|minor|nits?|ideally|was|were|no reason)\b"
@@ -97,7 +96,7 @@ _APPROVAL = re.compile(
     r"\blgtm\b|\blooks? good to (?:me|merge|go)\b|\b(?:i|happy to) approve\b"
     r"|(?<!not )(?<!n't )\b(?:ready|safe|good) (?:to|for) (?:merge|ship)\b"
 )
-_AWAITS_A_FIX = re.compile(rf"\b{_CONDITION}\b.{{0,100}}\b{_MEND}")
+_AWAITS_A_FIX = re.compile(rf"\b{_CONDITION}\b.{{0,100}}\b{_MEND}|^once (?:we|you)\b")
 
 
 def speaks_of_the_past(text: str) -> bool:

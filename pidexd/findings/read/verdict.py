@@ -21,7 +21,7 @@ _STRONG_LABEL = (
 # It may be the verdict on a part, on the tests, or of another reviewer.
 _PARTIAL_LABEL = r"(?:[\w']+ ){1,3}verdict|(?:final|overall|review) (?:status|result|assessment)"
 _WEAK_LABEL = (
-    rf"{_QUALIFIER}(?:status|recommendation|assessment|result|outcome|conclusion|rating|score"
+    rf"{_QUALIFIER}(?:status|recommendation|assessment|result|outcome|conclusion|rating|rate|score"
     r"|summary|overall|bottom line|event|state)"
 )
 _QUESTION = (
@@ -46,6 +46,8 @@ _MARKUP = re.compile(r"[^\w\s.,;:：?!'/=|(){}—–-]|_|(?<=\w)-(?=\w)")
 _DENIED = re.compile(r"\W*(?:none|no|nothing|n/a|0|false)\b\W*(?:$|[.;,(—–-])")
 _WRAPPED = re.compile(r"[a-z][\w']*\b(?! ?[:=])")
 _WRAP_AT = 50
+_TROUBLED = re.compile(r"(?:major|serious) (?:issues|problems|concerns)(?: ?[.(—–-]|$)")
+_READY = re.compile(r"ready(?: ?[.(—–-]|$)")
 _LONGEST_ALONE = 5
 _CAUTION: tuple[Verdict, ...] = ("rejects", "unclear", "approves", "praises")
 
@@ -157,14 +159,16 @@ def _answer(label: re.Match[str], value: str) -> tuple[int, Verdict] | None:
     value = _OPENING.sub("", _SCORE.sub("", value)).lstrip("(—–- ")
     if label["strong"] or "verdict" in (label["partial"] or ""):
         verdict = stances.stance_of_verdict(value)
-    elif stances.opens_with_a_rejection(value):
+    elif stances.opens_with_a_rejection(value) or _TROUBLED.match(value):
         verdict = "rejects"
     elif value.startswith("approv"):
         return 1, "approves"
     elif "rejects" in stances.stances_in_prose(value):
         verdict = "rejects"
     else:
-        is_approval = label["partial"] and stances.stance_of_verdict(value) == "approves"
+        is_approval = (label["partial"] or _READY.match(value)) and stances.stance_of_verdict(
+            value
+        ) == "approves"
         verdict = "approves" if is_approval else None
     if verdict is None:
         return None
