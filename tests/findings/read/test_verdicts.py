@@ -26,6 +26,43 @@ REJECTIONS = [
     "Summary: looks good, but the race must be fixed before merging.",
     "Verdict: looks good. The race has to be fixed before we merge.",
     "结论：不通过",
+    "审查结论：需修改后再合并",
+    "Verdict: changes-requested",
+    "Verdict: NO-SHIP",
+    "Verdict: SERIOUS_ISSUES",
+    "Verdict: ❌",
+    "Verdict: Conditional approval",
+    "Verdict: The design is approved with one required fix",
+    "Verdict: The plan is not sound.",
+    "Verdict (second look): REVISE",
+    "QA verdict: FAIL\n\nLint verdict: PASS",
+    "## Final Verdict ❌ REJECTED",
+    "<verdict>REJECT</verdict>",
+    "| Verdict | Score |\n|-|-|\n| REVISE | 4 |",
+    "Overall status: PASS\n\n## Verdict\n- [ ] Approve\n- [x] Rework\n- [ ] Drop",
+    "Verdict: ☐ Approve ☑ Request changes",
+    "Overall result: passed\n\nThe race must be fixed before merging.",
+    "**Ready to merge:** Yes, after fixing the race",
+    "Can this be merged? No.",
+    "I wouldn't ship this.",
+    "I don't think this is safe to merge.",
+    "Not LGTM.",
+    "Both races have to be mended before my final approval.",
+    "**Rate:** ⚠️ Needs Changes",
+    "Rating: serious problems",
+    "Once you take the lock, this is ready to merge.",
+    "Verdict: Looks good overall, but needs fixes",
+    "Verdict: Solid start. Request changes.",
+    "Verdict: Ready with fixes",
+    "Verdict: MAJOR CONCERNS",
+    "The refund path takes the lock twice, which is a fault that must be\nfixed before merging.",
+    "The lock is taken twice. " * 40 + "Do not merge this.",
+    "Two points need a decision before implementation starts.",
+    "The race that was added here must be fixed before merging.",
+    "The earlier race is still there, so this is not ready to merge.",
+    "The fee is not checked and must be fixed before merging.",
+    "Good to merge after addressing the race.",
+    "Otherwise LGTM, but the race is a blocker.",
 ]
 APPROVALS = [
     "Verdict: approve with minor changes",
@@ -34,6 +71,17 @@ APPROVALS = [
     "Ready to merge? Yes. Please fix the typo before merging.",
     "The last round was not ready to merge. Now it looks good to me.",
     "LGTM",
+    "Verdict: SHIP",
+    "## Verdict\n**Rating:** ✅ Ready",
+    "Verdict: Approved after re-review",
+    "# Review verdict: export fix\n\nVerdict: ship",
+    "Verdict: Approve, no changes required",
+    "Verdict: REVISE → APPROVED",
+    "Round 1 verdict: REVISE\n\nRound 2 verdict: APPROVE",
+    "## Verdict\n- [x] Approve\n- [ ] Rejected - do not merge",
+    "Status: [x] APPROVED | [ ] REJECTED",
+    "Verdict: CONFIRMED\n\nFinal verdict: approve",
+    "Ready to merge once CI is green.",
 ]
 NEITHER = [
     "Recommendation: reject requests that have no name",
@@ -44,6 +92,12 @@ NEITHER = [
     "Result: fails with an empty list",
     "Do not merge lists by hand.",
     "```python\nstatus = FAILED\n```",
+    "Changes required: none",
+    "## Changes requested\n\nNone.",
+    "These shouldn't block merging.",
+    "I do not see any gap that would need rework before implementation.",
+    "The keys should be sorted before merging the two maps.",
+    "1. Reject it",
 ]
 
 
@@ -51,6 +105,42 @@ def test_reads_a_verdict_in_words():
     expected = dict.fromkeys(REJECTIONS, "rejects") | dict.fromkeys(APPROVALS, "approves")
     expected |= dict.fromkeys(NEITHER)
     assert {text: read_verdict_in_words(text) for text in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("verdict", "rest", "objects"),
+    [
+        ("Ponder", "The lock is taken twice.", True),
+        ("Amber", "### [medium] The lock is taken twice", True),
+        ("Splendid", "NO_FINDINGS", False),
+        ("Splendid", "### [low] The name is vague", False),
+        ("Solid", "### [medium] The name is vague", False),
+        ("Solid", "### [high] The lock is taken twice", True),
+    ],
+)
+def test_only_a_plain_approval_waves_findings_through(verdict, rest, objects):
+    opinion = Opinion("lane", "COMPLETE", read_findings(f"Verdict: {verdict}\n\n{rest}", "lane"))
+    assert (opinion.objects("high"), opinion.why_no_review) == (objects, None)
+
+
+MENDED = (
+    "## Findings\n### ✅ Resolved - Wrong sign\n- severity: high\n\n"
+    "### ✅ Verified - Vague name\n- severity: low\n- fix: It is now called `refund`.\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "objects"),
+    [
+        (MENDED, False),
+        (f"{MENDED}\n## Notes\nThe new lock is a critical flaw.", True),
+        ("## Findings\n1. Wrong sign at pay.py:14\n\n## Summary\nOne critical bug.", True),
+        ("### [medium] Wrong sign\n\n## Summary\nIt is in critical code.", False),
+    ],
+)
+def test_serious_words_must_be_accounted_for(text, objects):
+    opinion = Opinion("lane", "COMPLETE", read_findings(text, "lane"))
+    assert (opinion.objects("high"), opinion.why_no_review) == (objects, None)
 
 
 @pytest.mark.parametrize("closing", ["<!-- /ROUTING -->", ""])
@@ -66,6 +156,12 @@ def test_reads_the_paired_routing_block(closing):
         ("APPROVED", "I was unable to access the diff.\n\nNO_FINDINGS", False),
         ("COMPLETE", "No diff was provided, so I have no findings.", False),
         ("BLOCKED", "I could not read the changed files.", False),
+        ("APPROVED", "The files could not be read. NO_FINDINGS", False),
+        ("APPROVED", "There are no changes to review. NO_FINDINGS", False),
+        ("APPROVED", "Review skipped: too many files. No issues found.", False),
+        ("APPROVED", "I looked for the diff but could not find the changes. NO_FINDINGS", False),
+        ("COMPLETE", "I will read it, then write findings or NO_FINDINGS.", False),
+        ("APPROVED", "I don't see any changes needed. NO_FINDINGS", True),
         ("COMPLETE", "NO_FINDINGS", True),
         ("COMPLETE", "Looks good to me.", True),
         ("APPROVED", "Fine.", True),
