@@ -182,6 +182,9 @@ class Run(BaseModel):
     fix: Fix | None = Field(None, description="The proven findings' patches, joined.")
     previous_run_id: str | None = Field(None, description="The previous round.")
     gone_findings: list[Finding] = Field([], description="That round's findings that have gone.")
+    unseen_findings: list[Finding] = Field(
+        [], description="Earlier findings that are in the working tree, but not in the subject."
+    )
     resumes: int = Field(0, description="How often it was taken up again after a restart.")
     created_at: str = Field(default_factory=timestamp)
     finished_at: str | None = None

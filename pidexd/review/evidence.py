@@ -13,7 +13,7 @@ from pidexd.records.finding import Finding
 from pidexd.records.run import Run
 from pidexd.review.material import Material
 from pidexd.review.reviews import Reviews
-from pidexd.review.rounds import warn_of_unconfirmed
+from pidexd.review.rounds import keep_unseen, warn_of_unconfirmed
 
 
 def redacted(findings: list[Finding]) -> list[Finding]:
@@ -40,6 +40,7 @@ async def check_findings(
     )
     run.findings = await run_sync(redacted, assessment.findings)
     run.gone_findings = assessment.gone
+    await keep_unseen(run, material.pin.workspace)
     if previous:
         warn_of_unconfirmed(run, previous)
 

@@ -20,6 +20,7 @@ def test_a_defect_that_is_not_staged_is_neither_gone_nor_forgotten(daemon, proje
     for _ in range(2):
         staged = daemon.review(project, staged=True)
         assert (staged["gate"], staged["findings"], staged["gone_findings"]) == ("continue", [], [])
+        assert [old["fingerprint"] for old in staged["unseen_findings"]] == [found]
         [warning] = staged["warnings"]
         assert f"[{found}] is not in what was reviewed" in warning
 
