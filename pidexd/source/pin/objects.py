@@ -92,7 +92,13 @@ class Objects:
             folders.append(f"{self.repository.common_dir}/objects")
         # Git reads a quoted entry as a C string, so a path may hold a colon.
         alternates = ":".join(json.dumps(folder, ensure_ascii=False) for folder in folders)
-        own = {"GIT_DIR": self.folder, "GIT_ALTERNATE_OBJECT_DIRECTORIES": alternates}
+        own = {
+            "GIT_DIR": self.folder,
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": alternates,
+            # Git would otherwise read `index_copy`. That may be half of a split index, and its
+            # .gitattributes and .gitmodules could hide parts of a diff.
+            "GIT_INDEX_FILE": f"{self.folder}/no-index",
+        }
         directory = environment.get("GIT_WORK_TREE", self.folder)
         return Git(self.workspace, directory, {**_ENVIRONMENT, **own, **environment}, _SETTINGS)
 
