@@ -12,6 +12,7 @@ _EMPTY_TREES = {
     "sha256": "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321",
 }
 _CONFIG_KEYS = r"^(filter\.|index\.sparse$|core\.(autocrlf|eol|filemode|symlinks)$)"
+_FALSE = ("false", "no", "off", "0")
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ async def find_repository(git: Git) -> Repository:
         common_dir=posixpath.normpath(posixpath.join(top, prefix, common_dir)),
         object_format=object_format,
         is_shallow=shallow == "true",
-        has_sparse_index=config.get("index.sparse") == "true",
+        has_sparse_index=config.get("index.sparse", "false").lower() not in _FALSE,
         filters=filter_drivers(config),
         conversions={k: v or "true" for k, v in config.items() if k.startswith("core.")},
     )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.pins import commit_file
+from tests.support.pins import commit_file, left_out
 from tests.support.project import BUGGY_LINE, Project
 
 
@@ -46,3 +46,19 @@ async def test_staged_attributes_hide_no_text(pins, project):
     files = await pins.files(await pins.pin(project))
 
     assert "+挨拶: こんにちは世界" in files["words.yml"].patch
+
+
+@pytest.mark.parametrize("staged", [False, True])
+@pytest.mark.parametrize("setting", ["true", "yes"])
+async def test_a_sparse_index_gets_no_objects_written_for_it(pins, project, setting, staged):
+    commit_file(project, "far/away.py")
+    project.git("sparse-checkout", "set", "--sparse-index", "app")
+    project.git("config", "--worktree", "index.sparse", setting)
+    project.git("add", project.write("app/new.py", "x = 1\n"))
+    project.write("far/new.py", "y = 1\n")
+    before = set((project.path / ".git").rglob("*"))
+    pin = await pins.pin(project, staged=staged)
+
+    assert sorted(await pins.files(pin)) == ["app/new.py", "far/new.py"][: 1 if staged else 2]
+    assert await pin.moved_paths(left_out) == []
+    assert set((project.path / ".git").rglob("*")) == before

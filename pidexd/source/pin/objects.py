@@ -90,17 +90,24 @@ class Objects:
         folders = [self.baseline] if self.baseline else []
         if borrow and self.repository.common_dir:
             folders.append(f"{self.repository.common_dir}/objects")
-        # Git reads a quoted entry as a C string, so a path may hold a colon.
-        alternates = ":".join(json.dumps(folder, ensure_ascii=False) for folder in folders)
         own = {
             "GIT_DIR": self.folder,
-            "GIT_ALTERNATE_OBJECT_DIRECTORIES": alternates,
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": _path_list(*folders),
             # Git would otherwise read `index_copy`. That may be half of a split index, and its
             # .gitattributes and .gitmodules could hide parts of a diff.
             "GIT_INDEX_FILE": f"{self.folder}/no-index",
         }
         directory = environment.get("GIT_WORK_TREE", self.folder)
         return Git(self.workspace, directory, {**_ENVIRONMENT, **own, **environment}, _SETTINGS)
+
+    def user_git(self, workspace: Workspace, index_file: str | None) -> Git:
+        """Git in the user's repository. The trees that it makes of a sparse index are kept here."""
+        git = self.repository.git(workspace, index_file)
+        if self.repository.has_sparse_index:
+            theirs = _path_list(f"{self.repository.common_dir}/objects")
+            git.environment["GIT_OBJECT_DIRECTORY"] = f"{self.folder}/objects"
+            git.environment["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = theirs
+        return git
 
     def new_index(self) -> str:
         return f"{self.folder}/index-{secrets.token_hex(4)}"
@@ -246,6 +253,11 @@ def _differences(fields: Iterator[str]) -> Iterator[Difference]:
         old_path = next(fields)
         path = next(fields) if status.startswith("R") else old_path
         yield Difference(path, old_path, Entry(old_mode, old_id), Entry(new_mode, new_id))
+
+
+def _path_list(*folders: str) -> str:
+    """Git reads a quoted entry as a C string, so a path may hold a colon."""
+    return ":".join(json.dumps(folder, ensure_ascii=False) for folder in folders)
 
 
 def _c_string(path: str) -> bytes:

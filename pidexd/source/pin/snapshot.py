@@ -193,7 +193,7 @@ class Snapshotter:
     def _user_git(self, index_file: str | None) -> Git:
         repository = self.objects.repository
         if repository.git_dir:
-            return repository.git(self.workspace, index_file)
+            return self.objects.user_git(self.workspace, index_file)
         # Seen from the pin's own empty repository, every file of a plain folder is new.
         return self.objects.git(GIT_WORK_TREE=repository.top)
 

@@ -118,7 +118,7 @@ async def _shown_from_disk(pin: Pin, decrypted: bool) -> list[str]:
     ]
     drivers = [name for name in repository.filters if decrypted or name == "lfs"]
     if pathspecs := [f":(attr:filter={name})" for name in drivers if re.fullmatch(r"[\w-]+", name)]:
-        git = repository.git(pin.workspace, pin.objects.index_copy)
+        git = pin.objects.user_git(pin.workspace, pin.objects.index_copy)
         paths += split_names((await git.run(*repository.ls_files, "--", *pathspecs)).stdout)
     return paths
 
