@@ -1,5 +1,7 @@
 """Repositories and git settings that could make a pin fail, or leave a change out."""
 
+import subprocess
+
 import pytest
 
 from tests.support.pins import commit_file, left_out
@@ -41,11 +43,11 @@ async def test_a_submodule_that_git_is_told_to_ignore_is_still_named(pins, proje
 
 async def test_staged_attributes_hide_no_text(pins, project):
     project.write(".gitattributes", "*.yml -diff\n")
-    project.write("words.yml", "挨拶: こんにちは世界\n")
+    project.write("words.yml", "挨拶: こんにちは世界のみなさん\n")
     project.git("add", "--all")
     files = await pins.files(await pins.pin(project))
 
-    assert "+挨拶: こんにちは世界" in files["words.yml"].patch
+    assert "+挨拶: こんにちは世界のみなさん" in files["words.yml"].patch
 
 
 @pytest.mark.parametrize("staged", [False, True])
@@ -62,3 +64,34 @@ async def test_a_sparse_index_gets_no_objects_written_for_it(pins, project, sett
     assert sorted(await pins.files(pin)) == ["app/new.py", "far/new.py"][: 1 if staged else 2]
     assert await pin.moved_paths(left_out) == []
     assert set((project.path / ".git").rglob("*")) == before
+
+
+@pytest.mark.parametrize("name", [".GIT/run.py", "git~1"])
+async def test_a_name_that_git_refuses_is_a_gap(pins, project, name):
+    project.write(name, "x = 1\n")
+    project.write("new.py", "x = 1\n")
+
+    assert await omissions(pins, project) == {name: "unreadable", "app/db.py": None, "new.py": None}
+
+
+async def test_a_conflicted_file_that_became_a_folder_is_deleted(pins, project):
+    project.git("checkout", "--quiet", "-b", "other")
+    project.commit()
+    project.git("checkout", "--quiet", "main")
+    commit_file(project, "app/db.py")
+    with pytest.raises(subprocess.CalledProcessError):
+        project.git("merge", "other")
+    (project.path / "app/db.py").unlink()
+    project.write("app/db.py/inner.py", "x = 1\n")
+
+    assert await omissions(pins, project) == {"app/db.py": None, "app/db.py/inner.py": None}
+
+
+async def test_files_in_a_submodule_without_its_repository_are_a_gap(pins, project):
+    add_library(project)
+    project.git("submodule", "--quiet", "deinit", "library")
+    project.write("new.py", "x = 1\n")
+    assert await omissions(pins, project) == {"new.py": None}
+
+    project.write("library/lib.py", "edited\n")
+    assert await omissions(pins, project) == {"new.py": None, "library": "unreadable"}

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -73,6 +74,11 @@ class Capturer:
         pointers = await self._pointers(list(reasons))
         capture.withheld |= {path: reasons[path] for path in pointers}
         stored = await self._store({p: e for p, e in dirty.items() if p not in pointers})
+        # Git cannot store a conflicted file that is a folder now. It has simply gone.
+        for path in capture.withheld.keys() - set(scan.submodules):
+            if path in scan.stats and stat.S_ISDIR(scan.stats[path].st_mode):
+                del capture.withheld[path]
+                stored[path] = None
         on_disk = {p: e for p, e in stored.items() if e or p not in scan.sparse} | pointers
         edits = {**scan.staged, **dict.fromkeys(scan.deleted), **on_disk}
         capture.tree = await self._objects.edited_tree(head_tree, edits)
@@ -137,7 +143,12 @@ class Capturer:
             stdin=null_separated(paths),
             accept=range(-64, 256),
         )
-        if not done.exit_code:
+        # A name that git refuses, such as `.GIT/x`, is skipped with only this notice.
+        is_refused = "Ignoring path" in done.stderr
+        if is_refused and len(paths) == 1:
+            self._capture.withheld[paths[0]] = "unreadable"
+            return {}
+        if not (done.exit_code or is_refused):
             entries = read_stage_rows((await git.run("ls-files", "-z", "--stage")).stdout)
             return {path: entries.get(path) for path in paths}
         if "No space left" in done.stderr:

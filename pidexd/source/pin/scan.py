@@ -12,15 +12,18 @@ import anyio.to_thread
 from pidexd.core.errors import UsageError
 from pidexd.source.base import WorkspaceError
 from pidexd.source.command import together
-from pidexd.source.git import Git, NotARepositoryError, split_names
+from pidexd.source.git import Git, split_names
 from pidexd.source.pin.listings import IndexRow, list_untracked, special_rows, walk_twice
-from pidexd.source.pin.objects import ABSENT, SUBMODULE, Entry, parse_differences
+from pidexd.source.pin.objects import ABSENT, SUBMODULE, Entry, parse_differences, run_script
 from pidexd.source.repository import Repository, find_repository
 
 _STATUS = ("status", "--porcelain=v2", "-z", "--no-renames", "--ignore-submodules=dirty")
 # A file can be written twice within one tick of the clock that stamps it.
 _CLOCK_TICK_NS = 20_000_000
 _MOST_NEW_FILES_BESIDE_THE_PROJECT = 1000
+# For a submodule's folder that holds files, but no repository that could say what was edited.
+_UNKNOWN = "unknown"
+_LIST_FOLDER = 'ls -A "$1" | head -n 1'
 
 # Whether a path from the top, which may be untracked (the second argument), is no part of a change.
 LeftOut = Callable[[str, bool], bool]
@@ -143,20 +146,25 @@ async def _nested_edits(outer: Git, path: str, *, on_host: bool) -> str | None:
     """It is scanned apart, because git would run its filters while looking into it."""
     top = f"{outer.directory}/{path}"
     if on_host and not await anyio.Path(top, ".git").exists():
-        return None
+        return _UNKNOWN if await anyio.to_thread.run_sync(_holds_anything, top) else None
     try:
         repository = await find_repository(Git(outer.workspace, top))
         if repository.top != top:
-            return None
+            return _UNKNOWN if await run_script(outer.workspace, _LIST_FOLDER, top) else None
         git = repository.git(outer.workspace)
         scan = await scan_working_tree(git, repository, _nothing_left_out, on_host=on_host)
-    except NotARepositoryError:
-        return None
     except WorkspaceError:
-        return "unknown"
+        return _UNKNOWN
     if scan.staged or scan.dirty or scan.deleted or scan.nested_edits:
         return _state_digest(scan)
     return None
+
+
+def _holds_anything(folder: str) -> bool:
+    try:
+        return not os.path.islink(folder) and bool(os.listdir(folder))
+    except OSError:
+        return False
 
 
 def _nothing_left_out(path: str, is_untracked: bool) -> bool:
