@@ -95,3 +95,10 @@ async def test_files_in_a_submodule_without_its_repository_are_a_gap(pins, proje
 
     project.write("library/lib.py", "edited\n")
     assert await omissions(pins, project) == {"new.py": None, "library": "unreadable"}
+
+
+async def test_a_folder_whose_files_were_all_deleted_is_no_ignored_project(pins, project):
+    project.git("rm", "--quiet", "--force", "-r", "app")
+    project.write("app/left.log", "")
+
+    assert await omissions(pins, project.path / "app") == {"db.py": None}

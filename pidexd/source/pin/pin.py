@@ -24,7 +24,12 @@ from pidexd.source.pin.baselines import choose_baseline
 from pidexd.source.pin.inputs import MAX_INPUT_BYTES, Input, copy_of, describe_inputs, keep_inputs
 from pidexd.source.pin.objects import Objects, run_script
 from pidexd.source.pin.scan import LeftOut
-from pidexd.source.pin.snapshot import Snapshot, Snapshotter, TooLargeToPinError
+from pidexd.source.pin.snapshot import (
+    IgnoredProjectError,
+    Snapshot,
+    Snapshotter,
+    TooLargeToPinError,
+)
 from pidexd.source.pin.storage import PinStorage
 from pidexd.source.repository import Repository, find_repository
 from pidexd.source.revisions import Revisions, Selection
@@ -110,15 +115,25 @@ class Pin:
         `snapshot` stays None for a folder outside git that is in a container, or very large.
         """
         root = self.workspace.root
+        take = functools.partial(self._take, selection, left_out, trusted, lasting)
         try:
-            repository = await find_repository(Git(self.workspace))
-        except NotARepositoryError:
+            self.snapshot = await take(await find_repository(Git(self.workspace)))
+        except (NotARepositoryError, IgnoredProjectError):
             if selection.base or selection.source != "working-tree":
                 asked = "base" if selection.base else selection.source
                 raise UsageError(f"{asked}: {root} is not a git repository") from None
-            if not self.on_host:
-                return
-            repository = Repository(top=root)
+            if self.on_host:
+                with contextlib.suppress(TooLargeToPinError):
+                    self.snapshot = await take(Repository(top=root))
+
+    async def _take(
+        self,
+        selection: Selection,
+        left_out: LeftOutIn,
+        trusted: bool,
+        lasting: bool,
+        repository: Repository,
+    ) -> Snapshot:
         git_dir = f"{self.folder}/git"
         if not self.on_host:
             spare = await run_script(self.workspace, _FIND_SPARE_FOLDER)
@@ -132,9 +147,10 @@ class Pin:
                 choose_baseline, self.storage, objects, self.name
             )
         try:
-            self.snapshot = await taker.take(selection)
-        except TooLargeToPinError:
-            return
+            return await taker.take(selection)
+        except IgnoredProjectError:
+            await run_script(self.workspace, 'rm -rf "$1"', git_dir)
+            raise
 
     async def moved_paths(self, left_out: LeftOutIn) -> list[str]:
         """The inputs and the project's files that are no longer as they were pinned."""

@@ -27,6 +27,10 @@ class TooLargeToPinError(WorkspaceError):
     """A folder outside git has no history to build on, so all of it would have to be copied."""
 
 
+class IgnoredProjectError(WorkspaceError):
+    """The repository around the project ignores all of it, and so sees no change in it."""
+
+
 @dataclass
 class Snapshot:
     """Paths start at the top of the work tree."""
@@ -112,6 +116,9 @@ class Snapshotter:
             return None
         await self._keep(*(e.id for e in scan.staged.values() if e and e.mode != SUBMODULE))
         capture = await self._capture(git, scan, head_tree, base_tree)
+        is_ignored = any(p.endswith("/") and repository.prefix.startswith(p) for p in scan.ignored)
+        if is_ignored and not await self._differs(base_tree, capture.tree):
+            raise IgnoredProjectError(f"git ignores {self.workspace.root}")
         if capture.undone:
             revisions.warnings.append(
                 "an edit is staged, but undone in the working tree, so only --staged reviews it: "
