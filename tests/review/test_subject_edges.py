@@ -15,3 +15,13 @@ def test_a_project_that_git_ignores_is_reviewed_whole(daemon, project, rule):
     assert (run["gate"], run["subject"]["kind"]) == ("continue", "workspace")
     assert daemon.transcript(run, run["lanes"][0]) == "x = 1\n"
     assert not run["subject"]["stale"]
+
+
+def test_a_dot_folder_does_not_make_a_cache_of_new_source(daemon, project):
+    source = [".github/target/run.py", "build/.ci/deploy.sh", "target/.cargo/config.toml"]
+    caches = [".tox/py/lib/x.py", "build/__pycache__/x.pyc", "web/.next/page.js", ".coverage"]
+    for path in (*source, *caches):
+        project.write(path, "x = 1\n")
+    daemon.lanes(a=APPROVE)
+
+    assert daemon.review(project)["subject"]["files"] == sorted([*source, "app/db.py"])

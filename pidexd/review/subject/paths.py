@@ -18,7 +18,7 @@ from pidexd.source.pin.scan import LeftOut
 # pidexd and PIDEX write here while lanes run.
 _RECORDS = re.compile(rf"(?:^|/)(?:{re.escape(OUTPUT_FOLDER)}|pidex/state|wiki/tbr)/")
 # Tools make these by themselves. `build` and `target` are not among them: people write there too.
-_TOOL_OUTPUT = re.compile(r"(?:^|/)(?:\.[^/]+|__pycache__|htmlcov|[^/]+\.egg-info)/")
+_TOOL_FOLDER = re.compile(r"(?<![^/])(?:\.[^/]+|__pycache__|htmlcov|[^/]+\.egg-info)/")
 _BUILD_FOLDER = re.compile(r"(?:^|/)(?:build|target|dist|coverage)/")
 
 
@@ -42,13 +42,24 @@ def left_out_rule(root: str, prefix: str, places: Places, settings: Settings) ->
         # `review --sarif` leaves its report in the workspace, where the next run would find it.
         if path.endswith(".sarif"):
             return True
-        if not is_cache(path.removeprefix(prefix), caches):
+        inner = path.removeprefix(prefix)
+        if not is_cache(inner, caches):
             return False
-        return bool(_TOOL_OUTPUT.search(path)) or not (
-            is_source(path) or _BUILD_FOLDER.search(path)
-        )
+        is_written_by_hand = is_source(inner) or _BUILD_FOLDER.search(inner)
+        return not is_written_by_hand or _is_in_a_tool_folder(inner, caches)
 
     return is_left_out
+
+
+def _is_in_a_tool_folder(path: str, caches: tuple[str, ...]) -> bool:
+    """The folder itself must be the cache: `.github/target/` and `build/.ci/` are not."""
+    for folder in _TOOL_FOLDER.finditer(path):
+        above, whole = path[: folder.start()], path[: folder.end()]
+        if is_cache(folder[0], caches):
+            return True
+        if is_cache(whole, caches) and not (above and is_cache(above, caches)):
+            return True
+    return False
 
 
 def exclusion_rule(
