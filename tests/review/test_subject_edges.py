@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.installation import APPROVE
+from tests.support.needs import need_fence
 
 
 @pytest.mark.parametrize("rule", ["scratch/", "*"])
@@ -25,3 +26,30 @@ def test_a_dot_folder_does_not_make_a_cache_of_new_source(daemon, project):
     daemon.lanes(a=APPROVE)
 
     assert daemon.review(project)["subject"]["files"] == sorted([*source, "app/db.py"])
+
+
+@pytest.mark.parametrize(
+    ("path", "asked", "stale"),
+    [
+        ("build/tracked.py", {}, True),
+        ("build/new.py", {"staged": True}, True),
+        ("build/plan.md", {"trigger": "after-plan", "inputs": ["build/plan.md"]}, True),
+        ("build/new.py", {}, False),
+    ],
+)
+def test_only_new_build_output_leaves_a_live_subject_fresh(daemon, project, path, asked, stale):
+    need_fence("landlock")
+    project.write("build/tracked.py", "x = 1\n")
+    project.write("build/plan.md", "# Plan\n")
+    project.commit()
+    project.git("add", project.write("app/new.py", "x = 1\n"))
+    daemon.set(fence="landlock")
+    daemon.lanes(a=daemon.held_until("go") + APPROVE)
+    run = daemon.submit(project, **asked)
+    daemon.until_holding(run)
+    project.write(path, "x = 2\n")
+    if asked.get("staged"):
+        project.git("add", path)
+    daemon.release("go")
+
+    assert daemon.wait(run)["subject"]["stale"] is stale

@@ -193,18 +193,15 @@ class Pins:
 
     async def _what_moved(self, run: Run, pin: Pin) -> str | None:
         left_out = functools.partial(self.left_out, pin.workspace.root)
-        try:
-            async with self._slots if pin.snapshot else contextlib.nullcontext():
-                moved = await pin.moved_paths(left_out)
-        except PidexdError as error:
-            return f"the subject may have changed since it was pinned: {error.message}"
+        is_output = None
         if run.fence != "overlay":
             # Under these fences a lane's build leaves its output in the real tree.
-            caches = cache_paths(self.settings())
-            known = run.subject.files if run.subject else []
-            moved = await run_sync(
-                lambda: [p for p in moved if p in known or not is_cache(p, caches)]
-            )
+            is_output = functools.partial(is_cache, cache_paths=cache_paths(self.settings()))
+        try:
+            async with self._slots if pin.snapshot else contextlib.nullcontext():
+                moved = await pin.moved_paths(left_out, is_output)
+        except PidexdError as error:
+            return f"the subject may have changed since it was pinned: {error.message}"
         if not moved:
             return None
         return f"the subject has changed since it was pinned for review: {list_names(moved)}"

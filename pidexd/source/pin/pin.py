@@ -26,6 +26,7 @@ from pidexd.source.pin.objects import Objects, run_script
 from pidexd.source.pin.scan import LeftOut
 from pidexd.source.pin.snapshot import (
     IgnoredProjectError,
+    MayAppear,
     Snapshot,
     Snapshotter,
     TooLargeToPinError,
@@ -152,7 +153,9 @@ class Pin:
             await run_script(self.workspace, 'rm -rf "$1"', git_dir)
             raise
 
-    async def moved_paths(self, left_out: LeftOutIn) -> list[str]:
+    async def moved_paths(
+        self, left_out: LeftOutIn, may_appear: MayAppear | None = None
+    ) -> list[str]:
         """The inputs and the project's files that are no longer as they were pinned."""
         moved = []
         try:
@@ -173,7 +176,8 @@ class Pin:
                 self.on_host,
                 snapshot.trusted,
             )
-            moved += [path.removeprefix(self.prefix) for path in await taker.moved_paths(snapshot)]
+            paths = await taker.moved_paths(snapshot, may_appear)
+            moved += [path.removeprefix(self.prefix) for path in paths]
         return list(dict.fromkeys(moved))
 
     async def read(

@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from anyio.to_thread import run_sync
+
 from pidexd.core.errors import UsageError
 from pidexd.records.subject import OmissionReason, SubjectSource
 from pidexd.source.base import Workspace, WorkspaceError, list_names
@@ -12,7 +14,7 @@ from pidexd.source.git import Git
 from pidexd.source.pin.baselines import tree_of
 from pidexd.source.pin.capture import Capture, Capturer
 from pidexd.source.pin.listings import list_ignored
-from pidexd.source.pin.objects import SUBMODULE, Objects, run_script
+from pidexd.source.pin.objects import ABSENT, SUBMODULE, Objects, run_script
 from pidexd.source.pin.scan import LeftOut, Scan, scan_index, scan_working_tree
 from pidexd.source.repository import Repository
 from pidexd.source.revisions import Revisions, Selection, previous_commit, resolve
@@ -21,6 +23,9 @@ _MOST_IGNORED = 2000
 _MOST_FILES_WITHOUT_GIT = 20_000
 _MOST_BYTES_WITHOUT_GIT = 512 * 1024 * 1024
 _TRIES_WHILE_HEAD_MOVES = 3
+
+# Whether a new untracked file at this path from the project leaves the subject as it was.
+MayAppear = Callable[[str], bool]
 
 
 class TooLargeToPinError(WorkspaceError):
@@ -71,7 +76,7 @@ class Snapshotter:
                 return snapshot
         raise WorkspaceError(f"HEAD keeps moving in {self.workspace.root}, so it cannot be pinned")
 
-    async def moved_paths(self, snapshot: Snapshot) -> list[str]:
+    async def moved_paths(self, snapshot: Snapshot, may_appear: MayAppear | None) -> list[str]:
         """The paths at which the working tree or the index now differs from the snapshot."""
         repository, index_file = snapshot.repository, snapshot.index_file
         # The index that git gives to a hook lasts only as long as the commit.
@@ -89,8 +94,16 @@ class Snapshotter:
         differences = await self.objects.differences(snapshot.tree, capture.tree)
         nested = scan.nested_edits.items() ^ snapshot.nested_edits.items()
         paths = {item.path for item in differences} | {path for path, _ in nested}
-        inside = (path for path in paths if path.startswith(repository.prefix))
-        return sorted(path for path in inside if not self.left_out(path, False))
+        pinned = {item.path for item in differences if item.old.mode != ABSENT}
+        pinned.update(snapshot.nested)
+
+        def counts(path: str) -> bool:
+            if not path.startswith(repository.prefix) or self.left_out(path, False):
+                return False
+            is_new = path in scan.dirty and not scan.dirty[path] and path not in pinned
+            return not (is_new and may_appear and may_appear(path.removeprefix(repository.prefix)))
+
+        return await run_sync(lambda: sorted(filter(counts, paths)))
 
     async def _try(self, selection: Selection) -> Snapshot | None:
         """None if a commit was made between choosing the base and reading the files."""
