@@ -28,6 +28,7 @@ from pidexd.review.primary.rulings import plan_of
 from pidexd.review.project_rules import has_project_file
 from pidexd.review.subject.identity import (
     add_demands,
+    adds_anything,
     adopt_subject,
     may_join,
     only_supplies_primary,
@@ -97,7 +98,7 @@ class ReviewService:
                 if known := await engine.by_key(key):
                     return known
                 for active in joinable():
-                    if may_join(draft, accepted, active.run, active.request):
+                    if self._can_join(active, draft, accepted):
                         return await self._join(active, draft, accepted.request, key)
                 await engine.accept(run, accepted, key)
                 pin = None if run is draft else pin
@@ -202,6 +203,17 @@ class ReviewService:
         in_time = run.state in ("queued", "running", "waiting-for-primary")
         active = self.engine.active.get(run.run_id)
         return run.kind == "review" and in_time and active is not None and not active.closing
+
+    def _can_join(
+        self, active: ActiveRun[AcceptedReview], draft: Run, accepted: AcceptedReview
+    ) -> bool:
+        """Once a run is being adjudicated, it is too late to ask more of it."""
+        run, first = active.run, active.request
+        if not may_join(draft, accepted, run, first):
+            return False
+        return self._takes_a_primary(run) or not adds_anything(
+            draft, accepted.request, run, first.request
+        )
 
     async def _join(
         self,

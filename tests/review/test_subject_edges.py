@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.support.installation import APPROVE
+from tests.support.installation import APPROVE, writes
 from tests.support.needs import need_fence
+from tests.support.project import FINDING, routing
 
 
 @pytest.mark.parametrize("rule", ["scratch/", "*"])
@@ -53,3 +54,41 @@ def test_only_new_build_output_leaves_a_live_subject_fresh(daemon, project, path
     daemon.release("go")
 
     assert daemon.wait(run)["subject"]["stale"] is stale
+
+
+def test_a_plan_that_nobody_named_is_not_reused(daemon, project):
+    daemon.lanes(a=APPROVE)
+    project.write("agents.output/plan.md", "first\n")
+    first = daemon.review(project, "after-plan")
+    project.write("agents.output/plan.md", "second\n")
+
+    assert daemon.review(project, "after-plan", reuse=True)["run_id"] != first["run_id"]
+
+
+def test_a_working_tree_does_not_join_a_commits_run(daemon, project):
+    project.commit()
+    daemon.lanes(a=daemon.held_until("go") + APPROVE)
+    first = daemon.submit(project, pipeline_id="p", commit="HEAD")
+    second = daemon.submit(project, pipeline_id="p", require_fresh=True)
+    project.write("app/later.py", "x = 1\n")
+    daemon.release("go")
+
+    assert second["subject"]["tree"] == first["subject"]["tree"]
+    assert daemon.wait(first)["gate"] == "continue"
+    assert daemon.wait(second)["error"] == "subject-changed"
+
+
+def test_a_run_under_adjudication_is_joined_only_by_a_request_that_adds_nothing(daemon, project):
+    daemon.lanes(a=writes(FINDING + routing("REJECTED")))
+    daemon.adjudicator(daemon.held_until("go") + writes(routing("APPROVED", "pidex-security")))
+    first = daemon.submit(project, pipeline_id="p")
+    daemon.until(first, lambda run: run["state"] == "adjudicating")
+    again = daemon.submit(project, pipeline_id="p")
+    rejection = project.primary("REJECTED", "pidex-implementer")
+    rejected = daemon.submit(project, pipeline_id="p", primary_artifact=rejection)
+    stricter = daemon.submit(project, pipeline_id="p", require_lanes=2)
+    daemon.release("go")
+
+    assert daemon.wait(again)["run_id"] == first["run_id"]
+    assert daemon.wait(rejected)["skipped"] == "primary-failed"
+    assert daemon.wait(stricter)["error"] == "too-few-lanes"

@@ -43,7 +43,9 @@ def may_join(draft: Run, new: AcceptedReview, run: Run, old: AcceptedReview) -> 
     identities = [each.pinned and each.pinned.identity for each in (new, old)]
     # A run without lanes that only waits for its primary has no subject to differ from.
     takes_any = run.skipped and not old.pinned and (draft.skipped or draft.primary)
-    if identities[0] != identities[1] and not takes_any:
+    # A commit and a working tree can hold the same code, but only one of them can go stale.
+    sources = [each.subject and each.subject.source for each in (draft, run)]
+    if (identities[0] != identities[1] or sources[0] != sources[1]) and not takes_any:
         return False
     if draft.primary and run.primary and run.primary.state == "ready":
         named = draft.primary.artifact
@@ -53,6 +55,16 @@ def may_join(draft: Run, new: AcceptedReview, run: Run, old: AcceptedReview) -> 
     # the primary belongs to the run's own pipeline stage, so it need not repeat them.
     asked = new.request.model_dump(exclude=_JOINABLE_FIELDS, exclude_defaults=bool(draft.primary))
     return all(getattr(old.request, name) == value for name, value in asked.items())
+
+
+def adds_anything(draft: Run, new: ReviewRequest, run: Run, old: ReviewRequest) -> bool:
+    """Whether joining would give the run a primary or a stricter demand."""
+    has_a_primary = run.primary and run.primary.state == "ready"
+    joined = old.model_copy()
+    add_demands(joined, new)
+    exemptions = set() if old.require_lanes else {"allow_docs_only", "allow_empty"}
+    is_stricter = joined.model_dump(exclude=exemptions) != old.model_dump(exclude=exemptions)
+    return is_stricter or bool(draft.primary and not has_a_primary)
 
 
 def add_demands(first: ReviewRequest, joining: ReviewRequest) -> None:

@@ -50,6 +50,9 @@ class Reuse:
         subject, pinned, primary = run.subject, accepted.pinned, run.primary
         if not (subject and subject.tree and pinned) or (primary and primary.state == "awaited"):
             return None
+        # Lanes that had to find the plan themselves read something that no pin holds.
+        if subject.kind == "plan" and not subject.inputs:
+            return None
         settings = self.settings()
         paths = [primary.artifact] if primary and primary.artifact else []
         review = await workspace.read(paths, settings.limits.artifact_kb * 1024)
