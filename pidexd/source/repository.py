@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from dataclasses import dataclass, field
 
 from pidexd.source.base import Workspace, WorkspaceError
@@ -26,6 +27,8 @@ class Repository:
     object_format: str = "sha1"
     is_shallow: bool = False
     has_sparse_index: bool = False
+    # The commit that is being merged into HEAD, until the merge is committed.
+    merging: str | None = None
     # The names of the filter drivers that are set up here.
     filters: list[str] = field(default_factory=list)
     # The settings that say how a file on disk becomes an entry of a tree.
@@ -49,12 +52,14 @@ class Repository:
 async def find_repository(git: Git) -> Repository:
     """Raises NotARepositoryError for a folder that is in none."""
     await git.check_version()
-    # The prefix comes last, because it is the only line that may be empty.
+    # The prefix is the only line that may be empty, and MERGE_HEAD the only one that may be absent.
     asked = await git.run(
         *("rev-parse", "--show-object-format", "--is-shallow-repository", "--show-toplevel"),
         *("--absolute-git-dir", "--git-common-dir", "--show-prefix"),
+        *("--revs-only", "MERGE_HEAD"),
     )
     lines = os.fsdecode(asked.stdout).split("\n")[:-1]
+    merging = lines.pop() if lines and re.fullmatch("[0-9a-f]{40,64}", lines[-1]) else None
     if len(lines) != 6:
         raise WorkspaceError(f"the path of {git.directory} holds a line break")
     object_format, shallow, top, git_dir, common_dir, prefix = lines
@@ -68,6 +73,7 @@ async def find_repository(git: Git) -> Repository:
         object_format=object_format,
         is_shallow=shallow == "true",
         has_sparse_index=config.get("index.sparse", "false").lower() not in _FALSE,
+        merging=merging,
         filters=filter_drivers(config),
         conversions={k: v or "true" for k, v in config.items() if k.startswith("core.")},
     )

@@ -122,14 +122,33 @@ class _Resolver:
             return await self._fork_point(head, began), "pipeline-start"
         # On the default branch itself only its remotes count, so unpushed commits are reviewed.
         branches = [name for name in self._default_branches() if name != self._current]
-        fork = await self._merge_base(head, *(self._refs[name].commit for name in branches))
-        return fork or self._without_fork_point(head), "merge-base"
+        if self._current and not self._default_branches():
+            branches = [name for name in [self._refs[self._current].upstream] if name in self._refs]
+            self._warn_of_no_default(branches)
+        commits = [self._refs[name].commit for name in branches]
+        fork = await self._merge_base(head, *commits) or self._without_fork_point(head)
+        return await self._after_the_merge(fork, *commits), "merge-base"
+
+    def _warn_of_no_default(self, upstream: list[str]) -> None:
+        """With no other branch, this one is the default, whatever it is called."""
+        others = {name for name in self._refs if name not in (self._current, *upstream)}
+        if others:
+            self._warnings.append(
+                "no default branch was found, so earlier commits of this branch may be left out; "
+                "name one with --base"
+            )
+
+    async def _after_the_merge(self, fork: str, *others: str) -> str:
+        """What an unfinished merge brings from the others is no part of the change."""
+        merging = self._repository.merging
+        later = await self._merge_base(merging, *others) if merging else None
+        return later if later and await self._merge_base(later, fork) == fork else fork
 
     async def _requested_base(self, revision: str, head: str | None) -> str:
         commit = await self._require("base", revision)
         if head is None:
             return commit
-        fork = await self._fork_point(head, commit)
+        fork = await self._after_the_merge(await self._fork_point(head, commit), commit)
         if newer := await self._fork_on_remote(revision, head, fork):
             remote, remote_fork = newer
             if remote_fork != head:
@@ -166,7 +185,13 @@ class _Resolver:
         if remote not in self._refs or not remote.startswith("refs/remotes/"):
             return None
         later = await self._merge_base(head, fork, self._refs[remote].commit)
-        return (remote.removeprefix("refs/remotes/"), later) if later and later != fork else None
+        later = later and await self._after_the_merge(later, self._refs[remote].commit)
+        if not later or later == fork:
+            return None
+        # In an unfinished merge, the fork point may lie beyond all that HEAD holds.
+        if self._repository.merging and await self._merge_base(later, fork) == later:
+            return None
+        return remote.removeprefix("refs/remotes/"), later
 
     def _local_branch(self, revision: str) -> str | None:
         name = f"refs/heads/{revision.removeprefix('refs/heads/')}"
@@ -189,7 +214,7 @@ class _Resolver:
         if began is None:
             return None
         before = f"--min-age={int(began) - 1}"
-        return await self._git.answer("rev-list", "-1", "--first-parent", before, "HEAD")
+        return await self._git.answer("rev-list", "-1", "--first-parent", before, "HEAD", "--")
 
     async def _fork_point(self, head: str, commit: str) -> str:
         """What the base branch gained since this one left it is no part of the change."""

@@ -233,3 +233,56 @@ async def test_a_blobless_clone_names_what_it_cannot_show(pins, project, tmp_pat
     }
     clone.git("show", "origin/main:app/db.py")
     assert not (await pins.files(await pins.pin(clone)))["app/db.py"].omitted
+
+
+@pytest.mark.parametrize("base", [None, "main"])
+async def test_an_unfinished_merge_brings_none_of_the_default_branchs_work(pins, project, base):
+    project.git("checkout", "--quiet", "-b", "topic")
+    project.commit()
+    project.git("checkout", "--quiet", "main")
+    commit_file(project, "theirs.py")
+    project.git("checkout", "--quiet", "topic")
+    project.git("merge", "--quiet", "--no-commit", "main")
+
+    assert (await pins.change(project, base=base))[1] == ["app/db.py"]
+
+
+@pytest.mark.parametrize(("strategy", "files"), [("recursive", ["app/db.py"]), ("ours", [])])
+async def test_a_branch_that_is_being_merged_in_is_the_change(pins, project, strategy, files):
+    project.git("checkout", "--quiet", "-b", "topic")
+    project.commit()
+    project.git("checkout", "--quiet", "main")
+    commit_file(project, "earlier.py")
+    project.git("merge", "--quiet", "--no-commit", f"--strategy={strategy}", "topic")
+
+    assert await pins.change(project) == ("merge-base", files)
+
+
+async def test_with_no_default_branch_unpushed_commits_count(pins, project, tmp_path):
+    project.git("branch", "--move", "develop")
+    clone = clone_of(project, tmp_path / "clone")
+    clone.git("remote", "set-head", "origin", "--delete")
+    commit_file(clone, "one.py")
+    commit_file(clone, "two.py")
+
+    assert await pins.change(clone) == ("merge-base", ["one.py", "two.py"])
+    assert (await pins.pin(clone)).snapshot.revisions.warnings == []
+
+
+async def test_a_branch_with_no_default_branch_to_start_from_is_warned_of(pins, project):
+    project.git("branch", "--move", "develop")
+    project.git("checkout", "--quiet", "-b", "topic")
+    [warning] = (await pins.pin(project)).snapshot.revisions.warnings
+
+    assert warning.startswith("no default branch was found")
+
+
+async def test_an_unfinished_merge_of_the_remote_outruns_a_lagging_base(pins, project, tmp_path):
+    clone = clone_of(project, tmp_path / "clone")
+    commit_file(project, "theirs.py")
+    clone.git("checkout", "--quiet", "-b", "topic")
+    commit_file(clone, "mine.py")
+    clone.git("fetch", "--quiet")
+    clone.git("merge", "--quiet", "--no-commit", "origin/main")
+
+    assert await pins.change(clone, base="main") == ("request", ["mine.py"])

@@ -137,7 +137,7 @@ class Snapshotter:
                 "an edit is staged, but undone in the working tree, so only --staged reviews it: "
                 + list_names(capture.undone)
             )
-        is_uncommitted = scan.staged or scan.nested_edits or capture.withheld
+        is_uncommitted = scan.staged or scan.nested_edits or capture.withheld or repository.merging
         if (
             revisions.base_source == "merge-base"
             and not (is_uncommitted or capture.tree != head_tree)
