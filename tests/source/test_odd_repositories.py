@@ -102,3 +102,17 @@ async def test_a_folder_whose_files_were_all_deleted_is_no_ignored_project(pins,
     project.write("app/left.log", "")
 
     assert await omissions(pins, project.path / "app") == {"db.py": None}
+
+
+async def test_committing_a_filtered_file_does_not_make_a_pin_stale(pins, project):
+    project.git("config", "filter.vault.clean", "base64")
+    project.write(".gitattributes", "secret filter=vault\n")
+    project.commit()
+    project.write("secret", "first\n")
+    pin = await pins.pin(project)
+    project.commit()
+    assert await pin.moved_paths(left_out) == []
+
+    project.write("secret", "second\n")
+    project.commit()
+    assert await pin.moved_paths(left_out) == ["secret"]

@@ -89,6 +89,8 @@ class Snapshotter:
             scan = await self._scan_files(git)
         if scan.digest and scan.digest == snapshot.digest:
             return []
+        # Staging a filtered file gives it another entry than its stand-in, so it is read again.
+        scan.dirty |= {path: None for path, why in snapshot.withheld.items() if why == "filtered"}
         [head_tree] = await self._trees(git, scan.head)
         capture = await self._capture(git, scan, head_tree, snapshot.base_tree)
         differences = await self.objects.differences(snapshot.tree, capture.tree)
