@@ -92,3 +92,13 @@ def test_a_run_under_adjudication_is_joined_only_by_a_request_that_adds_nothing(
     assert daemon.wait(again)["run_id"] == first["run_id"]
     assert daemon.wait(rejected)["skipped"] == "primary-failed"
     assert daemon.wait(stricter)["error"] == "too-few-lanes"
+
+
+def test_a_folder_of_plans_that_was_not_read_whole_is_a_gap(daemon, project):
+    for number in range(201):
+        project.write(f"plans/{number}.md", "step\n")
+    daemon.lanes(a=APPROVE)
+    run = daemon.review(project, "after-plan", inputs=["plans"], require_coverage=True)
+
+    assert run["subject"]["omitted"] == [{"path": "plans", "reason": "too-large"}]
+    assert run["error"] == "incomplete-review"

@@ -152,7 +152,7 @@ class Pins:
         self, run: Run, accepted: AcceptedReview, pin: Pin, lasting: bool
     ) -> None:
         request, root = accepted.request, pin.workspace.root
-        reader = SubjectReader(run, pin, self.settings().limits.inline_kb * 1024, request.parts)
+        reader = SubjectReader(run, request, pin, self.settings().limits.inline_kb * 1024)
         patches = await reader.read_inputs()
         if request.trigger == "after-plan":
             reader.texts.rules = await _rules(run, request, pin)

@@ -5,13 +5,15 @@ from collections.abc import Callable, Sequence
 from anyio.to_thread import run_sync
 
 from pidexd.core.text import count, display_path
+from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Run, SkipReason
 from pidexd.records.subject import MOST_LISTED_FILES, Omission, Subject, SubjectKind
 from pidexd.review.skips import hides_no_code
 from pidexd.review.subject.coverage import share_out
 from pidexd.review.subject.texts import Texts
 from pidexd.source.applied import is_applied
-from pidexd.source.base import list_names
+from pidexd.source.base import is_within, list_names
+from pidexd.source.host import MAX_FILES_IN_AN_INPUT_FOLDER
 from pidexd.source.kinds import kind_of
 from pidexd.source.patches import as_text, is_patch, parse_diff
 from pidexd.source.pin.attributes import ATTRIBUTES_FILE
@@ -29,15 +31,16 @@ Skip = tuple[SkipReason, str]
 
 
 class SubjectReader:
-    def __init__(self, run: Run, pin: Pin, room: int, most_parts: int) -> None:
+    def __init__(self, run: Run, request: ReviewRequest, pin: Pin, room: int) -> None:
         self._run = run
         self._pin = pin
         self._room = room
-        self._most_parts = most_parts
+        self._most_parts = request.parts
         self.texts = Texts()
         # Why the lanes cannot have seen all of the subject; None if they can.
         self.gap: str | None = None
         self._cut_inputs = [display_path(item.name) for item in pin.inputs if item.is_cut]
+        self._cut_folders = [display_path(p) for p in request.inputs if _is_full_folder(p, pin)]
 
     async def read_inputs(self) -> list[str]:
         """Keeps the documents, and returns the patches that are the change under review."""
@@ -73,6 +76,7 @@ class SubjectReader:
             elif len(text) > room or path in self._cut_inputs:
                 omitted.append(Omission(path=path, reason="too-large"))
             room -= len(text or "")
+        omitted += [Omission(path=path, reason="too-large") for path in self._cut_folders]
         return self._with_omissions(subject, omitted)
 
     def of_workspace(self) -> Subject:
@@ -89,8 +93,9 @@ class SubjectReader:
         if not files or (len(patch) <= self._room and not is_narrowed):
             self.texts.given_patch = patch
         subject = self._with_files(self._subject("patch"), files)
-        if self._cut_inputs or len(self.texts.given_patch) > self._room:
-            cut = [Omission(path=p, reason="too-large") for p in self._cut_inputs or subject.inputs]
+        paths = [*self._cut_inputs, *self._cut_folders]
+        if paths or len(self.texts.given_patch) > self._room:
+            cut = [Omission(path=path, reason="too-large") for path in paths or subject.inputs]
             return self._with_omissions(subject, [*cut, *subject.omitted])
         return subject
 
@@ -152,6 +157,11 @@ class SubjectReader:
             if any(item.reason == "too-large" for item in omitted):
                 self.gap += "; see --parts and limits.inline_kb"
         return subject
+
+
+def _is_full_folder(path: str, pin: Pin) -> bool:
+    """Whether the input is a folder that may hold more files than were read from it."""
+    return sum(is_within(item.name, path) for item in pin.inputs) >= MAX_FILES_IN_AN_INPUT_FOLDER
 
 
 def _files_of(patch: str, longest: int) -> list[ChangedFile]:
