@@ -102,3 +102,13 @@ def test_a_folder_of_plans_that_was_not_read_whole_is_a_gap(daemon, project):
 
     assert run["subject"]["omitted"] == [{"path": "plans", "reason": "too-large"}]
     assert run["error"] == "incomplete-review"
+
+
+def test_a_demand_for_lanes_holds_when_it_comes_with_the_awaited_primary(daemon, project):
+    daemon.lanes(a=APPROVE)
+    first = daemon.submit(project, pipeline_id="p", await_primary=True)
+    daemon.until(first, lambda run: run["state"] == "waiting-for-primary")
+    asked = {"primary_artifact": project.primary(), "require_lanes": 2}
+    run = daemon.review(project, pipeline_id="p", **asked)
+
+    assert (run["run_id"], run["error"]) == (first["run_id"], "too-few-lanes")

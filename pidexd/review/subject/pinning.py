@@ -20,6 +20,7 @@ from pidexd.execution.fence.policy import is_cache
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Run
 from pidexd.review.accepted import AcceptedReview, Pinned
+from pidexd.review.gate import too_few_lanes
 from pidexd.review.project_rules import ProjectRules, Reader, load_rules
 from pidexd.review.subject.identity import subject_identity
 from pidexd.review.subject.paths import cache_paths, exclusion_rule, left_out_rule
@@ -117,6 +118,9 @@ class Pins:
             run.warn(moved)
         if outcome.gate == "blocked":
             return outcome
+        # A request that joined while the run awaited its primary may have raised the number.
+        if not (run.skipped or outcome.skipped) and (short := too_few_lanes(run, request)):
+            return short
         if moved and request.require_fresh:
             return RunOutcome("blocked", moved, SUBJECT_CHANGED, skipped=outcome.skipped)
         if pinned.gap and request.require_coverage and not outcome.skipped:
