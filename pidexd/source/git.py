@@ -95,7 +95,9 @@ class Git:
         return os.fsdecode(done.stdout).strip() or None
 
     async def commit(self, revision: str) -> str | None:
-        return await self.answer("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
+        found = await self.answer("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
+        # Git also verifies `^REV`, which stands for all commits but those of REV.
+        return None if found and found.startswith("^") else found
 
     async def tracked(self, paths: Collection[str]) -> set[str]:
         paths = [path for path in paths if not path.startswith("../")]

@@ -12,6 +12,7 @@ from pidexd.source.repository import Repository
 
 DEEPEN = "fetch the whole history of this branch and its base (git fetch --unshallow)"
 _CUT_OFF = f"this shallow clone does not show where the change starts; {DEEPEN}"
+_NO_START = "so earlier commits may be left out; say where the change starts with --base"
 _DEFAULT_BRANCHES = ("main", "master", "trunk")
 _USUAL_REMOTES = ("origin", "upstream")
 
@@ -126,17 +127,17 @@ class _Resolver:
             branches = [name for name in [self._refs[self._current].upstream] if name in self._refs]
             self._warn_of_no_default(branches)
         commits = [self._refs[name].commit for name in branches]
-        fork = await self._merge_base(head, *commits) or self._without_fork_point(head)
+        fork = await self._merge_base(head, *commits)
+        if commits and not fork and not self._repository.is_shallow:
+            self._warnings.append(f"this branch does not descend from the default one, {_NO_START}")
+        fork = fork or self._without_fork_point(head)
         return await self._after_the_merge(fork, *commits), "merge-base"
 
     def _warn_of_no_default(self, upstream: list[str]) -> None:
         """With no other branch, this one is the default, whatever it is called."""
         others = {name for name in self._refs if name not in (self._current, *upstream)}
         if others:
-            self._warnings.append(
-                "no default branch was found, so earlier commits of this branch may be left out; "
-                "name one with --base"
-            )
+            self._warnings.append(f"no default branch was found, {_NO_START}")
 
     async def _after_the_merge(self, fork: str, *others: str) -> str:
         """What an unfinished merge brings from the others is no part of the change."""

@@ -286,3 +286,17 @@ async def test_an_unfinished_merge_of_the_remote_outruns_a_lagging_base(pins, pr
     clone.git("merge", "--quiet", "--no-commit", "origin/main")
 
     assert await pins.change(clone, base="main") == ("request", ["mine.py"])
+
+
+async def test_an_orphan_branch_is_warned_of(pins, project):
+    project.git("checkout", "--quiet", "--orphan", "fresh")
+    project.commit("A new root")
+    commit_file(project, "last.py")
+    [warning] = (await pins.pin(project)).snapshot.revisions.warnings
+
+    assert "earlier commits may be left out" in warning
+
+
+async def test_a_negated_revision_names_no_commit(pins, project):
+    with pytest.raises(UsageError, match="names no commit"):
+        await pins.pin(project, commit="^HEAD")
