@@ -112,3 +112,21 @@ def test_a_demand_for_lanes_holds_when_it_comes_with_the_awaited_primary(daemon,
     run = daemon.review(project, pipeline_id="p", **asked)
 
     assert (run["run_id"], run["error"]) == (first["run_id"], "too-few-lanes")
+
+
+def test_a_stash_that_is_popped_under_a_live_lane_is_warned_of(daemon, project):
+    need_fence("landlock")
+    daemon.set(fence="landlock")
+    daemon.lanes(a=daemon.held_until("go") + APPROVE)
+    run = daemon.submit(project)
+    daemon.until_holding(run)
+    project.git("stash", "--quiet")
+    project.git("stash", "pop", "--quiet")
+    daemon.release("go")
+    run = daemon.wait(run)
+    again = daemon.review(project, reuse=True)
+
+    assert not run["subject"]["stale"]
+    assert run["warnings"][-1].endswith("were rewritten meanwhile: app/db.py")
+    assert again["run_id"] != run["run_id"]
+    assert again["subject"]["reuse_key"]

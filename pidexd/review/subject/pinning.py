@@ -23,6 +23,7 @@ from pidexd.review.accepted import AcceptedReview, Pinned
 from pidexd.review.gate import too_few_lanes
 from pidexd.review.project_rules import ProjectRules, Reader, load_rules
 from pidexd.review.subject.identity import subject_identity
+from pidexd.review.subject.live import rewritten_under_lanes
 from pidexd.review.subject.paths import cache_paths, exclusion_rule, left_out_rule
 from pidexd.review.subject.reader import SubjectReader
 from pidexd.review.subject.reuse import Reuse
@@ -125,7 +126,11 @@ class Pins:
             return RunOutcome("blocked", moved, SUBJECT_CHANGED, skipped=outcome.skipped)
         if pinned.gap and request.require_coverage and not outcome.skipped:
             return RunOutcome("blocked", pinned.gap, INCOMPLETE_REVIEW)
-        await self.reuse.offer(run, accepted, pin.workspace)
+        if not moved and (rewritten := await run_sync(rewritten_under_lanes, run)):
+            names = list_names(rewritten)
+            run.warn(f"lanes read the live files, and these were rewritten meanwhile: {names}")
+        else:
+            await self.reuse.offer(run, accepted, pin.workspace)
         return outcome
 
     async def release(self, run: Run) -> None:
