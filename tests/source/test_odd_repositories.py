@@ -116,3 +116,22 @@ async def test_committing_a_filtered_file_does_not_make_a_pin_stale(pins, projec
     project.write("secret", "second\n")
     project.commit()
     assert await pin.moved_paths(left_out) == ["secret"]
+
+
+async def test_a_conflicted_file_keeps_the_line_ends_and_mode_that_git_would(pins, project):
+    project.write("run", "first\r\n")
+    (project.path / "run").chmod(0o755)
+    project.commit()
+    for branch in ("theirs", "ours"):
+        project.git("checkout", "--quiet", "-b", branch, "main")
+        project.write("run", f"{branch}\r\n")
+        project.commit()
+    with pytest.raises(subprocess.CalledProcessError):
+        project.git("merge", "theirs")
+    project.git("config", "core.fileMode", "false")
+    project.git("config", "core.autocrlf", "true")
+    project.write("run", "both\r\n")
+    pin = await pins.pin(project)
+    project.git("add", "--all")
+
+    assert pin.snapshot.tree == project.git("write-tree")

@@ -2,7 +2,6 @@
 
 import os
 import re
-import stat
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -74,11 +73,6 @@ class Capturer:
         pointers = await self._pointers(list(reasons))
         capture.withheld |= {path: reasons[path] for path in pointers}
         stored = await self._store({p: e for p, e in dirty.items() if p not in pointers})
-        # Git cannot store a conflicted file that is a folder now. It has simply gone.
-        for path in capture.withheld.keys() - set(scan.submodules):
-            if path in scan.stats and stat.S_ISDIR(scan.stats[path].st_mode):
-                del capture.withheld[path]
-                stored[path] = None
         on_disk = {p: e for p, e in stored.items() if e or p not in scan.sparse} | pointers
         edits = {**scan.staged, **dict.fromkeys(scan.deleted), **on_disk}
         capture.tree = await self._objects.edited_tree(head_tree, edits)

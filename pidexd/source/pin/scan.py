@@ -109,7 +109,12 @@ def _read_status(listing: bytes, rows: list[IndexRow], left_out: LeftOut) -> Sca
         if row.startswith("# branch.oid ") and not row.endswith("(initial)"):
             scan.head = row.rpartition(" ")[2]
         elif row.startswith("u "):
-            scan.dirty[row.split(" ", 10)[10]] = None
+            _, _, _, _, mode, _, disk_mode, _, name, _, path = row.split(" ", 10)
+            if disk_mode == ABSENT:
+                scan.deleted.append(path)
+            else:
+                # Git takes a conflicted file's line ends and mode from our side.
+                scan.dirty[path] = None if mode == ABSENT else Entry(mode, name)
         elif row.startswith("1 "):
             _, states, _, _, mode, _, _, name, path = row.split(" ", 8)
             if left_out(path, False):
