@@ -20,8 +20,10 @@ from pidexd.execution.fence.policy import is_cache
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Run
 from pidexd.review.accepted import AcceptedReview, Pinned
+from pidexd.review.gate import too_few_lanes
 from pidexd.review.project_rules import ProjectRules, Reader, load_rules
 from pidexd.review.subject.identity import subject_identity
+from pidexd.review.subject.live import rewritten_under_lanes
 from pidexd.review.subject.paths import cache_paths, exclusion_rule, left_out_rule
 from pidexd.review.subject.reader import SubjectReader
 from pidexd.review.subject.reuse import Reuse
@@ -117,11 +119,18 @@ class Pins:
             run.warn(moved)
         if outcome.gate == "blocked":
             return outcome
+        # A request that joined while the run awaited its primary may have raised the number.
+        if not (run.skipped or outcome.skipped) and (short := too_few_lanes(run, request)):
+            return short
         if moved and request.require_fresh:
             return RunOutcome("blocked", moved, SUBJECT_CHANGED, skipped=outcome.skipped)
         if pinned.gap and request.require_coverage and not outcome.skipped:
             return RunOutcome("blocked", pinned.gap, INCOMPLETE_REVIEW)
-        await self.reuse.offer(run, accepted, pin.workspace)
+        if not moved and (rewritten := await run_sync(rewritten_under_lanes, run)):
+            names = list_names(rewritten)
+            run.warn(f"lanes read the live files, and these were rewritten meanwhile: {names}")
+        else:
+            await self.reuse.offer(run, accepted, pin.workspace)
         return outcome
 
     async def release(self, run: Run) -> None:
@@ -152,7 +161,7 @@ class Pins:
         self, run: Run, accepted: AcceptedReview, pin: Pin, lasting: bool
     ) -> None:
         request, root = accepted.request, pin.workspace.root
-        reader = SubjectReader(run, pin, self.settings().limits.inline_kb * 1024, request.parts)
+        reader = SubjectReader(run, request, pin, self.settings().limits.inline_kb * 1024)
         patches = await reader.read_inputs()
         if request.trigger == "after-plan":
             reader.texts.rules = await _rules(run, request, pin)
@@ -193,18 +202,15 @@ class Pins:
 
     async def _what_moved(self, run: Run, pin: Pin) -> str | None:
         left_out = functools.partial(self.left_out, pin.workspace.root)
-        try:
-            async with self._slots if pin.snapshot else contextlib.nullcontext():
-                moved = await pin.moved_paths(left_out)
-        except PidexdError as error:
-            return f"the subject may have changed since it was pinned: {error.message}"
+        is_output = None
         if run.fence != "overlay":
             # Under these fences a lane's build leaves its output in the real tree.
-            caches = cache_paths(self.settings())
-            known = run.subject.files if run.subject else []
-            moved = await run_sync(
-                lambda: [p for p in moved if p in known or not is_cache(p, caches)]
-            )
+            is_output = functools.partial(is_cache, cache_paths=cache_paths(self.settings()))
+        try:
+            async with self._slots if pin.snapshot else contextlib.nullcontext():
+                moved = await pin.moved_paths(left_out, is_output)
+        except PidexdError as error:
+            return f"the subject may have changed since it was pinned: {error.message}"
         if not moved:
             return None
         return f"the subject has changed since it was pinned for review: {list_names(moved)}"

@@ -137,7 +137,12 @@ class Capturer:
             stdin=null_separated(paths),
             accept=range(-64, 256),
         )
-        if not done.exit_code:
+        # A name that git refuses, such as `.GIT/x`, is skipped with only this notice.
+        is_refused = "Ignoring path" in done.stderr
+        if is_refused and len(paths) == 1:
+            self._capture.withheld[paths[0]] = "unreadable"
+            return {}
+        if not (done.exit_code or is_refused):
             entries = read_stage_rows((await git.run("ls-files", "-z", "--stage")).stdout)
             return {path: entries.get(path) for path in paths}
         if "No space left" in done.stderr:

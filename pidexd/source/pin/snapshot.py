@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from anyio.to_thread import run_sync
+
 from pidexd.core.errors import UsageError
 from pidexd.records.subject import OmissionReason, SubjectSource
 from pidexd.source.base import Workspace, WorkspaceError, list_names
@@ -12,7 +14,7 @@ from pidexd.source.git import Git
 from pidexd.source.pin.baselines import tree_of
 from pidexd.source.pin.capture import Capture, Capturer
 from pidexd.source.pin.listings import list_ignored
-from pidexd.source.pin.objects import SUBMODULE, Objects, run_script
+from pidexd.source.pin.objects import ABSENT, SUBMODULE, Objects, run_script
 from pidexd.source.pin.scan import LeftOut, Scan, scan_index, scan_working_tree
 from pidexd.source.repository import Repository
 from pidexd.source.revisions import Revisions, Selection, previous_commit, resolve
@@ -22,9 +24,16 @@ _MOST_FILES_WITHOUT_GIT = 20_000
 _MOST_BYTES_WITHOUT_GIT = 512 * 1024 * 1024
 _TRIES_WHILE_HEAD_MOVES = 3
 
+# Whether a new untracked file at this path from the project leaves the subject as it was.
+MayAppear = Callable[[str], bool]
+
 
 class TooLargeToPinError(WorkspaceError):
     """A folder outside git has no history to build on, so all of it would have to be copied."""
+
+
+class IgnoredProjectError(WorkspaceError):
+    """The repository around the project ignores all of it, and so sees no change in it."""
 
 
 @dataclass
@@ -67,7 +76,7 @@ class Snapshotter:
                 return snapshot
         raise WorkspaceError(f"HEAD keeps moving in {self.workspace.root}, so it cannot be pinned")
 
-    async def moved_paths(self, snapshot: Snapshot) -> list[str]:
+    async def moved_paths(self, snapshot: Snapshot, may_appear: MayAppear | None) -> list[str]:
         """The paths at which the working tree or the index now differs from the snapshot."""
         repository, index_file = snapshot.repository, snapshot.index_file
         # The index that git gives to a hook lasts only as long as the commit.
@@ -80,13 +89,23 @@ class Snapshotter:
             scan = await self._scan_files(git)
         if scan.digest and scan.digest == snapshot.digest:
             return []
+        # Staging a filtered file gives it another entry than its stand-in, so it is read again.
+        scan.dirty |= {path: None for path, why in snapshot.withheld.items() if why == "filtered"}
         [head_tree] = await self._trees(git, scan.head)
         capture = await self._capture(git, scan, head_tree, snapshot.base_tree)
         differences = await self.objects.differences(snapshot.tree, capture.tree)
         nested = scan.nested_edits.items() ^ snapshot.nested_edits.items()
         paths = {item.path for item in differences} | {path for path, _ in nested}
-        inside = (path for path in paths if path.startswith(repository.prefix))
-        return sorted(path for path in inside if not self.left_out(path, False))
+        pinned = {item.path for item in differences if item.old.mode != ABSENT}
+        pinned.update(snapshot.nested)
+
+        def counts(path: str) -> bool:
+            if not path.startswith(repository.prefix) or self.left_out(path, False):
+                return False
+            is_new = path in scan.dirty and not scan.dirty[path] and path not in pinned
+            return not (is_new and may_appear and may_appear(path.removeprefix(repository.prefix)))
+
+        return await run_sync(lambda: sorted(filter(counts, paths)))
 
     async def _try(self, selection: Selection) -> Snapshot | None:
         """None if a commit was made between choosing the base and reading the files."""
@@ -112,12 +131,15 @@ class Snapshotter:
             return None
         await self._keep(*(e.id for e in scan.staged.values() if e and e.mode != SUBMODULE))
         capture = await self._capture(git, scan, head_tree, base_tree)
+        is_ignored = any(p.endswith("/") and repository.prefix.startswith(p) for p in scan.ignored)
+        if is_ignored and not await self._differs(base_tree, capture.tree):
+            raise IgnoredProjectError(f"git ignores {self.workspace.root}")
         if capture.undone:
             revisions.warnings.append(
                 "an edit is staged, but undone in the working tree, so only --staged reviews it: "
                 + list_names(capture.undone)
             )
-        is_uncommitted = scan.staged or scan.nested_edits or capture.withheld
+        is_uncommitted = scan.staged or scan.nested_edits or capture.withheld or repository.merging
         if (
             revisions.base_source == "merge-base"
             and not (is_uncommitted or capture.tree != head_tree)
@@ -193,7 +215,7 @@ class Snapshotter:
     def _user_git(self, index_file: str | None) -> Git:
         repository = self.objects.repository
         if repository.git_dir:
-            return repository.git(self.workspace, index_file)
+            return self.objects.user_git(self.workspace, index_file)
         # Seen from the pin's own empty repository, every file of a plain folder is new.
         return self.objects.git(GIT_WORK_TREE=repository.top)
 
