@@ -72,7 +72,7 @@ def test_a_docs_only_skip_hides_no_code(file, is_docs):
     ],
 )
 def test_patterns_start_at_the_project(wanted, excluded, kept):
-    is_excluded = exclusion_rule("api/", wanted, excluded, ["/api/vendor/"])
+    is_excluded = exclusion_rule("/srv/shop/api", "api/", wanted, excluded, ["/api/vendor/"])
     paths = ["src/a.py", "src/b.js", "c.py", "vendor/d.go"]
 
     assert [path for path in paths if not is_excluded(f"api/{path}")] == kept

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pidexd.review.subject.parts import read_parts
 from tests.support.installation import APPROVE, writes
 from tests.support.needs import need_fence
 from tests.support.project import FINDING, routing
@@ -130,3 +131,20 @@ def test_a_stash_that_is_popped_under_a_live_lane_is_warned_of(daemon, project):
     assert run["warnings"][-1].endswith("were rewritten meanwhile: app/db.py")
     assert again["run_id"] != run["run_id"]
     assert again["subject"]["reuse_key"]
+
+
+@pytest.mark.parametrize("pattern", ["app/[id]", "app/\\[id]/*.py", "{project}/app/[id]/page.py"])
+def test_a_path_may_be_absolute_or_hold_brackets(daemon, project, pattern):
+    project.write("app/[id]/page.py", "x = 1\n")
+    daemon.lanes(a=APPROVE)
+    run = daemon.review(project, path=[pattern.format(project=project)])
+
+    assert run["reviewed"]
+    assert run["subject"]["omitted"] == [{"path": "app/db.py", "reason": "excluded"}]
+
+
+def test_a_serious_remark_in_one_part_is_not_lost_in_the_whole():
+    remark = "There is a critical security hole in the login.\n"
+    text = f"<!-- part 1 of 2 -->\n{remark}<!-- part 2 of 2 -->\nNO_FINDINGS\n"
+
+    assert read_parts(text, "lane", 2).sounds_serious

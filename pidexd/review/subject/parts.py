@@ -99,6 +99,7 @@ def read_parts(text: str, source: str, parts: int) -> Reading:
         findings=[finding for reading in readings for finding in reading.findings],
         declared_none=all(reading.declared_none for reading in readings),
         omitted=sum(reading.omitted for reading in readings),
+        sounds_serious=any(reading.sounds_serious for reading in readings),
         rejects_in_words=any(reading.rejects_in_words for reading in readings),
         # A lane whose part was no review has failed, so these all gave a verdict of some kind.
         approves_in_words=not any(reading.findings for reading in readings),

@@ -63,10 +63,18 @@ def _is_in_a_tool_folder(path: str, caches: tuple[str, ...]) -> bool:
 
 
 def exclusion_rule(
-    prefix: str, wanted: Sequence[str], excluded: Sequence[str], by_project: Sequence[str] = ()
+    root: str,
+    prefix: str,
+    wanted: Sequence[str],
+    excluded: Sequence[str],
+    by_project: Sequence[str] = (),
 ) -> Callable[[str], bool]:
     """The request's patterns start at the project, and the project file's at the top."""
-    want, exclude = _patterns("path", wanted), _patterns("exclude", excluded)
+    wanted, excluded = _from_project(root, wanted), _from_project(root, excluded)
+    # A real name, such as `app/[id]`, is taken as it stands too.
+    literal = [re.sub(r"(?<!\\)\[", r"\\[", pattern) for pattern in wanted]
+    both = [pattern for pair in zip(wanted, literal, strict=True) for pattern in pair]
+    want, exclude = _patterns("path", both), _patterns("exclude", excluded)
     project_exclude = _patterns("exclude", by_project)
 
     def is_excluded(path: str) -> bool:
@@ -78,6 +86,11 @@ def exclusion_rule(
         return exclude.match_file(inner) or project_exclude.match_file(path)
 
     return is_excluded
+
+
+def _from_project(root: str, patterns: Sequence[str]) -> list[str]:
+    """An agent tends to give a file's absolute path."""
+    return [(p.removeprefix(root) or "/") if is_within(p, root) else p for p in patterns]
 
 
 def _patterns(field: str, patterns: Sequence[str]) -> GitIgnoreSpec:

@@ -174,7 +174,11 @@ class Pins:
                 )
                 rules = reader.texts.rules = await _rules(run, request, pin)
                 is_excluded = exclusion_rule(
-                    pin.prefix, request.path, request.exclude, rules.file.exclude
+                    pin.workspace.root,
+                    pin.prefix,
+                    request.path,
+                    request.exclude,
+                    rules.file.exclude,
                 )
                 if patches:
                     subject = await run_sync(reader.of_patch, "\n".join(patches), is_excluded)
