@@ -1,6 +1,7 @@
 """A script as a job: the command that runs it, and the reader of its output."""
 
 import os
+import re
 
 from pidexd.core.capture import Tail
 from pidexd.core.redact import redact
@@ -12,10 +13,18 @@ from pidexd.runners.base import Answer
 _KEPT_OUTPUT = 4096
 _MOST_OUTPUT = 16 * 1024 * 1024
 # The script arrives as a prompt does. It is saved first, so that nothing in it can read the rest.
-_COMMAND = "cat > /tmp/proof.sh && exec sh /tmp/proof.sh < /dev/null 2>&1"
+_COMMAND = "cat > /tmp/proof.sh && exec {shell} /tmp/proof.sh < /dev/null 2>&1"
+# A model tries its proof in bash, and on Debian `sh` knows none of these.
+_NEEDS_BASH = re.compile(
+    r"\A#!.*\bbash\b|\bpipefail\b|<<<|\s<\(|&>|\$\{?(?:PIPESTATUS|BASH_SOURCE)|(?<!\S)\$'"
+    r"|\[\[ |\[ [^]\n]{0,200} == |\$\{\w+(?:\[|/|:\d)|\{\d+\.\.\d+\}|\becho -e |\bexport -f "
+    r"|(?:^|[;&(])[ \t]*(?:source [^=\s]|pushd |shopt |declare |\w+=\(|function \w+ *\{)",
+    re.MULTILINE,
+)
 
 
 def as_lane_job(job: IsolatedJob) -> LaneJob:
+    shell = '"$(command -v bash || echo sh)"' if _NEEDS_BASH.search(job.script) else "sh"
     return LaneJob(
         name=job.name,
         role="secondary",
@@ -27,7 +36,7 @@ def as_lane_job(job: IsolatedJob) -> LaneJob:
         prompt=job.script,
         environment={"PIDEX_CHILD": "1", "GIT_OPTIONAL_LOCKS": "0"},
         runner="command",
-        command=["/bin/sh", "-c", _COMMAND],
+        command=["/bin/sh", "-c", _COMMAND.format(shell=shell)],
         model="",
         effort="",
         timeout_seconds=job.timeout_seconds,

@@ -21,6 +21,7 @@ from pidexd.execution.isolation.programs import (
     VisiblePaths,
     outside_the_change,
     private_system_paths,
+    with_project_tools,
 )
 from pidexd.execution.supervisor import Launch
 from pidexd.records.job import IsolatedJob, LaneJob, Mount
@@ -145,13 +146,16 @@ class ProofAttempt(_IsolatedAttempt):
         visible.add(*variables.allowed_variables(variables.TOOLCHAIN_VARIABLES).values())
         for path in self._ignored or ():
             visible.add_base_python(path)
+        self._search_path = with_project_tools(
+            self._search_path, self._spec.workspace, self._ignored or ()
+        )
 
     def _masks(self) -> masks.Masks:
         spec = self._spec
         untracked = self._ignored
         if untracked is None:
             untracked = [f"{spec.workspace}/{name}" for name in os.listdir(spec.workspace)]
-        masked: masks.Masks = dict.fromkeys(filter(masks.is_secret, untracked))
+        masked: masks.Masks = dict.fromkeys(masks.find_secrets(untracked))
         self._git_folders |= {f"{mount.path}/.git" for mount in spec.mounts}
         for path, content in self._script.files.items():
             if {"", ".", ".."} & set(path.split("/")):

@@ -1,8 +1,10 @@
 """A top layer over an isolated job's view, which takes files out of sight or replaces them."""
 
+import collections
 import contextlib
 import fnmatch
 import functools
+import itertools
 import os
 import re
 import stat
@@ -27,6 +29,19 @@ SECRET_FILES = (
     *("*.pem", "*.key", "*.p12", "*.pfx", "*.tfvars", "*.tfstate*", "settings.local.json"),
 )
 _LIKELY_SECRET = (*SECRET_FILES, "*secret*", "*credential*", "auth.json")
+# Inside an ignored folder, a name such as secrets.js is more likely built code.
+_SECRET_DATA = (
+    *SECRET_FILES,
+    "auth.json",
+    *(
+        f"*{word}{ending}"
+        for word in ("secret", "secrets", "credentials")
+        for ending in (".json", ".toml", ".yaml", ".yml", ".ini", ".txt")
+    ),
+)
+_PACKAGE_FOLDERS = ("node_modules", "site-packages", "vendor", "__pycache__", "agents.output")
+# Every run of a script pays for this search.
+_MOST_SEARCHED = 2000
 _KEPT_IN_A_GIT_FOLDER = re.compile(
     r"HEAD|index|sharedindex\.\w+|objects|refs|packed-refs|reftable|shallow|commondir|gitdir"
     r"|config|info|modules|worktrees"
@@ -113,10 +128,24 @@ def _plain_git_config(path: str) -> bytes:
     return b"\n".join(lines) + b"\n"
 
 
-def is_secret(path: str) -> bool:
-    """Some people call their virtual environment .env."""
-    is_named_so = _name_pattern(_LIKELY_SECRET).match(os.path.basename(path))
-    return bool(is_named_so) and not os.path.exists(f"{path}/pyvenv.cfg")
+def find_secrets(untracked: Sequence[str]) -> Iterator[str]:
+    """Those that are named like secrets, and such files in the other folders, shallowest first."""
+    pending = collections.deque((path, _LIKELY_SECRET) for path in untracked)
+    room = _MOST_SEARCHED
+    while pending:
+        path, patterns = pending.popleft()
+        name = os.path.basename(path)
+        # Packages bring certificates that they need, and some people call their environment .env.
+        if name in _PACKAGE_FOLDERS or os.path.exists(f"{path}/pyvenv.cfg"):
+            continue
+        if _name_pattern(patterns).match(name):
+            yield path
+        elif room > 0 and not os.path.islink(path):
+            with contextlib.suppress(OSError), os.scandir(path) as entries:
+                for entry in itertools.islice(entries, _MOST_SEARCHED // 4):
+                    room -= 1
+                    if entry.is_dir() or _name_pattern(_SECRET_DATA).match(entry.name):
+                        pending.append((entry.path, _SECRET_DATA))
 
 
 def all_but(paths: Iterable[str], needed: Sequence[str]) -> list[str]:

@@ -27,6 +27,7 @@ _TOOLCHAINS = (
     *(".rustup", ".cargo/registry", "go/pkg/mod", ".sdkman/candidates"),
 )
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl")
+_ENVIRONMENTS = (".venv", "venv", "env", ".env")
 _MOST_LINKS = 40
 _MOST_INTERPRETERS = 4
 
@@ -45,6 +46,18 @@ def outside_the_change(paths: Iterable[str], workspace: str) -> list[str]:
             is_within(os.path.realpath(step), top) for step in (Path(path), *Path(path).parents)
         )
     ]
+
+
+def with_project_tools(search_path: str, workspace: str, ignored: Sequence[str]) -> str:
+    """As if the project's virtual environment were active, which it seldom is for a daemon."""
+    environments = [
+        f"{folder}/bin"
+        for folder in (f"{workspace}/{name}" for name in _ENVIRONMENTS)
+        if folder in ignored and os.access(f"{folder}/bin/python", os.X_OK)
+    ]
+    modules = f"{workspace}/node_modules"
+    last = [f"{modules}/.bin"] if modules in ignored else []
+    return os.pathsep.join([*environments[:1], search_path, *last])
 
 
 class VisiblePaths:

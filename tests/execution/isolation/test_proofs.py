@@ -131,3 +131,39 @@ async def test_it_is_never_run_without_isolation(rig):
         await prove(rig, f"touch {rig.folder}/ran")
 
     assert not (rig.folder / "ran").exists()
+
+
+@under("overlay")
+async def test_secrets_inside_an_ignored_folder_are_hidden_too(rig):
+    rig.project.write(".gitignore", "local/\nnode_modules/\n")
+    for path in ("local/.env", "local/deploy/id_rsa", "local/client_secret.json"):
+        rig.project.write(path, "hunter2\n")
+    rig.project.write("local/secrets.js", "built\n")
+    rig.project.write("node_modules/certs/ca.pem", "needed\n")
+
+    result = await prove(rig, "grep -rh . local node_modules")
+
+    assert result.output == "built\nneeded\n"
+
+
+@under("overlay")
+async def test_the_projects_own_tools_are_on_its_path(rig):
+    rig.project.write(".gitignore", ".venv/\nnode_modules/\n")
+    for path in (".venv/bin/python", "node_modules/.bin/own-tool"):
+        rig.project.write(path, f"#!/bin/sh\necho {path}\n")
+        (rig.project.path / path).chmod(0o755)
+
+    result = await prove(rig, "python; own-tool")
+
+    assert result.output == ".venv/bin/python\nnode_modules/.bin/own-tool\n"
+
+
+@under("overlay")
+async def test_a_script_that_is_written_for_bash_gets_it(rig):
+    for script in (
+        "set -euo pipefail; echo yes",
+        "[[ a == a ]] && echo yes",
+        "echo 'echo yes' > lib; source ./lib",
+        "#!/usr/bin/env bash\n((2 > 1)) && echo yes",
+    ):
+        assert (await prove(rig, script)).output == "yes\n"
