@@ -14,6 +14,9 @@ from pidexd.source.patches import unquote_path
 _MOST_CHANGED_LINES = 400
 _HUNK = re.compile(r"@@(?: *-(\d{1,9})(?:,\d+)?)?")
 _NAMED_FILE = re.compile(r"\*\*\* (Update|Add|Delete) File: *(.+)")
+# These name a file even where the usual pair of lines is missing.
+_GIT_HEADER = re.compile(r"diff --git a/.* (b/.+)")
+_LONE_HEADER = re.compile(r"(?:--- (?=a/)|\+\+\+ (?=b/))(.+)")
 _NOISE = re.compile(
     r"diff -|index [0-9a-z]+\.\.|Index: |={20}|(?:new|deleted) file mode |\*\*\* |\\ No newline"
 )
@@ -35,6 +38,8 @@ class Hunk:
     line: int | None = None
     # Each line's mark, which is a space, `-` or `+`, and its text.
     lines: list[tuple[str, str]] = field(default_factory=list)
+    # What follows the header's numbers, which is usually the first line of a function.
+    heading: str = ""
 
 
 def read_hunks(patch: str) -> list[Hunk]:
@@ -50,9 +55,12 @@ def read_hunks(patch: str) -> list[Hunk]:
             index += 1
         elif named := _NAMED_FILE.match(line):
             hunks.append(Hunk(named[2].strip(), named[1] == "Add", named[1] == "Delete"))
+        elif named := _GIT_HEADER.match(line) or _LONE_HEADER.match(line):
+            hunks.append(Hunk(named[1].strip()))
         elif header := _HUNK.match(line):
             number = int(header[1]) if header[1] else None
-            hunks.append(Hunk(last.path, last.creates, last.deletes, number))
+            heading = line.rpartition("@@")[2].strip()
+            hunks.append(Hunk(last.path, last.creates, last.deletes, number, heading=heading))
         elif _UNSUPPORTED.match(line):
             raise PatchError("renames a file, changes a mode or is binary, which is not supported")
         elif not _NOISE.match(line):

@@ -2,6 +2,7 @@
 
 import itertools
 import posixpath
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -85,7 +86,8 @@ def _edits_of(hunk: Hunk, path: str, lines: list[str], cited: int | None) -> Ite
         if any(text.strip() for text in old):
             starts, first, last = _matches(block, old, versions)
             stated = None if hunk.line is None else hunk.line - 1 + block.offset
-            start = _choose(starts, len(block.removed), stated, cited, path)
+            section = _section(hunk.heading, bare) if len(starts) > 1 else range(0)
+            start = _choose(starts, len(block.removed), stated, cited, section, path)
             pairs = list(zip(old[first:last], bare[start - block.offset + first :], strict=False))
             # A context line that lacks its mark has lost one space, which is no shift.
             pairs = [(quoted, real) for quoted, real in pairs if real != f" {quoted}"]
@@ -142,13 +144,32 @@ def _find(wanted: list[str], lines: list[str]) -> list[int]:
     return [n for n, line in enumerate(lines) if line == first and lines[n : n + size] == wanted]
 
 
-def _choose(starts: set[int], size: int, stated: int | None, cited: int | None, path: str) -> int:
+def _section(heading: str, lines: list[str]) -> range:
+    """The lines that are indented under the heading, if the file has it just once."""
+    opens = re.compile(rf"\s*{re.escape(heading)}(?!\w)").match
+    found = [n for n, line in enumerate(lines) if heading and opens(line)]
+    if len(found) != 1:
+        return range(0)
+    (top,) = found
+    depth = len(_indent(lines[top]))
+    ends = (
+        n
+        for n in range(top + 1, len(lines))
+        if lines[n].strip() and len(_indent(lines[n])) <= depth
+    )
+    return range(top + 1, next(ends, len(lines)))
+
+
+def _choose(
+    starts: set[int], size: int, stated: int | None, cited: int | None, section: range, path: str
+) -> int:
     """Of equal places, only one that the header or the finding names exactly is taken."""
     if not starts:
         raise PatchError(f"does not apply: its lines are not in {path}")
     named = {start for start in starts if start == stated}
     if cited is not None:
         named |= {start for start in starts if start < cited <= start + size}
+    named = named or {start for start in starts if start in section}
     if len(starts) > 1 and len(named) != 1:
         raise PatchError(f"fits {len(starts)} places in {path}")
     return (named or starts).pop()

@@ -191,3 +191,17 @@ def test_a_checkout_that_git_gave_crlf_keeps_it(tmp_path):
     assert apply_fix(str(tmp_path), *fix) == ["a", "z/b"]
     assert (tmp_path / "a").read_bytes() == b"3\r\n"
     assert (tmp_path / "a").stat().st_mode & 0o777 == 0o755
+
+
+@pytest.mark.parametrize("header", ["@@ def weight(items):", "@@ -70 +70 @@ def weight"])
+def test_a_hunks_heading_tells_equal_places_apart(header):
+    patched = apply(f"{HEAD}{header}\n-    result = 0\n+    result = 1\n")
+    assert patched[PATH].decode() == CART.replace("0\n    return", "1\n    return")
+
+
+@pytest.mark.parametrize("header", ["diff --git a/b.py b/b.py", "--- a/b.py", "+++ b/b.py"])
+def test_one_header_line_is_enough_to_name_a_second_file(header):
+    files = {PATH: CART.encode(), "b.py": b"x = 1\n"}
+    hunks = read_hunks(f"{CLEAN}{header}\n@@\n-x = 1\n+x = 2\n")
+    patched = edited(files, locate(hunks, files, Target("/home/u/p", PATH)))
+    assert patched == {PATH: FIXED.encode(), "b.py": b"x = 2\n"}
