@@ -40,7 +40,8 @@ def run_fix(args: Namespace, places: Places) -> int:
 
     applied = []
     if not fix["patch"]:
-        notify("this run has no proven finding to fix")
+        is_proven = any(finding.get("proof_status") == "proven" for finding in run["findings"])
+        notify(f"this run has no {'patch to give' if is_proven else 'proven finding to fix'}")
     elif args.apply:
         refuse_in_a_lane("apply a fix")
         applied = apply_fix(run["project"], fix["patch"], fix["files"])

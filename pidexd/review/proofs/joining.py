@@ -1,11 +1,11 @@
 """Join the patches of a run's proven findings into one, and try it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from anyio.to_thread import run_sync
 
-from pidexd.records.finding import Finding
+from pidexd.records.finding import Finding, Proof, Report
 from pidexd.records.fix import Fix, LeftOut
 from pidexd.review.proofs.edits import Edit, Files, digest, edited
 from pidexd.review.proofs.hunks import PatchError
@@ -25,13 +25,18 @@ async def join_patches(findings: Sequence[Finding], sandbox: Sandbox) -> Fix | N
     fix = Fix()
     files: dict[str, bytes | None] = {}
     patches: list[_Patch] = []
-    for finding in findings:
-        proof = finding.proof
-        if finding.proof_status != "proven" or finding.dismissed is not None or proof is None:
+    for finding, report, proof in _proven(findings):
+        # One finding may join reports of two defects, and the first patch may mend only one.
+        if own := [edit for patch in patches if patch.finding is finding for edit in patch.edits]:
+            result = await sandbox.run(proof.script, await run_sync(edited, files, own))
+            if result.exit_code == 0:
+                continue
+        if not proof.patch:
+            _leave_out(fix, finding, proof.note or "it has no patch")
             continue
         try:
-            target = Target(sandbox.root, finding.file, finding.line)
-            read, edits = await locate_patch(proof.patch or "", target, sandbox)
+            target = Target(sandbox.root, report.file, report.line)
+            read, edits = await locate_patch(proof.patch, target, sandbox)
         except PatchError as error:
             _leave_out(fix, finding, f"its patch {error}")
             continue
@@ -39,7 +44,7 @@ async def join_patches(findings: Sequence[Finding], sandbox: Sandbox) -> Fix | N
         if rival := next((patch for patch in patches if _clash(patch.edits, edits)), None):
             _leave_out(fix, finding, f"it changes the same lines as {rival.finding.fingerprint}")
         else:
-            patches.append(_Patch(finding, proof.script or "", edits))
+            patches.append(_Patch(finding, proof.script, edits))
 
     # One trial of them all usually settles it. Otherwise they are added one at a time.
     if await _fault(patches, files, sandbox):
@@ -52,9 +57,17 @@ async def join_patches(findings: Sequence[Finding], sandbox: Sandbox) -> Fix | N
 
     changed = await run_sync(edited, files, [edit for patch in patches for edit in patch.edits])
     fix.patch = await run_sync(storable_patch, files, changed)
-    fix.findings = [patch.finding.fingerprint for patch in patches]
+    fix.findings = list(dict.fromkeys(patch.finding.fingerprint for patch in patches))
     fix.files = {path: digest(files.get(path)) for path in changed}
     return fix if patches or fix.left_out else None
+
+
+def _proven(findings: Sequence[Finding]) -> Iterator[tuple[Finding, Report, Proof]]:
+    for finding in findings:
+        if finding.dismissed is None:
+            for report in finding.reports:
+                if report.proof_status == "proven" and report.proof:
+                    yield finding, report, report.proof
 
 
 def _leave_out(fix: Fix, finding: Finding, reason: str) -> None:

@@ -53,6 +53,33 @@ def leave_untried(run: Run, why: str) -> None:
         take_best_proof(finding)
 
 
+def is_stored(report: Report) -> bool:
+    """Whether it was proven, in its own round or before one that could run no proofs."""
+    is_carried = report.earlier and report.proof_status == "not-run"
+    return report.proof is not None and (report.proof_status == "proven" or is_carried)
+
+
+def carry_over(run: Run, earlier: Sequence[Finding], why: str) -> None:
+    """Keep stored proofs through a round that cannot run them, so that the next one does."""
+    for old in earlier:
+        name = old.fingerprint
+        if repeated := next((f for f in run.findings if _is_repeat(f, old)), None):
+            repeated.reports += [
+                report.model_copy(
+                    update={
+                        "proof": report.proof.model_copy(update={"note": why}),
+                        "proof_status": "not-run",
+                        "earlier": True,
+                    }
+                )
+                for report in old.reports
+                if report.proof and is_stored(report)
+            ]
+        elif all(finding.fingerprint != name for finding in run.findings):
+            run.gone_findings = [f for f in run.gone_findings if f.fingerprint != name]
+            run.findings.append(old.model_copy(update={"round": "unconfirmed", "blocking": False}))
+
+
 def _with_proofs(run: Run) -> list[Report]:
     return [
         report
@@ -119,13 +146,14 @@ class Prover:
         """The finding is gone once all of its proofs pass, and open until then."""
         failing = []
         for report in old.reports:
-            if report.proof_status == "proven" and report.proof:
+            if report.proof and is_stored(report):
                 async with self.slot():
                     proof = await self._if_it_still_fails(report, report.proof)
                 # A skipped run may follow a revert, after which a script fails for lack of its
                 # code. There it counts only if its patch still makes it pass.
                 if proof and (proof.patch or not self.run.skipped):
-                    failing.append(report.model_copy(update={"proof": proof, "earlier": True}))
+                    update = {"proof": proof, "proof_status": "proven", "earlier": True}
+                    failing.append(report.model_copy(update=update))
 
         run, name = self.run, old.fingerprint
         repeated = next((f for f in run.findings if _is_repeat(f, old)), None)
@@ -136,8 +164,9 @@ class Prover:
         # The proof has settled what the warning about an unconfirmed finding leaves in doubt.
         run.warnings = [warning for warning in run.warnings if f"[{name}]" not in warning]
         if repeated:
-            scripts = {_script(report) for report in repeated.reports}
-            repeated.reports += [report for report in failing if _script(report) not in scripts]
+            added = [r for r in failing if not any(_replaces(new, r) for new in repeated.reports)]
+            repeated.reports += added
+            repeated.severity = min([repeated.severity, *(r.severity for r in added)], key=rank)
         elif failing:
             run.findings.append(old.model_copy(update={"round": "open", "reports": failing}))
         else:
@@ -177,6 +206,11 @@ class Prover:
             self.run.warn(f"{count(over, 'proof')} over proofs.max_per_run did not run")
         if self.sandbox.tests_already_fail:
             self.run.warn("test_command fails in the fence without any patch, so it checked none")
+
+
+def _replaces(new: Report, old: Report) -> bool:
+    """A lane cannot talk a proven finding down by repeating it with a lower severity."""
+    return _script(new) == _script(old) and reaches(new.severity, old.severity)
 
 
 def _script(report: Report) -> str | None:

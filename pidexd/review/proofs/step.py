@@ -15,7 +15,15 @@ from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Lane, Run
 from pidexd.review import gate
 from pidexd.review.material import Material
-from pidexd.review.proofs.prover import Judged, Prover, judged_so_far, leave_untried, untried
+from pidexd.review.proofs.prover import (
+    Judged,
+    Prover,
+    carry_over,
+    is_stored,
+    judged_so_far,
+    leave_untried,
+    untried,
+)
 from pidexd.review.proofs.sandbox import PinnedSandbox
 from pidexd.review.rounds import previous_round
 from pidexd.review.subject.view import View
@@ -26,12 +34,12 @@ UNAVAILABLE = "proofs-unavailable"
 
 def may_need_proofs(request: ReviewRequest, previous: Run | None) -> bool:
     """For a review that is handed in, which needs no fence unless there is a proof to run."""
-    has_proof = "proof" in (request.review_text or "").lower() or bool(proven_in(previous))
-    return request.proven_only or (has_proof and not request.no_proofs)
+    has_proof = "proof" in (request.review_text or "").lower() and not request.no_proofs
+    return request.proven_only or has_proof or bool(proven_in(previous))
 
 
 def proven_in(run: Run | None) -> list[Finding]:
-    return [finding for finding in run.findings if finding.proof_status == "proven"] if run else []
+    return [f for f in run.findings if any(map(is_stored, f.reports))] if run else []
 
 
 def _is_dismissed(finding: Finding, dismissed: set[str]) -> bool:
@@ -91,6 +99,9 @@ class ProofStep:
         dismissed |= {entry.fingerprint for entry in rules.dismissed}
         earlier = [old for old in earlier if old.is_open and not _is_dismissed(old, dismissed)]
         if self.obstacle:
+            # With proofs switched off for good, nothing would ever settle the finding.
+            if self.settings.proofs.enabled:
+                carry_over(run, earlier, self.obstacle)
             leave_untried(run, self.obstacle)
             if earlier:
                 run.warn(f"{count(len(earlier), 'stored proof')} did not run: {self.obstacle}")

@@ -177,6 +177,38 @@ def test_a_stored_proof_decides_later_rounds_whatever_the_lanes_say(daemon, proj
     assert [finding["fingerprint"] for finding in run["gone_findings"]] == [first["fingerprint"]]
 
 
+@pytest.mark.parametrize("is_repeated", [True, False])
+def test_a_stored_proof_outlasts_a_round_without_proofs(daemon, project, is_repeated):
+    review(daemon, project, card())
+    approves = daemon.script("later", APPROVE)
+    if is_repeated:
+        run = review(daemon, project, card(script=None, patch=None), no_proofs=True)
+        assert run["findings"][0]["proof_status"] == "not-run"
+    else:
+        project.write("calc.sh", CALC.replace(SUM, "expr 5"))
+        assert daemon.review(project, lanes=[approves], no_proofs=True)["gate"] == "continue"
+    run = daemon.review(project, lanes=[approves])
+    assert (run["gate"], run["findings"][0]["proof_status"]) == ("needs-correction", "proven")
+
+
+def test_a_lane_cannot_lower_a_proven_findings_severity(daemon, project):
+    review(daemon, project, card())
+    run = review(daemon, project, card(severity="low"))
+    assert (run["gate"], run["findings"][0]["severity"]) == ("needs-correction", "high")
+    assert run["fix"]["left_out"] == []
+
+
+def test_the_fix_mends_each_proven_report_of_a_merged_finding(daemon, project):
+    guard = card(
+        script=". ./calc.sh; add 1; test $? = 9",
+        patch=' add() {\n+    [ "$2" ] || return 9',
+    )
+    run = daemon.review(project, lanes=[says(daemon, card()), says(daemon, guard, name="two")])
+    assert (len(run["findings"]), len(run["fix"]["findings"])) == (1, 1)
+    assert daemon.cli("fix", run["run_id"], "--apply").returncode == 0
+    assert "return 9\n    echo $(($1 + $2))" in project.read("calc.sh")
+
+
 def test_a_stored_proof_holds_a_skipped_round_unless_its_code_was_reverted(daemon, project):
     review(daemon, project, card())
     head = project.commit()
@@ -268,7 +300,7 @@ def test_a_review_that_is_handed_in_has_its_proofs_run_in_a_subfolder(daemon, pr
     done = daemon.cli("check", tmp_path / "review.md", folder)
     assert done.returncode == 3, done.stderr
     assert "Proven: " in done.stdout
-    assert "Proof: not-reproduced" in done.stdout
+    assert "is overruled, since its own proof passes" in done.stdout
 
     patch = daemon.cli("fix", "last", cwd=folder).stdout
     subprocess.run(["git", "apply"], input=patch.encode(), cwd=folder, check=True)
