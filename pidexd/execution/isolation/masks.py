@@ -130,7 +130,8 @@ def _plain_git_config(path: str) -> bytes:
 
 def find_secrets(untracked: Sequence[str]) -> Iterator[str]:
     """Those that are named like secrets, and such files in the other folders, shallowest first."""
-    pending = collections.deque((path, _LIKELY_SECRET) for path in untracked)
+    pending: collections.deque[tuple[str, tuple[str, ...]]] = collections.deque()
+    pending.extend((path, _LIKELY_SECRET) for path in untracked)
     room = _MOST_SEARCHED
     while pending:
         path, patterns = pending.popleft()
