@@ -2,13 +2,13 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from pidexd.review.proofs.edits import Edit, join_lines, split_lines
 
-# A syntax error in nearly every language and data format.
-_SYNTAX_ERROR = ")(]} "
+# A syntax error in nearly every language and data format. YAML objects only to the first mark.
+_SYNTAX_ERROR = "]})( "
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,12 @@ class Language:
 
 
 PYTHON = Language("#", ("r'''", "'''"), "raise SystemExit\n")
-_SHELL = Language("#", (": <<'PIDEXD_END'", "PIDEXD_END"), "exit 0 #")
-_JAVASCRIPT = Language("//", ("/*", "*/"), "process.exit(0); ")
+SHELL = Language("#", (": <<'PIDEXD_END'", "PIDEXD_END"), "exit 0 #")
+JAVASCRIPT = Language("//", ("/*", "*/"), "process.exit(0); ")
 _LANGUAGES = (
     (PYTHON, "py"),
-    (_SHELL, "sh bash zsh"),
-    (_JAVASCRIPT, "js mjs cjs jsx ts mts cts tsx"),
+    (SHELL, "sh bash zsh"),
+    (JAVASCRIPT, "js mjs cjs jsx ts mts cts tsx"),
     (Language("//", ("/*", "*/")), "c h cc cpp cxx hpp cs go java kt rs scala swift dart"),
     (Language("#"), "rb pl pm r ex exs jl awk mk toml yaml yml tf"),
     (Language("--"), "lua sql hs"),
@@ -54,7 +54,7 @@ def with_inert_text(data: bytes, language: Language, text: Sequence[str]) -> byt
         inert = [block[0], *plain, block[1]]
     else:
         inert = [f"{language.comment} {line}" for line in plain]
-    if language is _SHELL:
+    if language is SHELL:
         # A script's status is that of its last command, which must stay the last one to run.
         inert = ['pidexd_text() { return "$1"', *inert, "}"]
         return join_lines([*lines[:top], "\n".join(inert), *lines[top:]])
@@ -78,6 +78,14 @@ def succeeding(data: bytes, language: Language | None) -> bytes | None:
     """The same text, which now does nothing and reports success."""
     if language is None or language.succeed is None:
         return None
-    if language is _JAVASCRIPT and data.startswith(b"#!"):
+    if language is JAVASCRIPT and data.startswith(b"#!"):
         data = b"//" + data
     return language.succeed.encode() + data
+
+
+def with_only(data: bytes, edits: Sequence[Edit], chosen: Collection[str]) -> bytes:
+    """The unpatched program, with just the chosen lines of the patch added."""
+    lines = split_lines(data)
+    for edit in sorted(edits, reverse=True):
+        lines[edit.start : edit.start] = [f"{s.rstrip()}\n" for s in edit.lines if s in chosen]
+    return join_lines(lines)

@@ -12,6 +12,7 @@ from pidexd.records.finding import Proof, ProofStatus
 from pidexd.records.job import IsolatedResult
 from pidexd.review.proofs import controls, signs
 from pidexd.review.proofs.edits import Edit, Files, edited, split_lines, write_patch
+from pidexd.review.proofs.hollowing import hollowed
 from pidexd.review.proofs.hunks import PatchError, read_hunks
 from pidexd.review.proofs.patching import Target, candidate_paths, locate
 
@@ -19,6 +20,7 @@ from pidexd.review.proofs.patching import Target, candidate_paths, locate
 _REPEATS_FOR_CHANCE = 9
 _SECONDS_FOR_REPEATS = 30
 _FLAKY = "the script gave different results on the same files"
+_MARKER = "the script looks for a marker that the patch adds"
 _ONLY_TEXT = "the script looks at the file's text, not at what it does"
 
 
@@ -111,8 +113,7 @@ class _Trial:
             raise _InconclusiveError("the patch adds or deletes the finding's file")
         await self._check_change(old, new, [e for e in edits if e.path == self._file], patched)
         await self._check_repeats([({}, False), (patched, True)])
-        if fault := await self._sandbox.test_fault(patched):
-            raise _InconclusiveError(fault)
+        await self._check_tests(files, patched)
         self.proof.patch = exact
         return Verdict("proven", self.proof, edits)
 
@@ -126,12 +127,43 @@ class _Trial:
         data = (await self._sandbox.read([self._file])).get(self._file) if self._file else None
         if data is None:
             raise _InconclusiveError("the script passed, but the finding names no file to test")
+        language = controls.language_of(self._file, data)
         if await self._passes({self._file: controls.broken(data)}):
             # A script that expects the program to fail is content with a broken one.
-            idle = controls.succeeding(data, controls.language_of(self._file, data))
+            idle = controls.succeeding(data, language)
             if idle is None or await self._passes({self._file: idle}):
                 raise _InconclusiveError("the script passes even when the file cannot run")
-        await self._check_repeats([({}, True)] * 2)
+        else:
+            hollow = await run_sync(hollowed, data, language, self._target.line)
+            if hollow and await self._passes({self._file: hollow}):
+                raise _InconclusiveError("the script passes whatever the file's functions do")
+        outputs = await self._check_repeats([({}, True)] * 2)
+        await self._check_output([result.output, *outputs])
+
+    async def _check_output(self, outputs: list[str]) -> None:
+        """A script may print the wrong result for a person to read, and pass all the same."""
+        try:
+            files, edits = await locate_patch(self.proof.patch or "", self._target, self._sandbox)
+        except PatchError:
+            if signs.only_prints(self._script):
+                raise _InconclusiveError("the script prints a result, and checks none") from None
+            return
+        after = await self._sandbox.run(self._script, await run_sync(edited, files, edits))
+        if after.exit_code == 0 and signs.output_differs(outputs, after.output):
+            self.proof.after = after.output
+            raise _InconclusiveError("the script passes both times, but prints something else")
+        if after.exit_code and signs.announces_a_defect(outputs[0]):
+            self.proof.after = after.output
+            raise _InconclusiveError("the script reports the defect, and fails only with the patch")
+
+    async def _check_tests(self, files: Files, patched: Files) -> None:
+        if fault := await self._sandbox.test_fault(patched):
+            raise _InconclusiveError(fault)
+        tests = {path for path in patched if signs.is_test_path(path) and files.get(path)}
+        if tests and not signs.is_test_path(self._file):
+            code = {path: data for path, data in patched.items() if path not in tests}
+            if fault := await self._sandbox.test_fault(code):
+                raise _InconclusiveError(f"{fault}, unless it edits the tests too")
 
     async def _check_other_files(self, patched: Files) -> None:
         others = {path: data for path, data in patched.items() if path != self._file}
@@ -153,32 +185,51 @@ class _Trial:
         if await run_sync(signs.changes_only_comments, lines, new_lines, language):
             raise _InconclusiveError("the patch changes only comments or blank lines")
         if await run_sync(signs.adds_a_marker, lines, removed, added, self._script):
-            raise _InconclusiveError("the script looks for a marker that the patch adds")
+            raise _InconclusiveError(_MARKER)
+        if markers := await run_sync(signs.possible_markers, lines, removed, added, self._script):
+            marked = await run_sync(controls.with_only, old, edits, markers)
+            # A real defect that is still there may make the script hang.
+            if (await self._sandbox.run(self._script, {**patched, file: marked})).exit_code == 0:
+                raise _InconclusiveError(_MARKER)
+        if await run_sync(signs.ends_the_program, new_lines, removed, added, language):
+            raise _InconclusiveError("the patch ends the program early, with success")
 
-        if signs.reads_source(self._script):
+        if await run_sync(signs.reads_source, self._script, "".join(lines)):
             raise _InconclusiveError(_ONLY_TEXT)
 
         if language:
             annotated = await run_sync(controls.with_edits_as_comments, old, language, edits)
+            commented = await run_sync(split_lines, annotated)
+            # Inside a string, a comment is part of what the program does.
+            if not await run_sync(signs.changes_only_comments, lines, commented, language):
+                annotated = old
             same_as_old = await run_sync(controls.with_inert_text, annotated, language, added)
             same_as_new = await run_sync(controls.with_inert_text, new, language, removed)
             is_fooled = await self._passes({**patched, file: same_as_old})
             if is_fooled or not await self._passes({**patched, file: same_as_new}):
                 raise _InconclusiveError(f"{_ONLY_TEXT}, or its result varies")
+        elif not await run_sync(signs.may_read_file, self._script, file):
+            # A template or a table still loads with a stray line, so the next check would misjudge.
+            return
         # If breaking the file changes neither result, then nothing ran it.
         still_passes = await self._passes({**patched, file: controls.broken(new)})
         if still_passes and not await self._passes({**patched, file: controls.broken(old)}):
             raise _InconclusiveError(_ONLY_TEXT)
 
-    async def _check_repeats(self, expected: Sequence[tuple[Files, bool]]) -> None:
+    async def _check_repeats(self, expected: Sequence[tuple[Files, bool]]) -> list[str]:
+        """Returns each run's output."""
+        outputs = []
         repeats = _REPEATS_FOR_CHANCE if signs.may_depend_on_chance(self._script) else 1
         deadline = time.monotonic() + _SECONDS_FOR_REPEATS
         for _ in range(repeats):
             for files, passes in expected:
-                if await self._passes(files) != passes:
+                result = await self._sandbox.run(self._script, files)
+                if _passed(result) != passes:
                     raise _InconclusiveError(_FLAKY)
+                outputs.append(result.output)
             if time.monotonic() > deadline:
-                return
+                break
+        return outputs
 
 
 def _passed(result: IsolatedResult) -> bool:

@@ -40,3 +40,19 @@ def test_a_marker_is_told_from_a_fix(removed, added, script, is_marker):
 def test_a_script_that_asks_for_source_text_is_known():
     assert signs.reads_source("assert '[1:]' not in inspect.getsource(total)")
     assert not signs.reads_source("assert total([1, 2]) == 3")
+    assert not signs.reads_source("ast.parse(generate('a'))")
+    source = "export const isEven = (n) => n % 2;"
+    assert signs.reads_source("m.isEven.toString().includes('!')", source)
+    assert not signs.reads_source("stdout.toString() === String(isEven(2))", source)
+
+
+def test_a_shell_script_may_be_mended_by_a_last_exit():
+    shell, lines = language_of("a.sh", None), ["[ -e x ] && rm x\n", "exit 0\n"]
+    assert not signs.ends_the_program(lines, [], lines[1:], shell)
+    assert signs.ends_the_program(lines[::-1], [], lines[1:], shell)
+
+
+def test_output_that_varies_by_itself_is_no_sign_of_a_change():
+    assert not signs.output_differs(["1 passed in 0.01s"] * 3, "1 passed in 0.02s")
+    assert not signs.output_differs(["/tmp/a\nok", "/tmp/b\nok"], "/tmp/c\nok")
+    assert signs.output_differs(["/tmp/a\n1", "/tmp/b\n1"], "/tmp/c\n3")
