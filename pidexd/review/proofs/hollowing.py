@@ -23,6 +23,7 @@ _STOP = {
     JAVASCRIPT: "process.exit(97);",
     SHELL: "echo stopped; exit 97",
 }
+_PYTHON_STOP = ast.parse(_STOP[PYTHON]).body[0]
 _LONGEST_HEADER = 300
 
 
@@ -65,7 +66,7 @@ def _hollowed_python(lines: list[str], line: int) -> bytes | None:
     if not any(function.lineno <= line <= (function.end_lineno or 0) for function in functions):
         return None
     for function in functions:
-        function.body.insert(0, ast.parse(_STOP[PYTHON]).body[0])
+        function.body.insert(0, _PYTHON_STOP)
     shebang = lines[0] if lines[0].startswith("#!") else ""
     try:
         return join_lines([shebang, ast.unparse(tree), "\n"])

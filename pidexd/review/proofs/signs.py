@@ -2,6 +2,7 @@
 
 import ast
 import re
+import threading
 import warnings
 from collections.abc import Sequence
 
@@ -10,6 +11,8 @@ from pidexd.review.proofs.controls import PYTHON, SHELL, Language
 _REVIEWED_FILE = "reviewed-file"
 # A warning about the reviewed code, such as an odd escape, does not belong in the daemon's log.
 warnings.filterwarnings("ignore", module=_REVIEWED_FILE)
+# Python 3.11 raises SystemError if two threads build syntax trees at once.
+_PARSING = threading.Lock()
 
 _READS_SOURCE = re.compile(r"\bgetsource|__code__|\bdis\.(?:dis|get_)|\b(?:declare|typeset) -f")
 _AS_A_STRING = re.compile(r"\b(\w+)\.toString\(\)|(?:\bString\(|\$\{)(?:\w+\.)*(\w+)[)}]")
@@ -200,7 +203,8 @@ def _code(lines: Sequence[str], language: Language | None) -> list[str]:
 
 def parse_python(lines: Sequence[str]) -> ast.Module | None:
     try:
-        return ast.parse("".join(lines).lstrip("\ufeff"), _REVIEWED_FILE)
+        with _PARSING:
+            return ast.parse("".join(lines).lstrip("\ufeff"), _REVIEWED_FILE)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 

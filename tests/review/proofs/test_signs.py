@@ -1,3 +1,7 @@
+import gc
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from pidexd.review.proofs import signs
@@ -56,3 +60,16 @@ def test_output_that_varies_by_itself_is_no_sign_of_a_change():
     assert not signs.output_differs(["1 passed in 0.01s"] * 3, "1 passed in 0.02s")
     assert not signs.output_differs(["/tmp/a\nok", "/tmp/b\nok"], "/tmp/c\nok")
     assert signs.output_differs(["/tmp/a\n1", "/tmp/b\n1"], "/tmp/c\n3")
+
+
+def test_two_threads_can_parse_at_once():
+    def parse(depth):
+        return parse(depth - 1) if depth else signs.parse_python(OLD * 500)
+
+    # A collection in the middle of a parse hands over to the other thread.
+    gc.callbacks.append(lambda *_: time.sleep(0.001))
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            assert all(pool.map(parse, range(6)))
+    finally:
+        gc.callbacks.pop()
