@@ -1,3 +1,7 @@
+import gc
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from pidexd.review.proofs import signs
@@ -40,3 +44,32 @@ def test_a_marker_is_told_from_a_fix(removed, added, script, is_marker):
 def test_a_script_that_asks_for_source_text_is_known():
     assert signs.reads_source("assert '[1:]' not in inspect.getsource(total)")
     assert not signs.reads_source("assert total([1, 2]) == 3")
+    assert not signs.reads_source("ast.parse(generate('a'))")
+    source = "export const isEven = (n) => n % 2;"
+    assert signs.reads_source("m.isEven.toString().includes('!')", source)
+    assert not signs.reads_source("stdout.toString() === String(isEven(2))", source)
+
+
+def test_a_shell_script_may_be_mended_by_a_last_exit():
+    shell, lines = language_of("a.sh", None), ["[ -e x ] && rm x\n", "exit 0\n"]
+    assert not signs.ends_the_program(lines, [], lines[1:], shell)
+    assert signs.ends_the_program(lines[::-1], [], lines[1:], shell)
+
+
+def test_output_that_varies_by_itself_is_no_sign_of_a_change():
+    assert not signs.output_differs(["1 passed in 0.01s"] * 3, "1 passed in 0.02s")
+    assert not signs.output_differs(["/tmp/a\nok", "/tmp/b\nok"], "/tmp/c\nok")
+    assert signs.output_differs(["/tmp/a\n1", "/tmp/b\n1"], "/tmp/c\n3")
+
+
+def test_two_threads_can_parse_at_once():
+    def parse(depth):
+        return parse(depth - 1) if depth else signs.parse_python(OLD * 500)
+
+    # A collection in the middle of a parse hands over to the other thread.
+    gc.callbacks.append(lambda *_: time.sleep(0.001))
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            assert all(pool.map(parse, range(6)))
+    finally:
+        gc.callbacks.pop()
