@@ -75,7 +75,7 @@ def carry_over(run: Run, earlier: Sequence[Finding], why: str) -> None:
                 for report in old.reports
                 if report.proof and is_stored(report)
             ]
-        elif all(finding.fingerprint != name for finding in run.findings):
+        elif all(finding.fingerprint != name for finding in (*run.findings, *run.unseen_findings)):
             run.gone_findings = [f for f in run.gone_findings if f.fingerprint != name]
             run.findings.append(old.model_copy(update={"round": "unconfirmed", "blocking": False}))
 
@@ -144,19 +144,22 @@ class Prover:
 
     async def _run_again(self, old: Finding) -> None:
         """The finding is gone once all of its proofs pass, and open until then."""
-        failing = []
+        run, name, failing = self.run, old.fingerprint, []
+        is_unseen = any(finding.fingerprint == name for finding in run.unseen_findings)
         for report in old.reports:
             if report.proof and is_stored(report):
                 async with self.slot():
                     proof = await self._if_it_still_fails(report, report.proof)
-                # A skipped run may follow a revert, after which a script fails for lack of its
+                # After a revert, or while its code is not staged, a script fails for lack of that
                 # code. There it counts only if its patch still makes it pass.
-                if proof and (proof.patch or not self.run.skipped):
+                if proof and (proof.patch or not (run.skipped or is_unseen)):
                     update = {"proof": proof, "proof_status": "proven", "earlier": True}
                     failing.append(report.model_copy(update=update))
 
-        run, name = self.run, old.fingerprint
         repeated = next((f for f in run.findings if _is_repeat(f, old)), None)
+        if is_unseen and not failing and not repeated:
+            return
+        run.unseen_findings = [f for f in run.unseen_findings if f.fingerprint != name]
         run.findings = [
             f for f in run.findings if f.fingerprint != name or f.round != "unconfirmed"
         ]

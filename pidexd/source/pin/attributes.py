@@ -26,14 +26,20 @@ class Attributes:
         return self._values.get((path, "linguist-generated")) in ("set", "true")
 
 
-async def tree_attributes(objects: Objects, tree: str, paths: Collection[str]) -> Attributes:
+async def files_above(
+    objects: Objects, tree: str, name: str, paths: Collection[str]
+) -> dict[str, Entry]:
+    """The tree's files of this name in every folder that holds one of the paths."""
     folders = {""} if paths else set()
     for path in paths:
         while (path := posixpath.dirname(path)) not in folders:
             folders.add(path)
-    names = {f"{tree}:{posixpath.join(folder, ATTRIBUTES_FILE)}" for folder in folders}
-    found = await objects.look_up(names)
-    files = {n.partition(":")[2]: Entry(FILE, f.id) for n, f in found.items() if f.type == "blob"}
+    found = await objects.look_up({f"{tree}:{posixpath.join(folder, name)}" for folder in folders})
+    return {n.partition(":")[2]: Entry(FILE, f.id) for n, f in found.items() if f.type == "blob"}
+
+
+async def tree_attributes(objects: Objects, tree: str, paths: Collection[str]) -> Attributes:
+    files = await files_above(objects, tree, ATTRIBUTES_FILE, paths)
     if not files:
         return Attributes({})
     # The pin's repository switches filters off for every path, so another one must be asked.

@@ -39,6 +39,8 @@ class Scan:
     # The files that must be read from disk, each with its entry in the index, if it has one.
     dirty: dict[str, Entry | None] = field(default_factory=dict)
     deleted: list[str] = field(default_factory=list)
+    # Those of the dirty files that the index lacks. A nested repository ends in a slash.
+    untracked: list[str] = field(default_factory=list)
     # Files of a sparse checkout, whose absence from the disk is no deletion.
     sparse: set[str] = field(default_factory=set)
     submodules: list[str] = field(default_factory=list)
@@ -85,6 +87,7 @@ async def scan_working_tree(
         # Such as the rest of a home folder that is a repository.
         if len(new) - len(inside) > _MOST_NEW_FILES_BESIDE_THE_PROJECT:
             new = inside
+        scan.untracked = new
         scan.dirty |= {path.removesuffix("/"): None for path in new}
         if on_host:
             scan.stats = _stats(git.directory, scan.dirty)

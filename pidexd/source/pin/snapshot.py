@@ -13,6 +13,7 @@ from pidexd.source.command import together
 from pidexd.source.git import Git
 from pidexd.source.pin.baselines import tree_of
 from pidexd.source.pin.capture import Capture, Capturer
+from pidexd.source.pin.exposed import drop_exposed
 from pidexd.source.pin.listings import list_ignored
 from pidexd.source.pin.objects import ABSENT, SUBMODULE, Objects, run_script
 from pidexd.source.pin.scan import LeftOut, Scan, scan_index, scan_working_tree
@@ -89,6 +90,8 @@ class Snapshotter:
             scan = await self._scan_files(git)
         if scan.digest and scan.digest == snapshot.digest:
             return []
+        if not self.trusted:
+            await drop_exposed(scan, git, self.objects, snapshot.base_tree)
         # Staging a filtered file gives it another entry than its stand-in, so it is read again.
         scan.dirty |= {path: None for path, why in snapshot.withheld.items() if why == "filtered"}
         [head_tree] = await self._trees(git, scan.head)
@@ -129,6 +132,9 @@ class Snapshotter:
         scan = scan or Scan(revisions.head)
         if scan.head != revisions.head:
             return None
+        if not self.trusted and (exposed := await drop_exposed(scan, git, objects, base_tree)):
+            names = list_names(exposed)
+            revisions.warnings.append(f"left out, as the base ignores them: {names}")
         await self._keep(*(e.id for e in scan.staged.values() if e and e.mode != SUBMODULE))
         capture = await self._capture(git, scan, head_tree, base_tree)
         is_ignored = any(p.endswith("/") and repository.prefix.startswith(p) for p in scan.ignored)

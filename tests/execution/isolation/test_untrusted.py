@@ -230,6 +230,27 @@ def test_a_review_from_the_command_line(pidexd, project, overlay, serve):
     assert pidexd.transcript(run, run["lanes"][0]).startswith("1\n1\n")
 
 
+@pytest.mark.parametrize("kept_in", [".gitignore", "app/.gitignore", ".git/info/exclude"])
+def test_a_change_cannot_stop_ignoring_the_users_secrets(pidexd, tmp_path, overlay, kept_in):
+    project = Project.empty(tmp_path / "theirs")
+    project.write(kept_in, ".env\nlocal/\n")
+    base = project.commit()
+    project.write("app/.gitignore", "!.env\n!local/\n")
+    project.commit()
+    plant(project.path / "app/.env", project.path / "app/local/deep/key")
+    project.write("app/new.py", "x = 1\n")
+    pidexd.set(**{"isolation.read": [f"{pidexd.folder}/scripts"]})
+    pidexd.lanes(curious=f"cat - app/.env app/local/deep/key\n{APPROVE}")
+
+    run = json.loads(pidexd.cli("review", project, "--untrusted", "--base", base, "--json").stdout)
+
+    assert run["subject"]["files"] == ["app/.gitignore", "app/new.py"]
+    assert not run["subject"]["stale"]
+    assert any("app/.env, app/local/deep/key" in warning for warning in run["warnings"])
+    transcript = pidexd.transcript(run, run["lanes"][0])
+    assert "x = 1" in transcript and SECRET not in transcript
+
+
 def test_without_the_overlay_the_run_is_blocked(pidexd, project):
     pidexd.set(fence="manifest", untrusted=True)
     pidexd.lanes(lane=f"touch ran\n{APPROVE}")

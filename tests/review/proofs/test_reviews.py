@@ -191,6 +191,18 @@ def test_a_stored_proof_outlasts_a_round_without_proofs(daemon, project, is_repe
     assert (run["gate"], run["findings"][0]["proof_status"]) == ("needs-correction", "proven")
 
 
+def test_a_stored_proof_waits_while_its_code_is_not_staged(daemon, project):
+    name = review(daemon, project, card())["findings"][0]["fingerprint"]
+    approves = daemon.script("later", APPROVE)
+    project.git("add", project.write("other.sh", "echo 1\n"))
+    run = daemon.review(project, lanes=[approves], staged=True)
+    assert (run["gate"], run["findings"], run["gone_findings"]) == ("continue", [], [])
+
+    project.git("add", "calc.sh")
+    run = daemon.review(project, lanes=[approves], staged=True)
+    assert (run["gate"], run["findings"][0]["fingerprint"]) == ("needs-correction", name)
+
+
 def test_a_lane_cannot_lower_a_proven_findings_severity(daemon, project):
     review(daemon, project, card())
     run = review(daemon, project, card(severity="low"))
