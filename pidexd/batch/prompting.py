@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pidexd.core.templates import fill, load_template, quoted
+from pidexd.core.formats.templates import fill, load_template, quoted
 from pidexd.records.run import Lane, Run, TaskFacts
 from pidexd.runners.tools import read_tools
 

@@ -14,7 +14,7 @@ from pidexd.findings.severity import rank
 from pidexd.records.finding import Finding
 from pidexd.records.routing import read_routing
 from pidexd.records.run import Lane, Run, TaskFacts
-from pidexd.review.evidence import redacted
+from pidexd.review.merging.evidence import redacted
 from pidexd.source.host import HostWorkspace
 from pidexd.source.pin.pin import Pin
 

@@ -41,19 +41,21 @@ _WHILE_IT_RUNS = {
     "cancel": Command("commands.runs", "Stop a run"),
 }
 _SETTING_UP = {
-    "demo": Command("commands.demo", "Try pidexd on a scratch repository, with no key"),
-    "doctor": Command("commands.doctor", "Check the set-up, and say how to mend it"),
-    "models": Command("commands.models", "Print the models that can review", read_only=True),
+    "demo": Command("commands.setup.demo", "Try pidexd on a scratch repository, with no key"),
+    "doctor": Command("commands.setup.doctor", "Check the set-up, and say how to mend it"),
+    "models": Command("commands.setup.models", "Print the models that can review", read_only=True),
     "test": Command("commands.review", "Really call one lane, with a tiny prompt"),
-    "lanes": Command("commands.lanes", "Show each lane's record over time"),
-    "completion": Command("commands.completion", "Print a shell completion script", read_only=True),
+    "lanes": Command("commands.setup.lanes", "Show each lane's record over time"),
+    "completion": Command(
+        "commands.setup.completion", "Print a shell completion script", read_only=True
+    ),
 }
 _SERVING = {
-    "serve": Command("commands.serve", "Run the daemon in the foreground"),
+    "serve": Command("commands.serving.serve", "Run the daemon in the foreground"),
     "install-service": Command("install.service", "Install the daemon as a systemd user service"),
-    "dashboard": Command("commands.dashboard", "Print the dashboard's address"),
-    "mcp": Command("commands.mcp", "Serve agents over MCP, on stdin and stdout"),
-    "batch": Command("commands.batch", "Validate or run a parallel batch of tasks"),
+    "dashboard": Command("commands.serving.dashboard", "Print the dashboard's address"),
+    "mcp": Command("commands.serving.mcp", "Serve agents over MCP, on stdin and stdout"),
+    "batch": Command("commands.serving.batch", "Validate or run a parallel batch of tasks"),
 }
 _ORCHESTRATING = {
     "install-extension": Command("install.extension", "Install the Pi extension for PIDEX"),

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from pidexd.core.formats.setting_types import Name, Section
 from pidexd.core.hosts import split_address
-from pidexd.core.setting_types import Name, Section
 
 
 def _address(text: str) -> str:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from pidexd.config.lane_names import LaneName, parse_lane_names
 from pidexd.config.places import Places
 from pidexd.config.reader import read_settings
-from pidexd.core.documents import open_document, parse_json, read_bounded
 from pidexd.core.errors import ConfigError, PidexdError, UsageError
+from pidexd.core.formats.documents import open_document, parse_json, read_bounded
 from pidexd.core.redact import redact
 from pidexd.core.text import first_invisible, one_line
 

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
-from pidexd.core.documents import decode_document, parse_toml
 from pidexd.core.errors import ConfigError
-from pidexd.core.setting_types import IgnoreCase, Name, Section, Whole, Word
-from pidexd.core.validation import MOST_FAULTS_SHOWN, describe_setting_fault
+from pidexd.core.formats.documents import decode_document, parse_toml
+from pidexd.core.formats.setting_types import IgnoreCase, Name, Section, Whole, Word
+from pidexd.core.formats.validation import MOST_FAULTS_SHOWN, describe_setting_fault
 
 PROJECT_FILE = ".pidexd.toml"
 DEFAULT_GUIDELINE_FILES = ("AGENTS.md", "CLAUDE.md", "REVIEW.md")

@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from typing import Any, get_args, get_origin
 
 from pidexd.config.places import Places
-from pidexd.core.documents import parse_json, parse_toml, read_document
 from pidexd.core.errors import ConfigError
+from pidexd.core.formats.documents import parse_json, parse_toml, read_document
 
 Key = tuple[str, ...]
 # The type of each setting and of each table.

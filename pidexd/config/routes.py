@@ -6,8 +6,8 @@ from pidexd.config.lane_names import needs_a_model
 from pidexd.config.lanes import Fields
 from pidexd.config.places import Places
 from pidexd.config.reader import command_runner_names
-from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
+from pidexd.core.formats.documents import read_json
 from pidexd.runners.registry import DEFAULT_PROGRAM
 
 # To PIDEX, a route's timeout of 0 means no limit.

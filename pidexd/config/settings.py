@@ -12,8 +12,8 @@ from pidexd.config.lane_names import LaneName, parse_fallbacks, parse_lane_names
 from pidexd.config.places import Places
 from pidexd.config.reader import fields_of, read_settings, variables_set
 from pidexd.core.errors import ConfigError
-from pidexd.core.setting_types import Command, IgnoreCase, Name, Number, Section, Whole
-from pidexd.core.validation import MOST_FAULTS_SHOWN, describe_setting_fault
+from pidexd.core.formats.setting_types import Command, IgnoreCase, Name, Number, Section, Whole
+from pidexd.core.formats.validation import MOST_FAULTS_SHOWN, describe_setting_fault
 from pidexd.runners.registry import agent_programs
 
 FenceChoice = Literal["auto", "overlay", "landlock", "manifest"]
@@ -115,7 +115,7 @@ class Limits(Section):
 
 
 if TYPE_CHECKING:
-    from pidexd.core.setting_types import Section as _ProgramTables
+    from pidexd.core.formats.setting_types import Section as _ProgramTables
 else:
     _tables = {name: (agent.table, agent.table()) for name, agent in agent_programs().items()}
     _ProgramTables = create_model("ProgramTables", __base__=Section, **_tables)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import tomlkit
 
-from pidexd.core.documents import parse_toml, read_document
 from pidexd.core.files import write_atomically
+from pidexd.core.formats.documents import parse_toml, read_document
 
 
 @contextlib.contextmanager

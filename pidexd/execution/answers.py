@@ -1,8 +1,8 @@
 """What a review lane's words come to, apart from how its process ended."""
 
-from pidexd.findings.read.excuses import claims_a_review
 from pidexd.findings.read.reader import read_findings
-from pidexd.findings.read.verdict import verdict_of
+from pidexd.findings.read.verdicts.excuses import claims_a_review
+from pidexd.findings.read.verdicts.verdict import verdict_of
 from pidexd.health.classify import classify
 from pidexd.records.routing import REJECTING, read_routing
 

@@ -11,7 +11,7 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.files import remove_tree
 from pidexd.execution.fence.choice import FenceChooser
-from pidexd.execution.host import HostPlace
+from pidexd.execution.host.place import HostPlace
 from pidexd.execution.lifecycle import run_isolated, run_lane
 from pidexd.execution.locks import WorkspaceLocks
 from pidexd.execution.scratch import scratch_for

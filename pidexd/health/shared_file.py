@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from pidexd.config.places import Places
-from pidexd.core.documents import parse_json, read_document
 from pidexd.core.errors import ConfigError
+from pidexd.core.formats.documents import parse_json, read_document
 
 T = TypeVar("T")
 

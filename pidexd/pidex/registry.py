@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from pidexd.config.places import Places
-from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
+from pidexd.core.formats.documents import read_json
 from pidexd.execution.container.container import SandboxUnavailableError
 
 _CONTAINER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,200}")

@@ -15,8 +15,8 @@ from pydantic import (
 )
 
 from pidexd.core.errors import UsageError
-from pidexd.core.setting_types import IgnoreCase
-from pidexd.core.validation import describe_errors
+from pidexd.core.formats.setting_types import IgnoreCase
+from pidexd.core.formats.validation import describe_errors
 from pidexd.records.report import Format
 
 Model = TypeVar("Model", bound=BaseModel)

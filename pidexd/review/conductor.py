@@ -22,19 +22,19 @@ from pidexd.records.job import LaneJob
 from pidexd.records.run import Lane, LaneOutcome, Run, SkipReason
 from pidexd.review import gate
 from pidexd.review.accepted import AcceptedReview
-from pidexd.review.adjudication import complete_merge, merge_by_policy
-from pidexd.review.evidence import check_findings
-from pidexd.review.fallbacks import add_fallback
-from pidexd.review.given import take_given_review
-from pidexd.review.linters import changed_lines, skip_linters
+from pidexd.review.lanes.fallbacks import add_fallback
+from pidexd.review.lanes.linters import changed_lines, skip_linters
+from pidexd.review.lanes.planning import BUILT_IN, plan_adjudicator, why_all_skipped
 from pidexd.review.material import Material, load_material
+from pidexd.review.merging.adjudication import complete_merge, merge_by_policy
+from pidexd.review.merging.evidence import check_findings
+from pidexd.review.merging.given import take_given_review
+from pidexd.review.merging.reviews import Reviews, read_lanes, warn_of_overruled, with_primary
 from pidexd.review.old_artifacts import prune_artifacts
-from pidexd.review.planning import BUILT_IN, plan_adjudicator, why_all_skipped
 from pidexd.review.primary import authority
 from pidexd.review.primary.watcher import PrimaryWatcher
 from pidexd.review.prompting import Prompts, instruction_lines
 from pidexd.review.proofs.step import ProofStep, may_need_proofs, proven_in
-from pidexd.review.reviews import Reviews, read_lanes, warn_of_overruled, with_primary
 from pidexd.review.rounds import previous_round, reminder
 from pidexd.review.subject.parts import PartedLane
 from pidexd.review.subject.pinning import Pins

@@ -15,7 +15,7 @@ from pidexd.config.project_file import (
     parse_project_file,
 )
 from pidexd.core.errors import ConfigError
-from pidexd.core.templates import quoted
+from pidexd.core.formats.templates import quoted
 from pidexd.core.text import count, decode
 from pidexd.records.run import Run
 from pidexd.source.work_tree import work_tree

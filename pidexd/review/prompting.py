@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pidexd.core.templates import Allowance, fill, load_template, quoted
+from pidexd.core.formats.templates import Allowance, fill, load_template, quoted
 from pidexd.findings.export.table import render_details, render_table
 from pidexd.findings.severity import at_least
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Lane, Run
 from pidexd.review import gate
 from pidexd.review.material import Material
-from pidexd.review.merge_document import list_lanes
+from pidexd.review.merging.document import list_lanes
 
 PACKAGED = Path(__file__).with_name("prompts")
 _REVIEW_TEMPLATES = {"after-plan": "plan-review.md", "after-implementation": "code-review.md"}

@@ -2,8 +2,8 @@
 
 from anyio.to_thread import run_sync
 
+from pidexd.core.formats.templates import quoted
 from pidexd.core.redact import redact
-from pidexd.core.templates import quoted
 from pidexd.core.text import decode, one_line
 from pidexd.engine.store.runs import RunStore
 from pidexd.findings.check.texts import LONGEST_FILE

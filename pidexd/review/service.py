@@ -21,7 +21,7 @@ from pidexd.records.request import ReviewRequest, parse_request
 from pidexd.records.run import Primary, Run
 from pidexd.review import gate
 from pidexd.review.accepted import AcceptedReview
-from pidexd.review.planning import plan_adjudicator, triage
+from pidexd.review.lanes.planning import plan_adjudicator, triage
 from pidexd.review.primary import authority
 from pidexd.review.primary.reading import read_primary
 from pidexd.review.primary.rulings import plan_of

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from pydantic import Field
 
-from pidexd.core.setting_types import Name, Section, Word
+from pidexd.core.formats.setting_types import Name, Section, Word
 from pidexd.records.check import Check, passed, problem
 from pidexd.records.job import LaneJob
 from pidexd.runners.base import Runner

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Protocol
 
 from pidexd.records.job import LaneJob
-from pidexd.runners.login_copy import LoginCopy
-from pidexd.runners.stores import digest_of_login
+from pidexd.runners.logins.copy import LoginCopy
+from pidexd.runners.logins.stores import digest_of_login
 from pidexd.source import files
 
 _LARGEST_LOGIN = 4 * 1024 * 1024

@@ -12,9 +12,9 @@ from typing import Any
 from urllib.parse import quote
 
 from pidexd.core.capture import Tail
-from pidexd.core.documents import parse_json
 from pidexd.core.errors import ConfigError
-from pidexd.core.sarif import is_sarif, items_at, location_of, ran_to_the_end, value_at
+from pidexd.core.formats.documents import parse_json
+from pidexd.core.formats.sarif import is_sarif, items_at, location_of, ran_to_the_end, value_at
 from pidexd.core.text import decode
 from pidexd.records.job import LaneJob
 from pidexd.runners.base import Answer, OutputReader

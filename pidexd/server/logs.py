@@ -13,7 +13,7 @@ import structlog
 from structlog.typing import EventDict, WrappedLogger
 
 from pidexd.core.clock import timestamp
-from pidexd.core.log_lines import readable
+from pidexd.core.formats.log_lines import readable
 from pidexd.core.redact import redact_all
 
 _ROTATE_BYTES = 10 * 1024 * 1024

@@ -12,7 +12,7 @@ from pidexd.engine.store.database import Database
 from pidexd.engine.store.dismissals import Dismissals
 from pidexd.execution.fence.choice import FenceChooser
 from pidexd.health.alerts.outbox import Alerts
-from pidexd.review.lane_tester import LaneTester
+from pidexd.review.lanes.tester import LaneTester
 from pidexd.review.service import ReviewService
 from pidexd.server.metrics import Metrics
 

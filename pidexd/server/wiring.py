@@ -17,7 +17,7 @@ from pidexd.engine.store.event_files import EventFiles
 from pidexd.engine.store.pipelines import Pipelines
 from pidexd.engine.store.runs import RunStore
 from pidexd.execution.fence.choice import FenceChooser
-from pidexd.execution.host import HostPlace
+from pidexd.execution.host.place import HostPlace
 from pidexd.execution.locks import WorkspaceLocks
 from pidexd.execution.place import Place
 from pidexd.health.alerts.outbox import Alerts, log_broken_state
@@ -29,7 +29,7 @@ from pidexd.pidex.sandbox import open_sandbox
 from pidexd.pidex.telemetry import Telemetry
 from pidexd.records.run import Run
 from pidexd.review.conductor import ReviewConductor
-from pidexd.review.lane_tester import LaneTester
+from pidexd.review.lanes.tester import LaneTester
 from pidexd.review.service import ReviewService
 from pidexd.review.subject.pinning import Pins
 from pidexd.review.subject.reuse import Reuse

@@ -14,7 +14,7 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.engine.jobs import lane_artifact, make_job
 from pidexd.execution.fence.choice import FenceChooser
-from pidexd.execution.host import HostPlace
+from pidexd.execution.host.place import HostPlace
 from pidexd.execution.lifecycle import run_lane
 from pidexd.execution.locks import WorkspaceLocks
 from pidexd.records.run import Lane, Run

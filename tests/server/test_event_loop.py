@@ -9,7 +9,7 @@ from tests.support.waiting import until
 
 BLOCKS = """
 import asyncio, sys
-from pidexd.core.documents import read_document
+from pidexd.core.formats.documents import read_document
 from tests.support.strict_loop import report_blocking_calls
 report_blocking_calls()
 async def main():
@@ -38,7 +38,9 @@ def test_the_tests_own_guard_reports_a_blocking_call(pytestconfig):
     )
 
     assert done.stderr.startswith("in a thread\n")
-    assert "blocks the event loop; call it in a thread: pidexd.core.documents" in done.stderr
+    assert (
+        "blocks the event loop; call it in a thread: pidexd.core.formats.documents" in done.stderr
+    )
 
 
 def test_callers_that_hang_up_leave_no_task_and_stop_no_run(pidexd, project):

@@ -6,7 +6,7 @@ import pytest
 
 from pidexd.source.git import Git
 from pidexd.source.host import HostWorkspace
-from pidexd.source.pin.listings import list_untracked, walk_twice
+from pidexd.source.pin.scanning.listings import list_untracked, walk_twice
 from pidexd.source.repository import find_repository
 from tests.support.project import Project
 

@@ -10,8 +10,8 @@ from pidexd.cli.parser import examples
 from pidexd.cli.request_flags import add_gate_flags, add_subject_flags
 from pidexd.cli.session import connect
 from pidexd.config.places import Places
-from pidexd.core.documents import read_bounded
 from pidexd.core.errors import UsageError
+from pidexd.core.formats.documents import read_bounded
 from pidexd.core.text import decode
 
 

@@ -17,7 +17,7 @@ from pidexd.cli.session import connect
 from pidexd.config.places import Places
 from pidexd.core.capture import WholeLines
 from pidexd.core.errors import PidexdError
-from pidexd.core.log_lines import readable
+from pidexd.core.formats.log_lines import readable
 
 _POLL_SECONDS = 0.2
 

@@ -15,8 +15,8 @@ from pidexd.cli.parser import add_json_flag, examples
 from pidexd.cli.session import ask_daemon
 from pidexd.config.lanes import save_lane_config, split_lane_id
 from pidexd.config.places import Places
-from pidexd.core.documents import parse_json, read_json
 from pidexd.core.errors import TRY_AGAIN, PidexdError
+from pidexd.core.formats.documents import parse_json, read_json
 from pidexd.core.redact import redact, remember_environment
 from pidexd.health.answers import config_answer, show_answer
 from pidexd.health.classify import WARNING_TYPES, classify

@@ -9,9 +9,9 @@ from typing import Any
 from pidexd.cli.hooks.launcher import launch_command
 from pidexd.cli.project.repository import Repository
 from pidexd.config.places import Places
-from pidexd.core.documents import parse_json, read_document
 from pidexd.core.errors import ConfigError
 from pidexd.core.files import write_atomically
+from pidexd.core.formats.documents import parse_json, read_document
 
 _SHARED, _LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 _MARK = "pidexd hook run claude-code"

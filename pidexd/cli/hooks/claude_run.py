@@ -15,9 +15,9 @@ from pidexd.cli.project.repository import Repository
 from pidexd.cli.session import connect
 from pidexd.config.places import Places
 from pidexd.core.clock import parse_timestamp
-from pidexd.core.documents import parse_json, read_json
 from pidexd.core.errors import PidexdError
 from pidexd.core.files import write_json
+from pidexd.core.formats.documents import parse_json, read_json
 from pidexd.core.redact import safe_message
 from pidexd.findings.export.formats import render
 from pidexd.findings.export.summary import headline

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from pidexd.cli.parser import examples
 from pidexd.config.places import Places
-from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError, PidexdError
 from pidexd.core.files import write_atomically
+from pidexd.core.formats.documents import read_json
 
 _SOURCE = Path(__file__).parents[2] / "pidex/extension"
 _RECORD = "installation.json"

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from anyio.to_thread import run_sync
 
 from pidexd.config.settings import Settings
-from pidexd.core.documents import parse_json
 from pidexd.core.environment import child_environment
 from pidexd.core.errors import ConfigError, PidexdError
+from pidexd.core.formats.documents import parse_json
 from pidexd.core.text import one_line
 from pidexd.execution.container.shell import Shell, ShellLostError
 from pidexd.source.base import CONTAINER_ROOT, Completed, WorkspaceError

@@ -11,7 +11,7 @@ import time
 
 from pidexd.core.processes import LANE_MARKER, signal_descendants
 from pidexd.execution.fence import chmod_log, kernel
-from pidexd.runners.login_lock import LoginLock
+from pidexd.runners.logins.lock import LoginLock
 
 _SETUP_FAILED = 125
 _DAEMON_GONE = signal.SIGHUP

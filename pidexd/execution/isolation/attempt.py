@@ -15,7 +15,7 @@ from pidexd.execution import limits
 from pidexd.execution.fence.base import Fence, FenceSpec, Isolation
 from pidexd.execution.fence.overlay.mounts import HeldMounts
 from pidexd.execution.fence.overlay.view import View
-from pidexd.execution.host_attempt import HostAttempt
+from pidexd.execution.host.attempt import HostAttempt
 from pidexd.execution.isolation import masks, proxy, variables
 from pidexd.execution.isolation.programs import (
     VisiblePaths,

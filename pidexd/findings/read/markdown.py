@@ -12,10 +12,10 @@ from typing import NamedTuple
 from pidexd.findings import places
 from pidexd.findings.read.draft import Draft, draft_from_fields
 from pidexd.findings.read.fields import draft_from_nodes
+from pidexd.findings.read.forms.structured import drafts_from_json_block
 from pidexd.findings.read.outline import Node, read_outline
 from pidexd.findings.read.sections import Section
 from pidexd.findings.read.status import is_marked_resolved, is_still_open
-from pidexd.findings.read.structured import drafts_from_json_block
 from pidexd.findings.severity import SERIOUS, rank
 from pidexd.findings.wording import stems
 

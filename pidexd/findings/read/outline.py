@@ -12,8 +12,8 @@ from typing import Literal
 from pidexd.findings import places
 from pidexd.findings.read import labels
 from pidexd.findings.read.blocks import LINE_LIMIT, Block, Scanner
+from pidexd.findings.read.forms.tables import read_table
 from pidexd.findings.read.sections import Section, read_section
-from pidexd.findings.read.tables import read_table
 from pidexd.findings.severity import Headline, read_headline
 
 # A line such as "**Major:**" is a heading below all real ones.

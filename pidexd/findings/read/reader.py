@@ -3,16 +3,16 @@
 import re
 from dataclasses import dataclass
 
-from pidexd.core.sarif import is_sarif, ran_to_the_end
+from pidexd.core.formats.sarif import is_sarif, ran_to_the_end
 from pidexd.core.text import printable
 from pidexd.findings.claim import MOST_FINDINGS
-from pidexd.findings.read.excuses import is_an_excuse
+from pidexd.findings.read.forms.notations import as_markdown
+from pidexd.findings.read.forms.sarif import read_sarif
+from pidexd.findings.read.forms.structured import drafts_from_json, leading_json
 from pidexd.findings.read.markdown import read_markdown
-from pidexd.findings.read.notations import as_markdown
-from pidexd.findings.read.objections import serious_mentions
-from pidexd.findings.read.sarif import read_sarif
-from pidexd.findings.read.structured import drafts_from_json, leading_json
-from pidexd.findings.read.verdict import read_verdict_in_words
+from pidexd.findings.read.verdicts.excuses import is_an_excuse
+from pidexd.findings.read.verdicts.objections import serious_mentions
+from pidexd.findings.read.verdicts.verdict import read_verdict_in_words
 from pidexd.findings.severity import SERIOUS, rank
 from pidexd.records.finding import Finding
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from pidexd.core.documents import read_document
 from pidexd.core.errors import ConfigError
+from pidexd.core.formats.documents import read_document
 from pidexd.core.redact import remember_secret
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from typing import Any
 
 from pidexd.config.lanes import AGENT_FOR_TRIGGER
 from pidexd.core.clock import parse_timestamp
-from pidexd.core.documents import parse_json
 from pidexd.core.errors import ConfigError, UsageError
+from pidexd.core.formats.documents import parse_json
 from pidexd.core.text import display_path
 from pidexd.review.primary.rulings import TRIGGER_FOR_GATE
 

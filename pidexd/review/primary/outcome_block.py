@@ -7,8 +7,8 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
+from pidexd.core.formats.validation import describe_errors
 from pidexd.core.text import one_line
-from pidexd.core.validation import describe_errors
 from pidexd.findings.read.reader import Reading, read_findings
 from pidexd.records.finding import PRIMARY_SOURCE, Finding, Severity
 

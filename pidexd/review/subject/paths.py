@@ -13,7 +13,7 @@ from pidexd.execution.fence.policy import is_cache
 from pidexd.records.run import OUTPUT_FOLDER
 from pidexd.source.base import is_within
 from pidexd.source.kinds import is_source
-from pidexd.source.pin.scan import LeftOut
+from pidexd.source.pin.scanning.scan import LeftOut
 
 # pidexd and PIDEX write here while lanes run.
 _RECORDS = re.compile(rf"(?:^|/)(?:{re.escape(OUTPUT_FOLDER)}|pidex/state|wiki/tbr)/")

@@ -31,7 +31,7 @@ from pidexd.review.subject.view import Views
 from pidexd.source.base import Workspace, list_names
 from pidexd.source.host import HostWorkspace
 from pidexd.source.pin.pin import Pin
-from pidexd.source.pin.scan import LeftOut
+from pidexd.source.pin.scanning.scan import LeftOut
 from pidexd.source.pin.storage import PinStorage
 from pidexd.source.revisions import Selection
 

@@ -8,7 +8,7 @@ from pidexd.core.text import count, display_path
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Run, SkipReason
 from pidexd.records.subject import MOST_LISTED_FILES, Omission, Subject, SubjectKind
-from pidexd.review.skips import hides_no_code
+from pidexd.review.lanes.skips import hides_no_code
 from pidexd.review.subject.coverage import share_out
 from pidexd.review.subject.texts import Texts
 from pidexd.source.applied import is_applied
@@ -21,7 +21,7 @@ from pidexd.source.pin.changes import ChangedFile, ChangeReader, start_of
 from pidexd.source.pin.inputs import inputs_tree
 from pidexd.source.pin.objects import FILE, PROGRAM
 from pidexd.source.pin.pin import Pin
-from pidexd.source.pin.scan import LeftOut
+from pidexd.source.pin.scanning.scan import LeftOut
 
 GAPS = ("unreadable", "too-large")
 # Beyond the prompts' room, this much of the diff is kept for checking quotes of removed lines.

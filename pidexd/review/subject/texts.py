@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from pidexd.config.project_file import ProjectFile
-from pidexd.core.templates import Allowance, quoted
+from pidexd.core.formats.templates import Allowance, quoted
 from pidexd.records.subject import Subject
 from pidexd.review.project_rules import ProjectRules
 from pidexd.review.subject.coverage import list_files

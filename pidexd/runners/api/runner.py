@@ -18,13 +18,14 @@ from pydantic import Field
 import pidexd
 from pidexd.core.environment import child_environment
 from pidexd.core.errors import ConfigError
-from pidexd.core.setting_types import Section, Whole
+from pidexd.core.formats.setting_types import Section, Whole
 from pidexd.records.job import LaneJob
 from pidexd.runners.agent import AgentProgram
 from pidexd.runners.api.endpoints import Endpoint, Route, endpoints
 from pidexd.runners.base import Answer, Home, OutputReader
 from pidexd.runners.launching import answering_in_response
 from pidexd.runners.listing import Listing, Provider
+from pidexd.runners.logins.stores import digest_of_login, remember_secrets
 from pidexd.runners.output import (
     BROKEN_OFF,
     CUT_AT_LIMIT,
@@ -36,7 +37,6 @@ from pidexd.runners.output import (
     tool_text,
 )
 from pidexd.runners.providers import hosts_of
-from pidexd.runners.stores import digest_of_login, remember_secrets
 from pidexd.runners.tools import read_tools
 
 _REVIEWER = "pidexd.runners.api.reviewer"

@@ -10,9 +10,8 @@ from pidexd.core.errors import ConfigError
 from pidexd.records.job import LaneJob
 from pidexd.runners.base import Home
 from pidexd.runners.listing import Listing, Provider
-from pidexd.runners.login_copy import LoginCopy, TokenFields
-from pidexd.runners.providers import KNOWN, hosts_of
-from pidexd.runners.stores import (
+from pidexd.runners.logins.copy import LoginCopy, TokenFields
+from pidexd.runners.logins.stores import (
     as_table,
     digest_of_login,
     load_table,
@@ -21,6 +20,7 @@ from pidexd.runners.stores import (
     secrets_in,
     user_path,
 )
+from pidexd.runners.providers import KNOWN, hosts_of
 
 NAME = "claude-code"
 FOLDER_VARIABLE = "CLAUDE_CONFIG_DIR"

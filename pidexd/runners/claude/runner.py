@@ -7,6 +7,7 @@ from pidexd.runners.agent import AgentProgram
 from pidexd.runners.base import Answer, OutputReader
 from pidexd.runners.claude import home
 from pidexd.runners.launching import answering_in_response, own_tools, through_shell
+from pidexd.runners.logins.stores import as_table
 from pidexd.runners.output import (
     BROKEN_OFF,
     CUT_AT_LIMIT,
@@ -16,7 +17,6 @@ from pidexd.runners.output import (
     tool_call,
     tool_text,
 )
-from pidexd.runners.stores import as_table
 
 _PRINT_MODE = ("-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence")
 # --safe-mode alone would still run the workspace's apiKeyHelper and apply its `env`.

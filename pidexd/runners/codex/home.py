@@ -9,12 +9,11 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pidexd.core.documents import read_document
 from pidexd.core.errors import ConfigError
+from pidexd.core.formats.documents import read_document
 from pidexd.records.job import LaneJob
 from pidexd.runners.base import Home
-from pidexd.runners.providers import KNOWN, hosts_of
-from pidexd.runners.stores import (
+from pidexd.runners.logins.stores import (
     as_table,
     read_dotenv,
     read_table,
@@ -22,6 +21,7 @@ from pidexd.runners.stores import (
     secrets_in,
     user_path,
 )
+from pidexd.runners.providers import KNOWN, hosts_of
 
 # For every start of Codex. Each of these loads code or calls a server, and delays the start.
 NO_EXTRAS = (

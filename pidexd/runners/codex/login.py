@@ -26,8 +26,8 @@ from pidexd.core.redact import safe_message
 from pidexd.core.text import decode
 from pidexd.records.job import LaneJob
 from pidexd.runners.codex.home import NO_EXTRAS, user_folder
+from pidexd.runners.logins.stores import as_table, read_table, remember_secrets, secrets_in
 from pidexd.runners.output import JsonEvents
-from pidexd.runners.stores import as_table, read_table, remember_secrets, secrets_in
 from pidexd.source.command import send_input
 
 log = structlog.get_logger()

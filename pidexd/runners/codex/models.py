@@ -10,8 +10,8 @@ from pidexd.core.errors import ConfigError
 from pidexd.runners.codex import login as codex_login
 from pidexd.runners.codex.home import kept_settings, user_folder
 from pidexd.runners.listing import Listing, Provider
+from pidexd.runners.logins.stores import as_table, read_dotenv, read_table
 from pidexd.runners.programs import ProgramError, output_of
-from pidexd.runners.stores import as_table, read_dotenv, read_table
 
 _KEY_VARIABLE = "CODEX_API_KEY"
 

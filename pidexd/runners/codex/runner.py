@@ -12,6 +12,7 @@ from pidexd.runners.agent import AgentProgram
 from pidexd.runners.base import Answer, Home
 from pidexd.runners.codex import home, login, models
 from pidexd.runners.codex.home import NO_EXTRAS, toml_value
+from pidexd.runners.logins.stores import digest_of_login
 from pidexd.runners.output import (
     BROKEN_OFF,
     CUT_AT_LIMIT,
@@ -20,7 +21,6 @@ from pidexd.runners.output import (
     no_answer,
     tool_text,
 )
-from pidexd.runners.stores import digest_of_login
 from pidexd.runners.tools import read_tools
 
 _EXEC = ("exec", "--json", "--ephemeral", "--skip-git-repo-check", "--ignore-rules")

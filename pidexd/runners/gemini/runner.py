@@ -11,6 +11,7 @@ from pidexd.runners.agent import AgentProgram
 from pidexd.runners.base import Answer, OutputReader
 from pidexd.runners.gemini import home
 from pidexd.runners.launching import answering_in_response, own_tools, through_shell
+from pidexd.runners.logins.stores import as_table
 from pidexd.runners.output import (
     BROKEN_OFF,
     CUT_AT_LIMIT,
@@ -20,7 +21,6 @@ from pidexd.runners.output import (
     tool_call,
     tool_text,
 )
-from pidexd.runners.stores import as_table
 
 _HEADLESS = (
     *("--output-format", "stream-json", "--approval-mode", "yolo"),

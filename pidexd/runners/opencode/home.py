@@ -7,14 +7,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from pidexd.core.documents import read_document
 from pidexd.core.errors import ConfigError
+from pidexd.core.formats.documents import read_document
 from pidexd.records.job import LaneJob
 from pidexd.runners.base import Home
 from pidexd.runners.listing import Listing, Provider
-from pidexd.runners.login_copy import LoginCopy, TokenFields
-from pidexd.runners.providers import KNOWN, hosts_of, known_provider, unknown_provider
-from pidexd.runners.stores import (
+from pidexd.runners.logins.copy import LoginCopy, TokenFields
+from pidexd.runners.logins.stores import (
     as_table,
     digest_of_login,
     load_table,
@@ -24,6 +23,7 @@ from pidexd.runners.stores import (
     secrets_in,
     user_path,
 )
+from pidexd.runners.providers import KNOWN, hosts_of, known_provider, unknown_provider
 
 NAME = "opencode-cli"
 FOLDER_VARIABLE = "OPENCODE_CONFIG_DIR"

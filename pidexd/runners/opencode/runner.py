@@ -8,6 +8,7 @@ from pidexd.records.job import LaneJob
 from pidexd.runners.agent import AgentProgram
 from pidexd.runners.base import Answer, OutputReader
 from pidexd.runners.launching import answering_in_response, own_tools, through_shell
+from pidexd.runners.logins.stores import as_table
 from pidexd.runners.opencode import home
 from pidexd.runners.output import (
     BROKEN_OFF,
@@ -19,7 +20,6 @@ from pidexd.runners.output import (
     tool_call,
     tool_text,
 )
-from pidexd.runners.stores import as_table
 
 # Without a title it makes a second model call to find one.
 _RUN = ("run", "--format", "json", "--pure", "--title", "review", "--agent", "pidexd")

@@ -11,9 +11,8 @@ from typing import Any
 
 from pidexd.records.job import LaneJob
 from pidexd.runners.base import Home, Login
-from pidexd.runners.login_copy import LoginCopy, TokenFields
-from pidexd.runners.providers import hosts_of, known_provider, unknown_provider
-from pidexd.runners.stores import (
+from pidexd.runners.logins.copy import LoginCopy, TokenFields
+from pidexd.runners.logins.stores import (
     as_table,
     digest_of_login,
     read_table,
@@ -21,6 +20,7 @@ from pidexd.runners.stores import (
     secrets_in,
     user_path,
 )
+from pidexd.runners.providers import hosts_of, known_provider, unknown_provider
 
 # No code, context or prompts from the workspace or from the user's folder.
 ISOLATION = ("--offline", "--no-session", "-na", "-nc", "-ne", "-ns", "-np")

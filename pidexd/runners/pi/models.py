@@ -12,15 +12,15 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
+from pidexd.core.formats.documents import read_json
 from pidexd.core.redact import safe_message
 from pidexd.core.text import count
 from pidexd.records.check import Check, passed, problem
 from pidexd.runners.listing import Listing, ModelChoice, Provider, suggest_model
+from pidexd.runners.logins.stores import read_table
 from pidexd.runners.pi.home import ISOLATION, agent_folder, by_provider
 from pidexd.runners.programs import ProgramError, output_of
-from pidexd.runners.stores import read_table
 
 _EXTENSION = Path(__file__).with_name("list_models.js")
 _CATALOGUES = ("models.json", "models-store.json")

@@ -8,8 +8,8 @@ import anyio
 from aiohttp import web
 from pydantic import BaseModel
 
-from pidexd.core.documents import TooDeepError, parse_json
 from pidexd.core.errors import ConfigError, PidexdError, UsageError
+from pidexd.core.formats.documents import TooDeepError, parse_json
 from pidexd.records.request import parse_request
 from pidexd.records.run import Run
 from pidexd.server.services import Services

@@ -7,8 +7,8 @@ from typing import Any
 from pidexd.config.lanes import CONFIG_VARIABLE, load_lane_config
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
-from pidexd.core.documents import read_json
 from pidexd.core.errors import ConfigError
+from pidexd.core.formats.documents import read_json
 from pidexd.core.text import one_line
 from pidexd.records.check import Check, passed, problem
 

@@ -19,7 +19,7 @@ from pidexd.source.pin.objects import (
     read_stage_rows,
     run_script,
 )
-from pidexd.source.pin.scan import Scan
+from pidexd.source.pin.scanning.scan import Scan
 
 MAX_STORED_FILE_BYTES = 64 * 1024 * 1024
 _PATHS_IN_A_CALL = 200

@@ -15,7 +15,7 @@ from pidexd.source.patches import split_git_diff
 from pidexd.source.pin.attributes import Attributes, tree_attributes
 from pidexd.source.pin.objects import ABSENT, PROGRAM, SUBMODULE, Difference, Entry, Found
 from pidexd.source.pin.pin import Pin
-from pidexd.source.pin.scan import LeftOut
+from pidexd.source.pin.scanning.scan import LeftOut
 
 _FILES_IN_A_CALL = 300
 _BYTES_IN_A_CALL = 2 * 1024 * 1024

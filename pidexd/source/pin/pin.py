@@ -23,7 +23,7 @@ from pidexd.source.pin.attributes import tree_attributes
 from pidexd.source.pin.baselines import choose_baseline
 from pidexd.source.pin.inputs import MAX_INPUT_BYTES, Input, copy_of, describe_inputs, keep_inputs
 from pidexd.source.pin.objects import Objects, run_script
-from pidexd.source.pin.scan import LeftOut
+from pidexd.source.pin.scanning.scan import LeftOut
 from pidexd.source.pin.snapshot import (
     IgnoredProjectError,
     MayAppear,

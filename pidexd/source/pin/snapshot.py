@@ -13,10 +13,10 @@ from pidexd.source.command import together
 from pidexd.source.git import Git
 from pidexd.source.pin.baselines import tree_of
 from pidexd.source.pin.capture import Capture, Capturer
-from pidexd.source.pin.exposed import drop_exposed
-from pidexd.source.pin.listings import list_ignored
 from pidexd.source.pin.objects import ABSENT, SUBMODULE, Objects, run_script
-from pidexd.source.pin.scan import LeftOut, Scan, scan_index, scan_working_tree
+from pidexd.source.pin.scanning.exposed import drop_exposed
+from pidexd.source.pin.scanning.listings import list_ignored
+from pidexd.source.pin.scanning.scan import LeftOut, Scan, scan_index, scan_working_tree
 from pidexd.source.repository import Repository
 from pidexd.source.revisions import Revisions, Selection, previous_commit, resolve
 

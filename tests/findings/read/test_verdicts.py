@@ -1,9 +1,9 @@
 import pytest
 
 from pidexd.findings.judge.opinion import Opinion
-from pidexd.findings.read.excuses import without_echo
 from pidexd.findings.read.reader import read_findings
-from pidexd.findings.read.verdict import read_verdict_in_words
+from pidexd.findings.read.verdicts.excuses import without_echo
+from pidexd.findings.read.verdicts.verdict import read_verdict_in_words
 from pidexd.records.routing import read_routing
 
 REJECTIONS = [

@@ -8,7 +8,7 @@ import sqlite3
 
 import pytest
 
-from pidexd.cli.commands.doctor_socket import check_daemon
+from pidexd.cli.commands.setup.doctor_socket import check_daemon
 from pidexd.config.places import Places
 from pidexd.core.unix_socket import open_socket
 from pidexd.server.doctor import environment_file

@@ -1,0 +1,1 @@
+"""The commands that try and check a set-up."""

@@ -1,0 +1,1 @@
+"""Read and write the general formats: JSON, TOML, SARIF, templates and log lines."""

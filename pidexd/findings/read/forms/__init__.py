@@ -1,0 +1,1 @@
+"""The forms of a finding other than Markdown's headings and lists."""

@@ -1,0 +1,1 @@
+"""Whether an answer approves, objects or is no review at all."""

@@ -1,0 +1,1 @@
+"""Which lanes a review gets, and when it gets none."""

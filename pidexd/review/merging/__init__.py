@@ -1,0 +1,1 @@
+"""From what the reviewers wrote to one merge."""

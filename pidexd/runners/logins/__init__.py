@@ -1,0 +1,1 @@
+"""What the agent programs' logins have in common."""
