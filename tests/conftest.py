@@ -5,6 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from pidexd.config.places import Places  # noqa: E402
 from tests.support.installation import Installation  # noqa: E402
 from tests.support.needs import need_fence  # noqa: E402
 from tests.support.project import Project  # noqa: E402
@@ -14,6 +15,16 @@ from tests.support.provider import Provider  # noqa: E402
 @pytest.fixture
 def project(tmp_path):
     return Project.with_a_bug(tmp_path / "shop")
+
+
+@pytest.fixture
+def places(tmp_path, monkeypatch):
+    """A root for code that runs in the test's own process, which no variable can redirect."""
+    for name in [name for name in os.environ if name.startswith(("PIDEX", "RUNNING_PI"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", "/home/u")
+    (tmp_path / "config").mkdir()
+    return Places(str(tmp_path))
 
 
 @pytest.fixture

@@ -1,26 +1,16 @@
 """The `lanes` setting, and lanes as users name them."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
 
 from pidexd.config.lane_names import parse_fallbacks, parse_lane_name
-from pidexd.config.places import Places
 from pidexd.config.settings import load_settings
 from pidexd.core.errors import ConfigError
 from pidexd.health.answers import config_answer, eligible_answer, show_answer
 
 MYPY = '[runners.mypy]\ncommand = ["mypy"]\n'
-
-
-@pytest.fixture
-def places(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("PIDEX")]:
-        monkeypatch.delenv(name)
-    (tmp_path / "config").mkdir()
-    return Places(str(tmp_path))
 
 
 def eligible(places):

@@ -15,20 +15,11 @@ from pidexd.config.lanes import (
     save_lane_config,
     split_lane_id,
 )
-from pidexd.config.places import Places
 from pidexd.core.errors import PidexdError, UsageError
 from pidexd.runners.registry import runner_route
 
 LOCAL = "parallel-agents.local.json"
 PAIR = {"provider": "deepseek", "model": "v4"}
-
-
-@pytest.fixture
-def places(tmp_path, monkeypatch):
-    for name in (CONFIG_VARIABLE, "PIDEX_STATE_DIR", "RUNNING_PI_STATE_DIR"):
-        monkeypatch.delenv(name, raising=False)
-    (tmp_path / "config").mkdir()
-    return Places(str(tmp_path))
 
 
 def write(places, content, name=LOCAL):

@@ -3,17 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from pidexd.config.places import Places
 from pidexd.config.routes import Route, known_agents, load_route
 from pidexd.core.errors import ConfigError
 
 DEFAULTS = {"provider": "pi", "model": "openai-codex/mini", "timeout_seconds": 300}
-
-
-@pytest.fixture
-def places(tmp_path):
-    (tmp_path / "config").mkdir()
-    return Places(str(tmp_path))
 
 
 def write(places, **content):

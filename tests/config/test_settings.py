@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from pidexd.config.places import Places
 from pidexd.config.reader import fields_of
 from pidexd.config.settings import Settings, SettingsFile, load_settings
 from pidexd.core.errors import ConfigError
@@ -62,15 +61,6 @@ SAMPLES = {
         for name in type(Settings.model_construct().limits).model_fields
     },
 }
-
-
-@pytest.fixture
-def places(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("PIDEX")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", "/home/u")
-    (tmp_path / "config").mkdir()
-    return Places(str(tmp_path))
 
 
 @pytest.fixture

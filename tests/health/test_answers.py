@@ -43,7 +43,7 @@ def test_with_nothing_set_up_all_is_well_and_nothing_is_written(places):
         "warnings": [],
     }
     assert list(config_answer(places)) == ["ok", "errors", "config"]
-    assert os.listdir(places.root) == []
+    assert (os.listdir(places.root), os.listdir(places.config)) == (["config"], [])
 
 
 def test_show_adds_what_is_known_of_each_lane(places):

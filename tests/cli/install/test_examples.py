@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from pidexd.config.lanes import load_lane_config
-from pidexd.config.places import Places
 from pidexd.config.reader import fields_of
 from pidexd.config.routes import Route, load_route
 from pidexd.config.settings import Settings, load_settings
@@ -20,14 +19,6 @@ CHECKOUT = Path(__file__).parents[3]
 EXAMPLES = CHECKOUT / "config"
 TABLES = {key[:-1] for key in fields_of(Settings)} | {("runners",), ("api", "providers")}
 SETTINGS = sorted(fields_of(Settings).keys() - TABLES)
-
-
-@pytest.fixture
-def places(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("PIDEX")]:
-        monkeypatch.delenv(name)
-    (tmp_path / "config").mkdir()
-    return Places(str(tmp_path))
 
 
 def uncommented(name):
