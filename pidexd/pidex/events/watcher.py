@@ -18,8 +18,8 @@ from pidexd.source.base import is_within
 
 # watchfiles looks for notifications on this timer. A row waits one or two steps, and every step
 # wakes an idle daemon, so the value trades delay against idle processor time.
-_NOTIFY_STEP_MS = 30
-_TICK_SECONDS = 1.0
+_NOTIFY_STEP_MS = 24
+_RETRY_SECONDS = 1.0
 _TICK_SECONDS_UNWATCHED = 0.25
 _SCAN_SECONDS = 2.0
 # However many old files there are, scanning takes at most this share of a core.
@@ -75,8 +75,12 @@ class Watcher:
             if self._follower.has_postponed():
                 async with self._reading:
                     await self._follower.retry()
-            watched = complete and self._notified
-            await anyio.sleep(_TICK_SECONDS if watched else _TICK_SECONDS_UNWATCHED)
+            if not (complete and self._notified):
+                await anyio.sleep(_TICK_SECONDS_UNWATCHED)
+            else:
+                await anyio.sleep(
+                    _RETRY_SECONDS if self._follower.has_postponed() else _SCAN_SECONDS
+                )
 
     def _layout(self) -> Layout:
         """Each folder and its inode, or 0. A folder that is made anew needs a new watch."""
