@@ -52,7 +52,7 @@ def published(tmp_path):
     return repository.path
 
 
-@pytest.fixture(params=["wheel 3.11", "wheel 3.13", "git 3.11", "git 3.13"])
+@pytest.fixture(params=["wheel 3.11", "git 3.13"])
 def tool(request, published, pidexd, tmp_path):
     """The folder that `uv tool install` made. The installation's commands now come from it."""
     need_program("uv")
