@@ -10,6 +10,12 @@ SubjectKind = Literal["plan", "diff", "patch", "workspace"]
 SubjectSource = Literal["working-tree", "staged", "commit", "range", "inputs"]
 OmissionReason = Literal["generated", "excluded", "binary", "filtered", "unreadable", "too-large"]
 
+# The tree with no files, under each of git's two hashes.
+EMPTY_TREES = {
+    "sha1": "4b825dc642cb6eb9a060e54bf8d69288fbee4904",
+    "sha256": "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321",
+}
+
 
 class Omission(BaseModel):
     """A changed file whose change no prompt quoted whole."""

@@ -5,13 +5,10 @@ import posixpath
 import re
 from dataclasses import dataclass, field
 
+from pidexd.records.subject import EMPTY_TREES
 from pidexd.source.base import Workspace, WorkspaceError
 from pidexd.source.git import Git, filter_drivers, filters_off
 
-_EMPTY_TREES = {
-    "sha1": "4b825dc642cb6eb9a060e54bf8d69288fbee4904",
-    "sha256": "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321",
-}
 _CONFIG_KEYS = r"^(filter\.|index\.sparse$|core\.(autocrlf|eol|filemode|symlinks)$)"
 _FALSE = ("false", "no", "off", "0")
 
@@ -36,7 +33,7 @@ class Repository:
 
     @property
     def empty_tree(self) -> str:
-        return _EMPTY_TREES[self.object_format]
+        return EMPTY_TREES[self.object_format]
 
     @property
     def ls_files(self) -> tuple[str, ...]:

@@ -5,10 +5,8 @@ import shlex
 from collections.abc import Sequence
 
 from pidexd.records.run import Run
+from pidexd.records.subject import EMPTY_TREES
 from pidexd.source.work_tree import work_tree
-
-# The tree with no files, under each of git's two hashes. `--base` takes only a commit.
-_EMPTY_TREES = ("4b825dc642cb6eb9", "6ef19b41225c5369")
 
 
 def review_again(run: Run, flags: Sequence[str] = ()) -> str:
@@ -22,7 +20,8 @@ def review_again(run: Run, flags: Sequence[str] = ()) -> str:
         words.append("--staged")
     # A commit cannot be mended, so the work since its base takes its place.
     has_own_base = subject and subject.base_source in ("request", "commit", "range")
-    if subject and subject.base and has_own_base and not subject.base.startswith(_EMPTY_TREES):
+    # `--base` takes only a commit.
+    if subject and subject.base and has_own_base and subject.base not in EMPTY_TREES.values():
         words += ["--base", subject.base[:10]]
     words += flags
     for path in subject.inputs if subject else ():

@@ -77,10 +77,10 @@ class Watcher:
                     await self._follower.retry()
             if not (complete and self._notified):
                 await anyio.sleep(_TICK_SECONDS_UNWATCHED)
+            elif self._follower.has_postponed():
+                await anyio.sleep(_RETRY_SECONDS)
             else:
-                await anyio.sleep(
-                    _RETRY_SECONDS if self._follower.has_postponed() else _SCAN_SECONDS
-                )
+                await anyio.sleep(_SCAN_SECONDS)
 
     def _layout(self) -> Layout:
         """Each folder and its inode, or 0. A folder that is made anew needs a new watch."""

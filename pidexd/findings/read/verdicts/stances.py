@@ -118,10 +118,11 @@ def stance_of_verdict(value: str) -> Verdict | None:
     rest = _HARMLESS.sub("fine", opening)
     yes, no = _YES.search(rest), _NO.search(rest)
     is_name = len(opening.split()) <= _LONGEST_NAME_OF_A_VERDICT
-    if opens_with_a_rejection(_HARMLESS.sub("fine", value)):
+    whole = _HARMLESS.sub("fine", value)
+    if opens_with_a_rejection(whole):
         return "rejects"
     is_firm = yes and yes[0].startswith(("approv", "accept", "pass", "ship"))
-    if not is_firm and any(map(opens_with_a_rejection, _later_clauses(value))):
+    if not is_firm and any(map(opens_with_a_rejection, _later_clauses(whole))):
         return "rejects"
     if yes and not (no and no.start() < yes.start()):
         is_leading = is_name or not yes.start()
@@ -142,7 +143,7 @@ def stance_of_verdict(value: str) -> Verdict | None:
 
 
 def _later_clauses(value: str) -> list[str]:
-    return re.split(r"[.,;] (?:but )?(?:it |one )?| [—–-] ", _HARMLESS.sub("fine", value))[1:]
+    return re.split(r"[.,;] (?:but )?(?:it |one )?| [—–-] ", value)[1:]
 
 
 def stances_in_prose(line: str) -> Iterator[Verdict]:

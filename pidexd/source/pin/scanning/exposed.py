@@ -2,9 +2,10 @@
 
 import secrets
 
-from pidexd.source.git import Git, split_names
+from pidexd.source.git import Git
 from pidexd.source.pin.attributes import files_above
-from pidexd.source.pin.objects import Objects, null_separated, run_script
+from pidexd.source.pin.objects import Objects, run_script
+from pidexd.source.pin.scanning.listings import matching_ignore_rules
 from pidexd.source.pin.scanning.scan import Scan
 
 
@@ -20,11 +21,8 @@ async def drop_exposed(scan: Scan, git: Git, objects: Objects, base_tree: str) -
         await objects.write_files(await objects.index_of(rules), folder)
     places = {"GIT_DIR": objects.repository.git_dir, "GIT_WORK_TREE": folder}
     at_base = Git(git.workspace, folder, git.environment | places, git.settings)
-    names = null_separated([f"./{path}" for path in scan.untracked])
-    done = await at_base.run(
-        "check-ignore", "--no-index", "--stdin", "-z", stdin=names, accept=(0, 1)
-    )
-    exposed = {name.removeprefix("./").removesuffix("/") for name in split_names(done.stdout)}
+    matched = await matching_ignore_rules(at_base, scan.untracked)
+    exposed = {path.removesuffix("/") for path in matched}
     for path in exposed:
         scan.dirty.pop(path, None)
         scan.nested_edits.pop(path, None)

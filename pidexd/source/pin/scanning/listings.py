@@ -45,11 +45,9 @@ async def list_untracked(git: Git, repository: Repository) -> Untracked:
     listed = split_names((await git.run(*repository.ls_files, "--others", "--directory")).stdout)
     if not listed:
         return Untracked([], [])
-    # "./" keeps a leading colon from being read as pathspec magic. With its slash, a folder would
-    # match `folder/*` or its own .gitignore's `*`, though a later `!` line brings files back.
-    names = null_separated([f"./{path.removesuffix('/')}" for path in listed])
-    done = await git.run("check-ignore", "--no-index", "--stdin", "-z", stdin=names, accept=(0, 1))
-    matched = {name.removeprefix("./") for name in split_names(done.stdout)}
+    # With its slash, a folder would match `folder/*` or its own .gitignore's `*`, though a later
+    # `!` line brings files back.
+    matched = await matching_ignore_rules(git, [path.removesuffix("/") for path in listed])
     ignored = {path for path in listed if path.removesuffix("/") in matched}
     files = [path for path in listed if path not in ignored and not path.endswith("/")]
     folders = [path for path in listed if path not in ignored and path.endswith("/")]
@@ -57,6 +55,13 @@ async def list_untracked(git: Git, repository: Repository) -> Untracked:
         return await walk_twice(git, repository)
     inside = await walk_twice(git, repository, *folders) if folders else Untracked([], [])
     return Untracked(sorted([*files, *inside.new]), sorted([*ignored, *inside.ignored]))
+
+
+async def matching_ignore_rules(git: Git, paths: list[str]) -> set[str]:
+    # "./" keeps a leading colon from being read as pathspec magic.
+    names = null_separated([f"./{path}" for path in paths])
+    done = await git.run("check-ignore", "--no-index", "--stdin", "-z", stdin=names, accept=(0, 1))
+    return {name.removeprefix("./") for name in split_names(done.stdout)}
 
 
 async def list_ignored(git: Git, repository: Repository, *pathspecs: str) -> list[str]:
