@@ -89,7 +89,9 @@ class _Review:
         outcome = authority.held_to_primary(outcome, self._run, self._request)
         if self._pin is None:
             return outcome
-        await self._prune_artifacts()
+        # A skipped run has added no artifact, and has no fence under whose lock to prune.
+        if not self._run.skipped:
+            await self._prune_artifacts()
         return await self._parts.pins.conclude(self._run, self._active.request, self._pin, outcome)
 
     async def _prune_artifacts(self) -> None:

@@ -1,9 +1,11 @@
+import json
 import os
 
 from pidexd.engine.jobs import lane_artifact, merge_artifact
 from pidexd.records.run import ARTIFACT_FOLDER, Run
 from pidexd.review.old_artifacts import prune_artifacts
 from pidexd.source.host import HostWorkspace
+from tests.support.installation import APPROVE
 
 
 def artifacts_of(project, number):
@@ -37,3 +39,20 @@ async def test_no_link_is_followed(project, tmp_path):
     await prune_artifacts(HostWorkspace(str(project)), 1, [])
 
     assert len(project.artifacts()) == 6
+
+
+def test_skipped_changes_pass_with_the_file_that_init_writes(pidexd, project):
+    project.git("checkout", "--quiet", ".")
+    lane = pidexd.script("a", APPROVE)
+    assert pidexd.cli("init", project, "--lane", lane, "--yes").returncode == 0
+    project.commit("Set pidexd up")
+
+    reworded = pidexd.cli("review", project, "--staged", "--json")
+    project.write("README.md", "# The shop\n")
+    docs_only = pidexd.cli("review", project, "--json")
+
+    runs = [json.loads(done.stdout) for done in (reworded, docs_only)]
+    assert [(run["gate"], run["skipped"]) for run in runs] == [
+        ("continue", "no-diff"),
+        ("continue", "docs-only"),
+    ]
