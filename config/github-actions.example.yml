@@ -1,70 +1,38 @@
-# Review each pull request. Copy this to .github/workflows/pidexd.yml, add the secret
-# OPENAI_API_KEY, and set the variable REVIEWER_SOURCE to where pidexd is installed from,
-# such as git+https://HOST/OWNER/pidexd@COMMIT.
+# Review each pull request, and post the findings to it. Copy this to .github/workflows/pidexd.yml,
+# add the secret OPENAI_API_KEY, and put pidexd's repository and commit on the `uses` line.
 name: pidexd
-on: pull_request
+on:
+  pull_request:
+  issue_comment:
+    types: [created]
+  pull_request_review_comment:
+    types: [created]
 
 permissions:
-  contents: read
+  contents: read # With `write`, the threads of fixed findings are also marked as resolved.
   pull-requests: write
-  security-events: write
-
-concurrency:
-  group: pidexd-${{ github.event.pull_request.number }}
-  cancel-in-progress: true
+  statuses: write
+  # For `upload-sarif: true`, add these. A public repository needs only the first.
+  # security-events: write
+  # actions: read
 
 jobs:
   review:
-    # GitHub gives a fork's pull request no secret. With no key the job fails, as not reviewed.
+    # A push to a branch here, or a member's comment that starts with /pidexd. A fork's pull request
+    # gets no secret, so it is reviewed only on such a comment: `/pidexd review`.
+    if: >-
+      (github.event.pull_request.head.repo.full_name == github.repository || github.event.issue.pull_request)
+      && (github.event_name == 'pull_request'
+      || (startsWith(github.event.comment.body, '/pidexd')
+      && contains(fromJSON('["OWNER", "MEMBER", "COLLABORATOR"]'), github.event.comment.author_association)))
+    concurrency:
+      group: pidexd-${{ github.event.pull_request.number || github.event.issue.number }}
+      cancel-in-progress: true
     runs-on: ubuntu-24.04
-    timeout-minutes: 20
+    timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
+      - uses: OWNER/pidexd@COMMIT
         with:
-          ref: ${{ github.event.pull_request.head.sha }}
-          fetch-depth: 0
-          persist-credentials: false
-
-      - name: Install pidexd and its fence
-        env:
-          SOURCE: ${{ vars.REVIEWER_SOURCE }}
-        run: |
-          sudo apt-get update -qq
-          sudo apt-get install -y -qq bubblewrap
-          # AppArmor would refuse the fence its namespaces. This machine is thrown away afterwards.
-          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-          pipx install "$SOURCE"
-
-      # With --require-lanes 1, a provider's failure fails the job. Without it, the job passes
-      # with the warning "NOT reviewed".
-      - name: Review
+          lanes: api/openai/gpt-5.6-sol
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
-          RANGE: ${{ github.event.pull_request.base.sha }}..${{ github.event.pull_request.head.sha }}
-        run: >-
-          pidexd review --untrusted --range "$RANGE" --lane api/openai/gpt-5.6-sol
-          --require-lanes 1 --allow-empty --allow-docs-only --require-coverage --format github
-
-      - name: Write the reports
-        id: reports
-        if: ${{ !cancelled() }}
-        run: |
-          pidexd runs last --format markdown > "$RUNNER_TEMP/pidexd.md"
-          pidexd runs last --format sarif > "$RUNNER_TEMP/pidexd.sarif"
-          cat "$RUNNER_TEMP/pidexd.md" >> "$GITHUB_STEP_SUMMARY"
-
-      - name: Comment on the pull request
-        if: ${{ !cancelled() && steps.reports.outcome == 'success' }}
-        env:
-          GH_TOKEN: ${{ github.token }}
-          NUMBER: ${{ github.event.pull_request.number }}
-        run: gh pr comment "$NUMBER" --edit-last --create-if-none --body-file "$RUNNER_TEMP/pidexd.md"
-
-      - name: Upload to code scanning
-        if: ${{ !cancelled() && steps.reports.outcome == 'success' }}
-        uses: github/codeql-action/upload-sarif@v3
-        with:
-          sarif_file: ${{ runner.temp }}/pidexd.sarif
-          category: pidexd
-          ref: refs/pull/${{ github.event.pull_request.number }}/head
-          sha: ${{ github.event.pull_request.head.sha }}

@@ -2,11 +2,14 @@
 # OPENAI_API_KEY, and set the variable REVIEWER_SOURCE to where pidexd is installed from,
 # such as git+https://HOST/OWNER/pidexd@COMMIT.
 #
+# To have the findings posted and remembered, add the masked variable GITLAB_TOKEN: a project
+# access token with the Developer role and the scope `api`. The job's own token cannot post.
+#
 # The runner must allow user namespaces. Docker's default profile does not: the run is then
 # blocked, and says what is missing.
 pidexd:
   image: python:3.13-bookworm
-  timeout: 20 minutes
+  timeout: 30 minutes
   interruptible: true
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
@@ -17,12 +20,15 @@ pidexd:
     # Isolated, so that no file of the merge request is taken for a Python module.
     - python -I -m pip install --quiet "$REVIEWER_SOURCE"
   script:
-    # With --require-lanes 1, a provider's failure fails the job. Without it, the job passes,
-    # and the report has an entry that says "NOT reviewed".
-    - >-
-      pidexd review --untrusted --range "$CI_MERGE_REQUEST_DIFF_BASE_SHA..$CI_COMMIT_SHA"
-      --lane api/openai/gpt-5.6-sol
-      --require-lanes 1 --allow-empty --allow-docs-only --require-coverage
+    # In a merged-results pipeline, CI_COMMIT_SHA is a trial merge with other people's commits.
+    - |
+      if [ -n "$GITLAB_TOKEN" ]; then
+        set -- --pr "$CI_MERGE_REQUEST_IID" --post
+      else
+        head=${CI_MERGE_REQUEST_SOURCE_BRANCH_SHA:-$CI_COMMIT_SHA}
+        set -- --untrusted --range "$CI_MERGE_REQUEST_DIFF_BASE_SHA..$head"
+      fi
+      pidexd review "$@" --lane api/openai/gpt-5.6-sol
   after_script:
     - pidexd runs last --format gitlab > gl-code-quality-report.json
   artifacts:

@@ -1,3 +1,3 @@
 """Fenced, parallel second opinions for coding pipelines."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

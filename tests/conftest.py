@@ -1,15 +1,43 @@
 import os
 import shutil
+import signal
 
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
 from pidexd.config.places import Places  # noqa: E402
+from tests.support import needs  # noqa: E402
 from tests.support.installation import Installation  # noqa: E402
 from tests.support.needs import need_fence  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 from tests.support.provider import Provider  # noqa: E402
+
+# These fixtures bring an agent program, a browser, a container or an install.
+SLOW_FIXTURES = {"pi_folder", "codex_folder", "chromium", "sandbox", "_shared_sandbox", "published"}
+# A test that is repeated for these is quick only in the folders of the fences themselves.
+FALLBACK_FENCES = ("landlock", "manifest")
+FENCE_TESTS = ("tests/execution/fence/", "tests/execution/isolation/")
+
+
+def pytest_configure():
+    """Let commands take Ctrl-C, which they would ignore if pytest ran as a background job."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark as slow the users of slow fixtures, and the repeats under a fallback fence."""
+    for item in items:
+        fence = item.callspec.params.get("fence") if hasattr(item, "callspec") else None
+        is_a_repeat = fence in FALLBACK_FENCES and not item.nodeid.startswith(FENCE_TESTS)
+        if is_a_repeat or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    needs.running_test = item
 
 
 @pytest.fixture

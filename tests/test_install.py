@@ -65,11 +65,14 @@ def tool(request, published, pidexd, tmp_path):
         uv("build", "--out-dir", tmp_path / "dist", published)
         [requirement] = (tmp_path / "dist").glob("*.whl")
     folders = {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
-    uv("tool", "install", "--python", found.stdout.decode().strip(), requirement, **folders)
+    [options] = re.findall(r"^uv tool install (.*)\.$", (CHECKOUT / "README.md").read_text(), re.M)
+    python = found.stdout.decode().strip()
+    uv("tool", "install", *options.split(), "--python", python, requirement, **folders)
     shutil.rmtree(published)
     pidexd.command = [str(tmp_path / "bin/pidexd")]
     package = tmp_path / f"tools/pidexd/lib/python{version}/site-packages/pidexd"
     assert files_in(package) == files_in(CHECKOUT / "pidexd")
+    assert list(package.glob("review/__pycache__/*.pyc")), "the README's way compiles nothing"
     return tmp_path / "tools/pidexd"
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.needs import need_program
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 
 

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from pidexd.batch.reports import Result
+from pidexd.batch.reports import TaskResult
 from pidexd.batch.service import NOT_APPROVED
 from pidexd.core.redact import safe_message
 from pidexd.core.text import count
@@ -38,7 +38,7 @@ def _ids(lanes: Sequence[Lane]) -> str:
     return ", ".join(lane.lane_id for lane in lanes)
 
 
-def conflicts(results: Sequence[Result], findings: Sequence[Finding]) -> list[str]:
+def conflicts(results: Sequence[TaskResult], findings: Sequence[Finding]) -> list[str]:
     found = [
         f"{result.lane.lane_id} reports: {safe_message(result.report.conflicts)}"
         for result in results
@@ -50,7 +50,7 @@ def conflicts(results: Sequence[Result], findings: Sequence[Finding]) -> list[st
     return found
 
 
-def _between(one: Result, other: Result, findings: Sequence[Finding]) -> Iterator[str]:
+def _between(one: TaskResult, other: TaskResult, findings: Sequence[Finding]) -> Iterator[str]:
     first, second = one.lane.lane_id, other.lane.lane_id
     theirs = _places(other.task)
     shared = any(is_within(a, b) or is_within(b, a) for a in _places(one.task) for b in theirs)
@@ -73,7 +73,7 @@ def _places(task: TaskFacts) -> list[str]:
     return [f"{task.workspace}/{path}".removesuffix("/.") for path in task.target_paths or ["."]]
 
 
-def next_actions(run: Run, results: Sequence[Result]) -> list[str]:
+def next_actions(run: Run, results: Sequence[TaskResult]) -> list[str]:
     """Failures come first, then conflicts, patches and the tasks' own advice."""
     actions = [action for result in results if (action := _remedy(run, result.lane))]
     if stopped := [lane for lane in run.lanes if lane.status == "cancelled"]:

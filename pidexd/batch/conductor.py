@@ -21,7 +21,6 @@ from pidexd.engine.active import CANCELLED, ActiveRun, RunOutcome
 from pidexd.engine.dispatcher import Dispatcher
 from pidexd.engine.jobs import make_job
 from pidexd.engine.journal import Journal
-from pidexd.execution.fence.overlay.backend import OverlayFence
 from pidexd.execution.place import Place
 from pidexd.records.job import LaneJob
 from pidexd.records.run import FENCE_FAILED, Lane, LaneStatus, Run, TaskFacts
@@ -145,7 +144,7 @@ class _Batch:
     async def _dispatch(self, place: Place, lane: Lane, task: TaskFacts) -> None:
         if error := self._fence_errors.get(task.workspace):
             raise error
-        if task.changing and self._run.fence != OverlayFence.name:
+        if task.changing and not place.private_view:
             why = (
                 "a task that changes files needs a private view of the workspace, which only "
                 f"the overlay fence gives, and the {self._run.fence} fence is in use"

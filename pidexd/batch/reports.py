@@ -9,12 +9,15 @@ import anyio.to_thread
 
 from pidexd.core.text import decode
 from pidexd.findings.assess import Sources, assess, cited_paths
-from pidexd.findings.read.reader import Reading, read_findings
+from pidexd.findings.check.texts import Texts
+from pidexd.findings.check.verify import has_evidence
+from pidexd.findings.read.reader import read_findings
+from pidexd.findings.redaction import redacted
 from pidexd.findings.severity import rank
 from pidexd.records.finding import Finding
+from pidexd.records.reading import Claim
 from pidexd.records.routing import read_routing
 from pidexd.records.run import Lane, Run, TaskFacts
-from pidexd.review.merging.evidence import redacted
 from pidexd.source.host import HostWorkspace
 from pidexd.source.pin.pin import Pin
 
@@ -42,7 +45,7 @@ _NOTHING = re.compile(
 
 
 @dataclass(frozen=True)
-class Report:
+class TaskReport:
     """A task's artifact by section. One that is absent, or says "None", is empty."""
 
     result: str = ""
@@ -54,14 +57,14 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Result:
+class TaskResult:
     lane: Lane
     task: TaskFacts
     # None if the task left no artifact, or it has gone.
-    report: Report | None
+    report: TaskReport | None
 
 
-def read_report(text: str) -> Report:
+def read_report(text: str) -> TaskReport:
     """A report without the headings that were asked for is all result, and may hold findings."""
     routing = read_routing(text)
     body = text[: routing.offset].rstrip() if routing else text
@@ -72,8 +75,10 @@ def read_report(text: str) -> Report:
         body = body.rpartition("```")[0]
     sections = _sections(body)
     if sections.keys() <= {"result"}:
-        return Report(result=sections.get("result") or body.strip(), findings=body)
-    return Report(**{name: text for name, text in sections.items() if not _is_empty(name, text)})
+        return TaskReport(result=sections.get("result") or body.strip(), findings=body)
+    return TaskReport(
+        **{name: text for name, text in sections.items() if not _is_empty(name, text)}
+    )
 
 
 def _is_empty(name: str, text: str) -> bool:
@@ -116,7 +121,7 @@ def _headings(text: str) -> list[tuple[str, int, int, int]]:
     ]
 
 
-async def load_results(run: Run, limit: int) -> list[Result]:
+async def load_results(run: Run, limit: int) -> list[TaskResult]:
     results = []
     for lane in run.lanes:
         assert lane.task
@@ -124,35 +129,38 @@ async def load_results(run: Run, limit: int) -> list[Result]:
         report = None
         for data in (await HostWorkspace(lane.task.workspace).read(paths, limit)).values():
             report = await anyio.to_thread.run_sync(read_report, decode(data))
-        results.append(Result(lane, lane.task, report))
+        results.append(TaskResult(lane, lane.task, report))
     return results
 
 
-async def checked_findings(results: Sequence[Result], pins: Mapping[str, Pin]) -> list[Finding]:
+async def checked_findings(results: Sequence[TaskResult], pins: Mapping[str, Pin]) -> list[Finding]:
     """Merged within each workspace. The changing tasks' quotes may be of their own new lines."""
     findings: list[Finding] = []
     for root in dict.fromkeys(result.task.workspace for result in results):
         here = [result for result in results if result.task.workspace == root]
-        readings = await anyio.to_thread.run_sync(_readings, here)
-        if not any(reading.findings for reading in readings):
+        claims = await anyio.to_thread.run_sync(_claims, here)
+        if not claims:
             continue
         workspace = HostWorkspace(root)
         cited = await pins.get(root, workspace).read(
-            sorted(cited_paths(readings, root, "")), _LONGEST_SOURCE
+            sorted(cited_paths(claims, root, "")), _LONGEST_SOURCE
         )
         patches = [result.lane.patch for result in here if result.lane.patch]
         diff = "".join(map(decode, (await workspace.read(patches, _LONGEST_SOURCE)).values()))
         sources = Sources(root, {path: decode(data) for path, data in cited.items()}, diff, {})
-        assessment = await anyio.to_thread.run_sync(assess, readings, sources)
-        findings += assessment.findings
+        texts = await anyio.to_thread.run_sync(Texts, sources)
+        findings += await anyio.to_thread.run_sync(assess, claims, texts)
     for finding in findings:
         finding.in_change = None
+        if not has_evidence(finding):
+            finding.disposition = "deferred"
     return sorted(redacted(findings), key=lambda finding: rank(finding.severity))
 
 
-def _readings(results: Sequence[Result]) -> list[Reading]:
+def _claims(results: Sequence[TaskResult]) -> list[Claim]:
     return [
-        read_findings(result.report.findings, result.lane.lane_id)
+        claim
         for result in results
         if result.report and result.report.findings and result.lane.status == "success"
+        for claim in read_findings(result.report.findings, result.lane.lane_id).findings
     ]

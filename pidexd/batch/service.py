@@ -24,7 +24,7 @@ from pidexd.engine.keys import RequestKey, body_digest
 from pidexd.records.request import AbsolutePath, Name, Request
 from pidexd.records.run import OUTPUT_FOLDER, BatchFacts, Lane, Run, TaskFacts
 from pidexd.review.subject.pinning import Pins
-from pidexd.runners.registry import RUNNERS, choose_runner
+from pidexd.runners.registry import RUNNERS
 
 NOT_APPROVED = "preflight-not-approved"
 _MOST_ISSUES_IN_A_MESSAGE = 50
@@ -90,7 +90,7 @@ class BatchService:
         keys = unique_keys([("task", task.id) for task in plan.tasks])
         for task, fact, key in zip(plan.tasks, facts, keys, strict=True):
             route = routes[task.agent_name]
-            runner = RUNNERS[choose_runner(route.provider, route.model, settings).name]
+            runner = RUNNERS[settings.choose_runner(route.provider, route.model).name]
             fact.tools_unenforced = runner.unenforced_tools_reason(task.allowed_tools)
             run.lanes.append(_lane(run, key, task, route, fact))
         _warn(run, plan, settings)

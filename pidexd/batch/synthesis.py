@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from pidexd.batch.reports import Result
+from pidexd.batch.reports import TaskResult
 from pidexd.core.redact import redact
 from pidexd.core.text import printable
 from pidexd.engine.active import RunOutcome
@@ -20,7 +20,7 @@ def synthesis_path(run: Run) -> str:
     return f"{ARTIFACT_FOLDER}/{run.run_id}-batch-synthesis.md"
 
 
-def render_synthesis(run: Run, results: Sequence[Result], outcome: RunOutcome) -> str:
+def render_synthesis(run: Run, results: Sequence[TaskResult], outcome: RunOutcome) -> str:
     assert run.batch
     # Actions are not shortened, because one may hold a command to copy.
     actions = (f"{n}. {_action_text(action)}" for n, action in enumerate(run.batch.next_actions, 1))
@@ -42,7 +42,7 @@ def render_synthesis(run: Run, results: Sequence[Result], outcome: RunOutcome) -
     return "\n\n".join(parts)
 
 
-def _tasks(results: Sequence[Result]) -> str:
+def _tasks(results: Sequence[TaskResult]) -> str:
     rows = [["Task", "Agent", "Category", "Status", "Verdict", "Seconds"], ["---"] * 6]
     for result in results:
         lane = result.lane
@@ -53,7 +53,7 @@ def _tasks(results: Sequence[Result]) -> str:
     return "\n".join(f"| {' | '.join(map(inline, row))} |" for row in rows)
 
 
-def _evidence(run: Run, results: Sequence[Result]) -> Iterator[str]:
+def _evidence(run: Run, results: Sequence[TaskResult]) -> Iterator[str]:
     for result in results:
         lane, report = result.lane, result.report
         if report is None:
@@ -84,7 +84,7 @@ def _failures(lanes: Sequence[Lane]) -> Iterator[str]:
             yield f"{lane.lane_id} also broke its fence with {violation.path} ({violation.change})"
 
 
-def _risks(run: Run, results: Sequence[Result]) -> Iterator[str]:
+def _risks(run: Run, results: Sequence[TaskResult]) -> Iterator[str]:
     known = [*(risk for result in results for risk in _risks_of(result)), *run.warnings]
     yield _bullets(known) or "pidexd itself saw none."
     for result in results:
@@ -92,7 +92,7 @@ def _risks(run: Run, results: Sequence[Result]) -> Iterator[str]:
             yield f"{inline(result.lane.lane_id)} says:\n\n{_quote(result.report.risk)}"
 
 
-def _risks_of(result: Result) -> Iterator[str]:
+def _risks_of(result: TaskResult) -> Iterator[str]:
     lane, name = result.lane, result.lane.lane_id
     if lane.status != "success" or lane.verdict == "BLOCKED":
         yield f"{name} left its scope uncovered: {result.task.scope}"

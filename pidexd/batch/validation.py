@@ -25,7 +25,7 @@ from pidexd.batch.targets import resolve_target, resolve_workspace
 from pidexd.core.redact import redact
 from pidexd.core.text import count, one_line
 
-Location = tuple[int | str, ...]
+FieldPath = tuple[int | str, ...]
 
 _CONCURRENCY_FIELDS = ("maxConcurrency", "defaultMaxConcurrency", "hardMaxConcurrency")
 _EXPECTED = {
@@ -91,7 +91,7 @@ class _RawObject:
     """An object that may be malformed. A field of the wrong type reads as if it were empty."""
 
     values: dict[str, Any]
-    location: Location
+    location: FieldPath
 
     def text(self, name: str) -> str:
         value = self.values.get(name)
@@ -119,7 +119,7 @@ class _Target(NamedTuple):
     target: str
 
 
-def _field(location: Location) -> str:
+def _field(location: FieldPath) -> str:
     steps = (f"[{s}]" if isinstance(s, int) else f".{one_line(redact(s), 200)}" for s in location)
     return "".join(steps).removeprefix(".") or "the plan"
 
@@ -161,7 +161,7 @@ def _errors(model: type[Plan | Task], value: Any) -> list[ErrorDetails]:
     return []
 
 
-def _shape_issue(location: Location, error: ErrorDetails, task_id: str | None) -> Issue:
+def _shape_issue(location: FieldPath, error: ErrorDetails, task_id: str | None) -> Issue:
     kind, value = error["type"], error["input"]
     top, last = (location[0], location[-1]) if location else (None, None)
     no_choice = kind == "literal_error" and not str(value).strip()
@@ -188,7 +188,7 @@ def _names(model: type[Plan | Task | Synthesis]) -> list[str]:
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
-def _suggestion(location: Location) -> str:
+def _suggestion(location: FieldPath) -> str:
     owner: type[Plan | Task | Synthesis] = Plan
     if len(location) > 1:
         owner = Task if location[0] == "tasks" else Synthesis

@@ -1,4 +1,4 @@
-"""A JSON client for the daemon's Unix socket."""
+"""JSON clients: one for the daemon's Unix socket, and one for services in this process."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from pidexd.server.embedded import Embedded
+
 
 class NoDaemonError(PidexdError):
     code = "daemon-not-running"
@@ -30,9 +32,10 @@ def escape(text: object) -> str:
 
 
 class Client:
-    def __init__(self, path: str, *, is_daemon: bool = True, timeout: float = 60) -> None:
+    is_daemon = True
+
+    def __init__(self, path: str, *, timeout: float = 60) -> None:
         self.path = path
-        self.is_daemon = is_daemon
         self._timeout = timeout
 
     def get(self, route: str, **query: object) -> Any:
@@ -45,22 +48,28 @@ class Client:
         """Returns the JSON answer, and raises an error answer as a PidexdError."""
         pairs = [f"{name}={escape(value)}" for name, value in query.items() if value is not None]
         target = f"{route}?{'&'.join(pairs)}" if pairs else route
+        data = b"" if body is None else json.dumps(body).encode()
+        # A fetch from a forge and its rate limit have bounds of their own.
+        waits = bool(query.get("wait")) or (isinstance(body, dict) and "pr" in body)
+        status, document = self._request(method, target, data, waits=waits)
+        if status < 400:
+            return document
+        refusal = document["error"]
+        kind = UsageError if refusal["code"] == UsageError.code else PidexdError
+        raise kind(refusal["message"], code=refusal["code"], status=status)
+
+    def _request(self, method: str, target: str, body: bytes, *, waits: bool) -> tuple[int, Any]:
         with contextlib.closing(HTTPConnection("localhost")) as connection:
             connection.sock = self._connect()
-            connection.sock.settimeout(None if query.get("wait") else self._timeout)
+            connection.sock.settimeout(None if waits else self._timeout)
             try:
-                connection.request(method, target, None if body is None else json.dumps(body))
+                connection.request(method, target, body or None)
                 response = connection.getresponse()
-                document = json.load(response)
+                return response.status, json.load(response)
             except (OSError, HTTPException, ValueError) as error:
                 limit = f" within {self._timeout:g} s" if isinstance(error, TimeoutError) else ""
                 message = f"the daemon at {self.path} gave no answer{limit}"
                 raise ConnectionLostError(message) from None
-        if response.status < 400:
-            return document
-        refusal = document["error"]
-        kind = UsageError if refusal["code"] == UsageError.code else PidexdError
-        raise kind(refusal["message"], code=refusal["code"], status=response.status)
 
     def _connect(self) -> socket.socket:
         try:
@@ -71,3 +80,14 @@ class Client:
             ) from None
         except OSError as error:
             raise PidexdError(f"cannot reach {self.path}: {error.strerror or error}") from None
+
+
+class EmbeddedClient(Client):
+    is_daemon = False
+
+    def __init__(self, embedded: Embedded) -> None:
+        self.embedded = embedded
+
+    def _request(self, method: str, target: str, body: bytes, *, waits: bool) -> tuple[int, Any]:
+        response = self.embedded.request(method, target, body)
+        return response.status, json.loads(response.body)

@@ -1,8 +1,8 @@
-"""The Pi extension's entry point: `python -m pidexd.cli.extension_link [PROJECT SINCE]`.
+"""The Pi extension's entry point: `python -m pidexd.cli.extension_link FOLDER [PROJECT SINCE]`.
 
 It prints one line that says where the socket is, and ends when its stdin does. With no daemon, it
 serves that socket itself meanwhile. With `--describe`, it prints the lanes and ends at once.
-Installed extensions outlive upgrades, so this module keeps its name, and the line keeps its fields.
+FOLDER holds the extension that calls. One from another version is told to install itself again.
 """
 
 import contextlib
@@ -11,7 +11,8 @@ import os
 import sys
 from typing import Any
 
-from pidexd.cli.client import Client, ConnectionLostError, NoDaemonError
+from pidexd.cli.client import Client, ConnectionLostError, EmbeddedClient, NoDaemonError
+from pidexd.cli.install.extension import refuse_if_outdated
 from pidexd.cli.session import connect, refuse_in_a_lane
 from pidexd.config.places import Places
 from pidexd.core.errors import PidexdError
@@ -26,7 +27,7 @@ def _pipeline(places: Places, about: list[str]) -> dict[str, str | None]:
     """PIDEX's own record comes first. Other programs' pipelines are known only from their rows."""
     if not about:
         return {"pipeline_id": None, "plan_key": None}
-    from pidexd.review.primary.rulings import open_pipeline
+    from pidexd.pidex.primary.rulings import open_pipeline
 
     project, since = os.path.realpath(about[0]), float(about[1])
     for state in places.states():
@@ -63,8 +64,11 @@ def _describe(places: Places, about: list[str]) -> None:
 def _hold_open(places: Places, about: list[str]) -> None:
     with contextlib.suppress(NoDaemonError):
         Client(places.socket, timeout=_GREETING_SECONDS).get("/v1/health")
-    with connect(places) as client:
-        greeting = {"socket": client.path, "daemon": client.is_daemon}
+    with connect(places) as client, contextlib.ExitStack() as stack:
+        socket = places.socket
+        if isinstance(client, EmbeddedClient):
+            socket = stack.enter_context(client.embedded.socket())
+        greeting = {"socket": socket, "daemon": client.is_daemon}
         print(json.dumps(greeting | _pipeline(places, about)), flush=True)
         sys.stdin.buffer.read()
 
@@ -72,10 +76,11 @@ def _hold_open(places: Places, about: list[str]) -> None:
 if __name__ == "__main__":
     try:
         refuse_in_a_lane("command pidexd")
-        if sys.argv[1:2] == ["--describe"]:
-            _describe(Places(), sys.argv[2:])
+        refuse_if_outdated("".join(sys.argv[1:2]))
+        if sys.argv[2:3] == ["--describe"]:
+            _describe(Places(), sys.argv[3:])
         else:
-            _hold_open(Places(), sys.argv[1:])
+            _hold_open(Places(), sys.argv[2:])
     except PidexdError as error:
         print(json.dumps({"error": {"code": error.code, "message": redact(error.message)}}))
         sys.exit(1)

@@ -1,5 +1,6 @@
 """Follow a run to its gate, and turn the gate into an exit code."""
 
+import contextlib
 import signal
 import sys
 import threading
@@ -7,7 +8,9 @@ import time
 from typing import Any
 
 from pidexd.cli.client import Client, ConnectionLostError, NoDaemonError, escape
+from pidexd.cli.output import notify
 from pidexd.core.errors import PidexdError
+from pidexd.core.text import printable
 
 RunObject = dict[str, Any]
 
@@ -43,9 +46,11 @@ def wait_for(client: Client, run_id: str) -> RunObject:
 
 def follow(client: Client, run: RunObject) -> RunObject:
     """Shows each lane's progress while stderr is a terminal."""
-    if run["state"] == "finished":
+    if run["state"] == "finished" and not is_being_posted(run):
         return run
     if not sys.stderr.isatty():
+        if run["kind"] == "fix":
+            _print_progress(client, run)
         return wait_for(client, run["run_id"])
     from rich.console import Console, RenderableType
     from rich.live import Live
@@ -63,6 +68,36 @@ def follow(client: Client, run: RunObject) -> RunObject:
         get_renderable=latest, console=Console(stderr=True), transient=True, refresh_per_second=8
     ):
         return wait_for(client, run["run_id"])
+
+
+def _print_progress(client: Client, run: RunObject) -> None:
+    """A fix takes many calls, so a log gets a line for each step. It ends if the daemon goes."""
+    said = None
+    with contextlib.suppress(PidexdError):
+        while run["state"] != "finished":
+            if run["progress"] not in (None, said):
+                said = run["progress"]
+                notify(said)
+            time.sleep(0.2)
+            run = client.get(run_route(run["run_id"]))
+
+
+def is_being_posted(run: RunObject) -> bool:
+    # The list of runs gives each as it was stored, so an earlier release's lacks the field.
+    return (run.get("pull_request") or {}).get("post") == "pending"
+
+
+def tell_of_post(run: RunObject) -> None:
+    """Say what became of a finished run that was to be posted to its pull request."""
+    facts = run.get("pull_request")
+    if not (facts and facts["post"] and run["gate"]):
+        return
+    said = f"{'posted' if facts['post'] == 'posted' else 'NOT posted'} to {facts['url']}"
+    if facts["message"]:
+        said += f": {facts['message']}"
+    if facts["post"] in ("pending", "failed") and run["gate"] != "cancelled":
+        said += f"; to try again: pidexd post {run['run_id']}"
+    notify(printable(said))
 
 
 def start_run(client: Client, route: str, body: object, *, wait: bool = True) -> RunObject:

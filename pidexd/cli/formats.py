@@ -30,8 +30,13 @@ def show(
     form: str | None = None,
     flags: Sequence[str] = (),
     again: str | None = None,
+    is_dry_run: bool = False,
+    root: str | None = None,
 ) -> None:
-    """The next step for a person is `again`, or else a review with the same `flags`."""
+    """The next step for a person is `again`, or else a review with the same `flags`.
+
+    `root` is the `--root` that was given, which each next command needs too.
+    """
     if as_json:
         print(json_for_logs(json.dumps(run)))
         return
@@ -42,7 +47,7 @@ def show(
         from pidexd.cli.render.again import review_again
         from pidexd.cli.render.run import print_run
 
-        print_run(record, again or review_again(record, flags))
+        print_run(record, again or review_again(record, flags), is_dry_run=is_dry_run, root=root)
         return
     from pidexd.findings.export.formats import render
     from pidexd.findings.export.summary import headline

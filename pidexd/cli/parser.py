@@ -30,9 +30,11 @@ _EVERY_DAY = {
     "init": Command("commands.init", "Find the reviewers that work here, and set a project up"),
     "review": Command("commands.review", "Get second opinions on a change or a plan"),
     "runs": Command("commands.runs", "List past reviews, or show one"),
-    "fix": Command("commands.fix", "Print or apply the patches of proven findings"),
+    "findings": Command("commands.findings", "List the findings that are still open"),
+    "fix": Command("commands.fix", "Mend a run's findings, by their proven patches or by a lane"),
     "dismiss": Command("commands.dismiss", "Silence a finding, for you or for everyone"),
     "hook": Command("commands.hook", "Review on each commit or push, or when an agent stops"),
+    "post": Command("commands.post", "Publish a review to its pull request"),
     "check": Command("commands.check", "Judge a review that something else wrote"),
 }
 _WHILE_IT_RUNS = {
@@ -46,6 +48,7 @@ _SETTING_UP = {
     "models": Command("commands.setup.models", "Print the models that can review", read_only=True),
     "test": Command("commands.review", "Really call one lane, with a tiny prompt"),
     "lanes": Command("commands.setup.lanes", "Show each lane's record over time"),
+    "bench": Command("commands.setup.bench", "Find out which lanes catch this project's bugs"),
     "completion": Command(
         "commands.setup.completion", "Print a shell completion script", read_only=True
     ),

@@ -12,7 +12,7 @@ from pidexd.cli.parser import PIPELINE_FLAGS
 
 _PREFIX = "request."
 _FLAG_OF_FIELD = {"lanes": "lane", "primary_artifact": "primary", "project_mode": "mode"}
-_OF_THE_SUBJECT = ("base", "staged", "commit", "range", "inputs", "index_file")
+_OF_THE_SUBJECT = ("base", "staged", "commit", "range", "plan", "inputs", "index_file")
 
 
 def add_subject_flags(parser: ArgumentParser) -> None:
@@ -21,8 +21,11 @@ def add_subject_flags(parser: ArgumentParser) -> None:
     add("--staged", "review what is staged, and no unstaged edit", action="store_true")
     add("--commit", "review this commit against its first parent", metavar="REV")
     add("--range", "review B against its merge base with A", metavar="A..B")
+    add("--pr", "review this pull request, as --untrusted; its address works too", metavar="N")
+    add("--post", "publish the result to that pull request", action="store_true")
     add("--path", "review only what matches, as in .gitignore", metavar="GLOB", many=True)
     add("--exclude", "leave out what matches", metavar="GLOB", many=True)
+    add("--plan", "review this plan, and no code; - is standard input", metavar="FILE")
     add("--input", "a plan, a patch or other evidence", metavar="FILE", field="inputs", many=True)
     add("--untrusted", "someone else's change: no secrets, no network", action="store_true")
 
@@ -36,8 +39,14 @@ def add_lane_flags(parser: ArgumentParser) -> None:
         field="lanes",
         many=True,
     )
-    add("--parts", "split a large change into up to N prompts", metavar="N", type=int)
+    add(
+        "--parts",
+        "split a large change into at most N prompts (8; in a pipeline, 1)",
+        metavar="N",
+        type=int,
+    )
     add("--reuse", "answer with a finished run of the same review, if any", action="store_true")
+    add("--no-follow-up", "never ask a lane a second time", action="store_true")
     add("--timeout", "stop each lane after this long", metavar="SECONDS", type=float)
     add("--effort", "how hard each lane thinks: low, medium, high, ...", metavar="LEVEL")
     add("--task", "what the user asked for, in their own words", metavar="TEXT")
@@ -53,12 +62,15 @@ def add_gate_flags(parser: ArgumentParser) -> None:
     )
     add("--proven-only", "only a finding whose proof ran can stop it", action="store_true")
     add("--no-proofs", "neither ask for proofs nor run them", action="store_true")
-    add("--require-lanes", "block unless N lanes succeed", metavar="N", type=int)
+    add("--require-lanes", "block unless N lanes succeed (default: 1)", metavar="N", type=int)
+    add("--allow-partial", "pass although part of it was not reviewed", action="store_true")
     add("--require-fresh", "block if the code changes during the review", action="store_true")
     add("--require-coverage", "block if part of the change cannot be quoted", action="store_true")
     add("--allow-empty", "require no lanes when there is no change", action="store_true")
     add("--allow-docs-only", "require no lanes for a docs-only change", action="store_true")
-    add("--by-agent", "ignore dismissals that the change itself adds", action="store_true")
+    add(
+        "--by-agent", "ignore dismissals and weaker rules that the change adds", action="store_true"
+    )
 
 
 def add_pipeline_flags(parser: ArgumentParser) -> None:
@@ -92,7 +104,7 @@ def request_fields(args: Namespace) -> dict[str, Any]:
 
 def flags_to_repeat(args: Namespace) -> list[str]:
     """The flags that were given, less those that choose the subject, which a fix changes."""
-    words = ["--root", args.root] if args.root else []
+    words = []
     for field, given in request_fields(args).items():
         if field in _OF_THE_SUBJECT:
             continue

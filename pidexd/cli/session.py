@@ -6,11 +6,12 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from pidexd.cli.client import Client, NoDaemonError
+from pidexd import __version__
+from pidexd.cli.client import Client, EmbeddedClient, NoDaemonError
 from pidexd.config.places import Places
 from pidexd.core.errors import PidexdError
 from pidexd.core.processes import runs_in_a_lane
-from pidexd.core.startup import imports_without_gc
+from pidexd.core.startup import import_without, imports_without_gc
 
 # Importing typing would slow `eligible` down.
 TYPE_CHECKING = False
@@ -40,14 +41,22 @@ def ask_daemon(
 def connect(places: Places) -> Iterator[Client]:
     client = Client(places.socket)
     try:
-        client.get("/v1/health")
+        version = client.get("/v1/health")["version"]
     except NoDaemonError:
         pass
     else:
+        if version != __version__:
+            raise PidexdError(
+                f"the daemon is version {version}, and this command is {__version__}; restart "
+                "the daemon, as with `systemctl --user restart pidexd`",
+                code="daemon-version",
+            )
         yield client
         return
     with imports_without_gc():
+        # It would load rich's tracebacks and Pygments, for a console format that pidexd never uses.
+        import_without("structlog", optional="rich")
         from pidexd.server.embedded import embedded_services
 
-    with embedded_services(places) as path:
-        yield Client(path, is_daemon=False)
+    with embedded_services(places) as embedded:
+        yield EmbeddedClient(embedded)

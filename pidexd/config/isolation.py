@@ -1,4 +1,4 @@
-"""What an untrusted lane or a proof may use, beyond what it gets anyway."""
+"""What an isolated lane or a proof may use, beyond what it gets anyway."""
 
 import os
 import re
@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from pidexd.core.formats.setting_types import Name, Section
+from pidexd.core.formats.setting_types import Name, SettingsTable
 from pidexd.core.hosts import split_address
 
 
@@ -30,16 +30,21 @@ def _absolute(text: str) -> str:
     return path
 
 
-class NetworkSettings(Section):
+class NetworkSettings(SettingsTable):
     allow: list[Annotated[str, AfterValidator(_address)]] = Field(
-        [], description="Each `host:port` that an untrusted lane may reach besides its provider."
+        [], description="Each `host:port` that an isolated lane may reach besides its provider."
     )
 
 
-class IsolationSettings(Section):
+class IsolationSettings(SettingsTable):
+    lanes: bool = Field(
+        True,
+        description="Whether the agent programs and `api` are kept from your other files, "
+        "variables and hosts.",
+    )
     variables: list[Annotated[str, AfterValidator(_variable)]] = Field(
-        [], description="Further variables that untrusted lanes inherit. A name may end in `*`."
+        [], description="Further variables that isolated lanes inherit. A name may end in `*`."
     )
     read: list[Annotated[Name, AfterValidator(_absolute)]] = Field(
-        [], description="Further files and folders that untrusted lanes and proofs may read."
+        [], description="Further files and folders that isolated lanes and proofs may read."
     )

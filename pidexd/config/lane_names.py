@@ -10,6 +10,9 @@ from pidexd.core.redact import redact
 from pidexd.core.text import first_invisible, one_line
 from pidexd.runners.registry import PROGRAMS
 
+# What a lane id says in place of a model that was left out.
+DEFAULT_MODEL = "default"
+
 
 class LaneName(NamedTuple):
     provider: str
@@ -18,6 +21,11 @@ class LaneName(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.provider}/{self.model}" if self.model else self.provider
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """`sh` and `sh/default` are one lane, since they share a lane id."""
+        return self.provider, self.model or DEFAULT_MODEL
 
 
 def needs_a_model(provider: str, command_runners: Container[str]) -> bool:
@@ -40,7 +48,11 @@ def parse_lane_name(text: str, command_runners: Container[str]) -> LaneName:
 
 def parse_lane_names(texts: Iterable[str], command_runners: Container[str]) -> list[LaneName]:
     """A lane that is named twice runs once."""
-    return list(dict.fromkeys(parse_lane_name(text, command_runners) for text in texts))
+    names: dict[tuple[str, str], LaneName] = {}
+    for text in texts:
+        name = parse_lane_name(text, command_runners)
+        names.setdefault(name.identity, name)
+    return list(names.values())
 
 
 def parse_fallbacks(

@@ -6,19 +6,19 @@ import shutil
 from pidexd.config.lane_names import LaneName
 from pidexd.config.settings import Settings
 from pidexd.runners.api.endpoints import endpoints
-from pidexd.runners.registry import PROGRAMS, choose_runner
+from pidexd.runners.registry import PROGRAMS
 
 
 def obstacle_to(lane: LaneName, settings: Settings) -> str | None:
     if lane.provider in settings.runners:
         return None
-    served = list(endpoints(choose_runner("api", "", settings).command[2]))
+    served = list(endpoints(settings.choose_runner("api", "").command[2]))
     if lane.provider == "api":
         provider, _, model = lane.model.partition("/")
         if provider in served and model:
             return None
         return f"write it as api/PROVIDER/MODEL, with one of {', '.join(served)}"
-    program = choose_runner(lane.provider, lane.model, settings).command[0]
+    program = settings.choose_runner(lane.provider, lane.model).command[0]
     if shutil.which(program):
         return None
     if lane.provider in PROGRAMS:

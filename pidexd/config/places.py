@@ -55,7 +55,10 @@ class Places:
         self.database = f"{self.private}/pidexd.db"
         self.log_file = f"{self.private}/daemon.log"
         self.hook_sessions = f"{self.private}/hook-sessions"
+        self.linter_results = f"{self.private}/linter-results"
         self.transcripts = f"{self.private}/transcripts"
+        self.replays = f"{self.private}/replays"
+        self.artifacts = f"{self.private}/artifacts"
 
     def written_by_pidexd(self) -> list[str]:
         """State that changes while lanes run, in case it lies inside a workspace."""

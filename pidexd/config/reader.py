@@ -68,10 +68,10 @@ def unknown_variables(schema: Schema) -> list[str]:
 
 
 def _key_of(variable: str, schema: Schema) -> Key | None:
-    """None for a variable that names no setting. `__` means the same as `_`."""
+    """None for a variable that names no setting."""
     if not variable.startswith(_PREFIX):
         return None
-    name = variable.removeprefix(_PREFIX).lower().replace("__", "_")
+    name = variable.removeprefix(_PREFIX).lower()
     if runner := re.fullmatch(r"runners_(.+?)(?:_(command|kind))?", name):
         return ("runners", runner[1], runner[2]) if runner[2] else ("runners", runner[1])
     return next((key for key in schema if "_".join(key).replace("-", "_") == name), None)

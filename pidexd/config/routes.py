@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from pidexd.config.lane_file import Fields
 from pidexd.config.lane_names import needs_a_model
-from pidexd.config.lanes import Fields
 from pidexd.config.places import Places
 from pidexd.config.reader import command_runner_names
 from pidexd.core.errors import ConfigError

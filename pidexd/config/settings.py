@@ -7,14 +7,23 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, ValidationInfo, create_model, field_validator
 
+from pidexd.config.forge import ForgeSettings
 from pidexd.config.isolation import IsolationSettings, NetworkSettings
 from pidexd.config.lane_names import LaneName, parse_fallbacks, parse_lane_names
 from pidexd.config.places import Places
 from pidexd.config.reader import fields_of, read_settings, variables_set
 from pidexd.core.errors import ConfigError
-from pidexd.core.formats.setting_types import Command, IgnoreCase, Name, Number, Section, Whole
+from pidexd.core.formats.setting_types import (
+    Command,
+    IgnoreCase,
+    Name,
+    Number,
+    SettingsTable,
+    Whole,
+)
 from pidexd.core.formats.validation import MOST_FAULTS_SHOWN, describe_setting_fault
-from pidexd.runners.registry import agent_programs
+from pidexd.records.request import Hook
+from pidexd.runners.registry import RunnerChoice, agent_programs, runner_route
 
 FenceChoice = Literal["auto", "overlay", "landlock", "manifest"]
 
@@ -51,35 +60,49 @@ DEFAULT_CACHE_PATHS = (
 )
 
 
-class CommandSettings(Section):
+class CommandSettings(SettingsTable):
     kind: Annotated[Literal["command", "linter"], IgnoreCase] = Field(
-        "command", description="A `linter` gets no prompt, and only results on changed lines count."
+        "command",
+        description="A `linter` gets no prompt, and only results that the base lacks count.",
     )
     command: Command = Field(
         description="The provider's command, as a list of words. It starts in the project."
     )
+    follow_up: bool = Field(False, description="Whether it may be asked a second time.")
+    isolate: bool = Field(False, description="Whether it is isolated as the agent programs are.")
 
 
-class TelegramSettings(Section):
+class HookSettings(SettingsTable):
+    lanes: list[Name] = Field(
+        min_length=1, max_length=256, description="The lanes of this hook, in place of `lanes`."
+    )
+
+    @field_validator("lanes", mode="before")
+    @classmethod
+    def _accept_one_item(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+
+class TelegramSettings(SettingsTable):
     api_base: str = Field(
         "https://api.telegram.org", pattern=r"^https?://\S+$", description="The Bot API's server."
     )
     message_thread_id: Whole | None = Field(None, description="A topic of a forum group.")
 
 
-class DashboardSettings(Section):
+class DashboardSettings(SettingsTable):
     enabled: bool = Field(True, description="Whether the daemon serves the dashboard.")
     port: Whole = Field(0, ge=0, le=65535, description="On loopback; 0 takes a free one.")
 
 
-class ContainerSettings(Section):
+class ContainerSettings(SettingsTable):
     engine: Command | None = Field(
         None,
         description="The engine's command, as a list of words. Unset: `docker`, then `podman`.",
     )
 
 
-class ProofSettings(Section):
+class ProofSettings(SettingsTable):
     enabled: bool = Field(True, description="Whether findings' proofs are asked for and run.")
     max_per_run: Whole = Field(12, ge=1, description="The most severe go first.")
     timeout_seconds: Number = Field(60, gt=0, description="For each run of a proof's script.")
@@ -88,7 +111,7 @@ class ProofSettings(Section):
     processes: Whole = Field(256, ge=1, description="The processes that a proof may start.")
 
 
-class Limits(Section):
+class Limits(SettingsTable):
     request_kb: Whole = Field(2048, ge=1, description="A request's body. A larger one gets 413.")
     row_kb: Whole = Field(
         1024, ge=1, description="A row of an event file. A longer one is logged and passed over."
@@ -115,10 +138,10 @@ class Limits(Section):
 
 
 if TYPE_CHECKING:
-    from pidexd.core.formats.setting_types import Section as _ProgramTables
+    from pidexd.core.formats.setting_types import SettingsTable as _ProgramTables
 else:
     _tables = {name: (agent.table, agent.table()) for name, agent in agent_programs().items()}
-    _ProgramTables = create_model("ProgramTables", __base__=Section, **_tables)
+    _ProgramTables = create_model("ProgramTables", __base__=SettingsTable, **_tables)
 
 
 class Settings(_ProgramTables):
@@ -169,12 +192,13 @@ class Settings(_ProgramTables):
         "info", description="The least that the daemon logs."
     )
     runners: dict[str, CommandSettings] = {}
-    # These two come after `runners`, which their validators read.
+    # These come after `runners`, which their validators read.
     lanes: list[Name] = Field(
         [],
         max_length=256,
         description="The lanes of every review, in place of those in PIDEX's lane file.",
     )
+    hooks: dict[Hook, HookSettings] = {}
     untrusted: bool = Field(False, description="Isolate every lane, as `--untrusted` does.")
     network: NetworkSettings = NetworkSettings()
     isolation: IsolationSettings = IsolationSettings()
@@ -182,6 +206,7 @@ class Settings(_ProgramTables):
         {}, description="For a lane, the one that runs when it fails or is cooling down."
     )
     container: ContainerSettings = ContainerSettings()
+    forge: ForgeSettings = ForgeSettings()
     telegram: TelegramSettings = TelegramSettings()
     dashboard: DashboardSettings = DashboardSettings()
     proofs: ProofSettings = ProofSettings()
@@ -209,6 +234,13 @@ class Settings(_ProgramTables):
             parse_lane_names(lanes, info.data["runners"])
         return lanes
 
+    @field_validator("hooks")
+    @classmethod
+    def _check_hooks(cls, hooks: dict[Hook, HookSettings], info: ValidationInfo) -> Any:
+        for hook in hooks.values():
+            cls._check_lanes(hook.lanes, info)
+        return hooks
+
     @field_validator("fallbacks", mode="before")
     @classmethod
     def _check_fallbacks(cls, table: Any, info: ValidationInfo) -> Any:
@@ -218,10 +250,23 @@ class Settings(_ProgramTables):
             parse_fallbacks(table, info.data["runners"])
         return table
 
+    def choose_runner(self, provider: str, model: str) -> RunnerChoice:
+        if own := self.runners.get(provider):
+            return RunnerChoice(own.kind, own.command, model)
+        name, model = runner_route(provider, model, ())
+        return RunnerChoice(name, agent_programs()[name].command(getattr(self, name)), model)
+
+    def isolates(self, provider: str) -> bool:
+        """A command is the user's own program, and keeps its rights unless its table says so."""
+        own = self.runners.get(provider)
+        return own.isolate if own else self.isolation.lanes
+
     def fallback_for(self, lane: LaneName) -> LaneName | None:
         return parse_fallbacks(self.fallbacks, self.runners).get(lane)
 
-    def lane_names(self) -> list[LaneName]:
+    def lane_names(self, hook: Hook | None = None) -> list[LaneName]:
+        if hook and hook in self.hooks:
+            return parse_lane_names(self.hooks[hook].lanes, self.runners)
         return parse_lane_names(self.lanes, self.runners)
 
     def watched_folders(self, places: Places) -> list[str]:

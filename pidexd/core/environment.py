@@ -8,6 +8,8 @@ _PRIVATE_NAMES = frozenset(
         "CREDENTIALS_DIRECTORY",
         "NOTIFY_SOCKET",
         "PIDEXD_SOCKET",
+        # A forge's token is for pidexd's own calls to that forge.
+        *("GITHUB_TOKEN", "GH_TOKEN", "GITLAB_TOKEN", "GITEA_TOKEN"),
         # Set when pidexd runs from a git hook; they would aim git at the wrong repository.
         "GIT_DIR",
         "GIT_WORK_TREE",

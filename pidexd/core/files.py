@@ -1,6 +1,7 @@
 """Write pidexd's own files whole or not at all, and one writer at a time."""
 
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -12,6 +13,9 @@ from pathlib import Path
 from pidexd.core.errors import StorageError
 
 LOCK_PATIENCE_SECONDS = 10.0
+
+# Each file's sync waits for the disk, so beyond this many, one wait for everything is quicker.
+_MOST_SYNCED_SINGLY = 500
 
 
 class LockedError(StorageError):
@@ -37,6 +41,26 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
         with contextlib.suppress(OSError):
             draft.unlink()
         raise StorageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def sync_path(path: Path) -> None:
+    """Make a file's content, or a folder's list of names, survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def sync_tree(folder: Path) -> None:
+    """Make all that the folder holds survive a power cut."""
+    paths = [folder, *itertools.islice(folder.rglob("*"), _MOST_SYNCED_SINGLY)]
+    if len(paths) > _MOST_SYNCED_SINGLY:
+        os.sync()
+        return
+    for path in paths:
+        if not path.is_symlink():
+            sync_path(path)
 
 
 def write_json(path: Path, value: object, *, durable: bool = False) -> None:
@@ -93,3 +117,24 @@ def remove_tree(path: Path) -> None:
         search_path = f"{os.defpath}:{os.environ.get('PATH', '')}"
         for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
             subprocess.run([*command, "--", path], capture_output=True, env={"PATH": search_path})
+
+
+def size_on_disk(*paths: str | Path) -> int:
+    """Add up the bytes that these files and folders take, while others may be changing them."""
+    folders: list[str | Path] = []
+
+    def size(path: str | Path) -> int:
+        try:
+            info = os.lstat(path)
+        except OSError:
+            return 0
+        if stat.S_ISDIR(info.st_mode):
+            folders.append(path)
+        # Empty files take room too, as inodes.
+        return max(info.st_blocks * 512, 1024)
+
+    total = sum(map(size, paths))
+    while folders:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+            total += sum(size(entry.path) for entry in entries)
+    return total

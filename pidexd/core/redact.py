@@ -1,8 +1,8 @@
-"""The one place that keeps secrets out of logs, state, telemetry and alerts."""
+"""The one place that keeps secrets out of artifacts, logs, state, telemetry and alerts."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -17,10 +17,14 @@ _SECRET_NAME = re.compile(
 )
 # A word also starts after a JSON escape, a percent escape or a terminal's colour.
 _WORD_START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=[0-9]m))"
-PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----.*?(?:-----END [A-Z ]{0,40}-----|\Z)",
-    re.DOTALL,
-)
+_ABOUT_A_SECRET = ("_TYPE", "_REGION", "_NAME", "_FILE", "_PATH", "_DIR")
+_KEY_START = r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+_KEY_REST = r".*?(?:-----END [A-Z ]{0,40}-----|\Z)"
+# Code that handles keys has their first line as a string, and no base64 within this distance.
+KEY_REACH = 500
+_ONLY_NAMED = rf"""\\?["'`](?!.{{0,{KEY_REACH}}}?[A-Za-z0-9+/]{{32}})"""
+PRIVATE_KEY = re.compile(rf"{_KEY_START}(?!{_ONLY_NAMED}){_KEY_REST}", re.DOTALL)
+_KEY_OR_ITS_NAME = re.compile(_KEY_START + _KEY_REST, re.DOTALL)
 ACCESS_TOKEN = re.compile(
     "(?=[Aeghnrsxy])"
     + _WORD_START
@@ -38,9 +42,41 @@ _LABELLED_SECRET = re.compile(
     r"(?P<label>[Bb]earer\s{1,3})(?P<secret>[A-Za-z0-9._~+/=-]{12,})"
     r"|(?P<user>://[^\s/:@]{1,100}:)(?P<password>[^\s/@]{1,200})(?=@)"
 )
-_LONG_WORD = re.compile(r"[A-Za-z0-9_+=-]{24,}")
+# These have a secret's shape: prose, a placeholder or a port in an address, and a name in code.
+_LOOK_ALIKE = re.compile(
+    r"""(?i: bearer\s+ (?:auth(?:entic|ori)[a-z]+|credentials|access[_-]tokens?|token-based) \.* )
+      | ://[^:]+: (?: [$#]?\{+[\w.]*\}+ | \$[A-Z_]+ | <[\w-]+> | %s | \*+ | \d+(?:\?\w+=|").* )
+      | (?:npm|hf) (?:_[A-Za-z0-9]{1,15})+""",
+    re.VERBOSE,
+)
+_ASSIGNED_SECRET = re.compile(
+    r"""(?=[_apst]) (?P<name> pass(?:word|wd|phrase) | pwd | _pass | secret | token
+               | (?:api|access|secret|private)[_-]?key )
+    ["'\\\]]{0,2} (?::[ ]?&?(?:str|string|SecretStr)\b)?
+    (?: [ ]* (?:[=!]==?|:=|=>|[:=]) [ ]* b?\\?["'] (?P<quoted>[^\s"'\\]{4,200}) \\?["']
+      | (?:=|:[ ]) (?P<bare>[^\s"'`\\()\[\]{}<>,;|]{6,200}) (?=[\s`]|$) )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# What is given to a secret's name and yet is none: a type, a flag, a blank or a version.
+_NO_SECRET = re.compile(
+    r"""(?i: string\?? | text | true | false | none | null | required | optional | placeholder
+           | (?:en|dis)abled | (?:new|current)-password | [x*.]+ | your[_-][a-z_-]+ )
+      | =\d+(?:\.\d+)+ | (?:[A-Z][a-z]*\d*){1,2}PrivateKey""",
+    re.VERBOSE,
+)
+_REFERENCES = ("self.", "this.", "process.env.", "config.", "settings.", "options.", "args.")
+# What stands before "token" when that opens nothing, as in a parser or in a list with pages.
+_OTHER_TOKEN = re.compile(
+    r"(?i)(?<![a-z])(?:(?:next_?)?page|continuation|next|unexpected|max|[be]os|pad|unk)[ _-]?$"
+)
+_MARK = re.compile(r"\[(?:redacted|private key)\]|\S{4}…\S{4}")
+# A long word with an unbroken run in it, unless it is the name of an exception's class.
+_POSSIBLE_KEY = re.compile(
+    r"""(?<![\w+=-]) (?! (?:[A-Z]{1,4}[a-z]{1,15}){2,8} (?:Exception|Error) (?![\w+=-]) )
+        (?= [\w+=-]*? [A-Za-z0-9]{20} ) [\w+=-]{24,}""",
+    re.ASCII | re.VERBOSE,
+)
 _LONG_TOKEN = re.compile(r"[A-Za-z0-9_-][A-Za-z0-9_./+=:-]{22,}[A-Za-z0-9_-]")
-_UNBROKEN = re.compile(r"[A-Za-z0-9]{20}")
 
 _known: tuple[str, ...] = ()
 
@@ -57,7 +93,8 @@ def remember_secret(value: str) -> None:
 
 def is_secret_variable(name: str, value: str) -> bool:
     names_a_file = value.startswith("/") and value.count("/") > 1
-    return bool(_SECRET_NAME.search(name)) and not (names_a_file or name.startswith("GIT_CONFIG_"))
+    is_other = names_a_file or name.startswith("GIT_CONFIG_") or name.endswith(_ABOUT_A_SECRET)
+    return bool(_SECRET_NAME.search(name)) and not is_other
 
 
 def remember_environment(environ: Mapping[str, str]) -> None:
@@ -72,19 +109,85 @@ def _mask(secret: str) -> str:
     return f"{secret[:4]}…{secret[-4:]}"
 
 
-def _mask_labelled(found: re.Match[str]) -> str:
-    if found["label"]:
-        return found["label"] + _mask(found["secret"])
-    return found["user"] + "[redacted]"
+def redact(text: str, *, look_alikes: bool = False) -> str:
+    """Hide remembered secrets and those with a well-known shape. The rest stays as it is.
 
+    With `look_alikes`, ordinary text of such a shape goes too. Stored fingerprints are made from
+    what that leaves, so it must never hide more or less than it does now.
+    """
 
-def redact(text: str) -> str:
-    """Hide remembered secrets and those with a well-known shape. The rest stays as it is."""
+    def mask(found: re.Match[str]) -> str:
+        if not look_alikes and _LOOK_ALIKE.fullmatch(found[0]):
+            return found[0]
+        if found.re is ACCESS_TOKEN:
+            return _mask(found[0])
+        if found["label"]:
+            return found["label"] + _mask(found["secret"])
+        return found["user"] + "[redacted]"
+
     for secret in _known:
         text = text.replace(secret, _mask(secret))
-    text = PRIVATE_KEY.sub("[private key]", text)
-    text = ACCESS_TOKEN.sub(lambda found: _mask(found[0]), text)
-    return _LABELLED_SECRET.sub(_mask_labelled, text)
+    text = (_KEY_OR_ITS_NAME if look_alikes else PRIVATE_KEY).sub("[private key]", text)
+    return _LABELLED_SECRET.sub(mask, ACCESS_TOKEN.sub(mask, text))
+
+
+def hard_coded_secrets(text: str) -> set[str]:
+    """The values that code or a settings file in the text gives to a password, a token or a key."""
+    values = set()
+    for found in _ASSIGNED_SECRET.finditer(text):
+        value = found["quoted"] or found["bare"]
+        if value[0] in "$%{<[/~" or "…" in value or _is_ordinary(value, found):
+            continue
+        # A lexer has tokens too, and without quotes the value may be prose or a variable.
+        is_a_word = not any(letter.isdigit() or letter in "!#@^" for letter in value)
+        is_a_password = found["name"].lower().lstrip("_").startswith("p")
+        is_a_variable = found["bare"] and found["name"].isupper() and "=" in found[0]
+        if not is_a_word or is_a_variable or (found["quoted"] and (is_a_password or value[15:])):
+            values.add(value)
+    return values
+
+
+def _is_ordinary(value: str, found: re.Match[str]) -> bool:
+    """Whether the value, or the words before its name, show that it is no secret."""
+    name, before = found["name"].lower(), found.string[max(0, found.start() - 40) : found.start()]
+    whole_name = re.split(r"\W", before)[-1] + found["name"]
+    if _NO_SECRET.fullmatch(value) or value.lower() in (name, whole_name.lower()):
+        return True
+    if found["bare"] and value.startswith(_REFERENCES):
+        return True
+    if whole_name.startswith("ENV_") and re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value):
+        return True
+    if name != "token" or len(value) >= _SHORTEST_ABBREVIATED:
+        return False
+    # Such a label is a phrase about a token, and the words that follow say what happened.
+    is_remark = re.search(r"""["'][\w ]*\b(?:with|without) (?:the|a|no) $""", before)
+    if is_remark and re.fullmatch(r"[a-z_-]+", value):
+        return True
+    return bool(_OTHER_TOKEN.search(before) or re.fullmatch(r"#[0-9A-Fa-f]{6}", value))
+
+
+def hide_values(text: str, values: Iterable[str]) -> str:
+    """Put a mark in place of each of these hard-coded secrets."""
+    for value in sorted((value for value in values if value in text), key=len, reverse=True):
+        pattern = re.escape(value)
+        if len(value) < _SHORTEST_SECRET:
+            # A short one may be a common word, so it goes only where it stands as a value.
+            pattern = rf"""(?:(?<=["'`=])|(?<=: )){pattern}(?!\w)"""
+        elif value.isalpha():
+            # A password such as "postgres" must not take a file's name with it.
+            pattern = rf"(?<![\w/]){pattern}(?![\w/]|\.\w)"
+        text = re.sub(pattern, "[redacted]", text)
+    return text
+
+
+def redact_code(text: str, known: Iterable[str] = ()) -> str:
+    """`redact`, and also hide hard-coded secrets wherever the text repeats them."""
+    return hide_values(redact(text), {*known, *hard_coded_secrets(text)})
+
+
+def was_redacted(text: str) -> bool:
+    """Whether it holds a mark that stands for a secret, and so is no longer exact."""
+    return bool(_MARK.search(text))
 
 
 def redact_all(value: Any) -> Any:
@@ -100,9 +203,8 @@ def redact_all(value: Any) -> Any:
 
 def safe_message(text: str) -> str:
     """One short line from a lane, with any word that could be a key cut. Paths stay readable."""
-    hidden = _LONG_WORD.sub(
-        lambda found: _mask(found[0]) if _UNBROKEN.search(found[0]) else found[0],
-        redact(one_line(redact(text), 100_000)),
+    hidden = _POSSIBLE_KEY.sub(
+        lambda found: _mask(found[0]), redact(one_line(redact(text), 100_000))
     )
     return shorten(hidden, MESSAGE_LIMIT)
 

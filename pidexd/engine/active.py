@@ -1,7 +1,7 @@
 """A run that this process is carrying out, and how it may end."""
 
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 import anyio
 from pydantic import BaseModel
@@ -10,8 +10,9 @@ from pidexd.core.clock import timestamp
 from pidexd.core.errors import StorageError
 from pidexd.core.redact import safe_message
 from pidexd.engine.journal import Signal
-from pidexd.records.request import Model
 from pidexd.records.run import Gate, Run, SkipReason
+
+Accepted_co = TypeVar("Accepted_co", bound=BaseModel, covariant=True)
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class RunOutcome:
         """Return a finished copy, so that nobody sees a gate before it has been stored."""
         ended = run.model_copy()
         ended.lanes = [lane.model_copy() for lane in run.lanes]
+        ended.follow_ups = [call.model_copy() for call in run.follow_ups]
         ended.adjudicator = run.adjudicator and run.adjudicator.model_copy()
         for lane in ended.all_lanes:
             if lane.unfinished:
@@ -33,7 +35,7 @@ class RunOutcome:
         ended.state, ended.finished_at = "finished", timestamp()
         ended.gate, ended.error, ended.message = self.gate, self.error, safe_message(self.message)
         ended.route_to, ended.skipped = self.route_to, self.skipped
-        ended.reviewed = any(lane.reviewed for lane in ended.lanes)
+        ended.reviewed = ended.has_a_review
         return ended
 
 
@@ -41,10 +43,9 @@ CANCELLED = RunOutcome("cancelled", "the run was cancelled")
 
 
 @dataclass
-class ActiveRun(Generic[Model]):
+class ActiveRun(Generic[Accepted_co]):
     run: Run
-    # What its conductor needs to start or resume it. A request that joins the run may add to it.
-    request: Model
+    _request: Accepted_co
     resumed: bool = False
     cancelled: bool = False
     # Its conductor has returned, and the outcome is being stored.
@@ -55,6 +56,11 @@ class ActiveRun(Generic[Model]):
     # Fired when something from outside, such as the primary's artifact, has arrived.
     updated: Signal = field(default_factory=Signal)
     done: anyio.Event = field(default_factory=anyio.Event)
+
+    @property
+    def request(self) -> Accepted_co:
+        """What its conductor needs to start or resume it. A request that joins may add to it."""
+        return self._request
 
     def cancel(self) -> None:
         self.cancelled = True

@@ -22,7 +22,7 @@ from pidexd.engine.journal import Journal
 from pidexd.engine.recorders import HealthRecorder, MetricRows
 from pidexd.engine.scheduler import Scheduler
 from pidexd.execution.lifecycle import run_lane
-from pidexd.execution.outcome import failed
+from pidexd.execution.outcome import ArtifactExistsError, failed
 from pidexd.execution.place import Place
 from pidexd.records.job import LaneJob
 from pidexd.records.run import (
@@ -83,7 +83,7 @@ class Dispatcher:
     async def record(self, active: ActiveRun[Any], place: Place, lane: Lane) -> None:
         """Archive and report a finished lane, unless that was done before a restart."""
         run = active.run
-        if lane.status not in ("success", "failed"):
+        if lane.status not in ("success", "failed") or run.replay_of:
             return
         with anyio.CancelScope(shield=True):
             await place.archive(run, lane)
@@ -145,9 +145,14 @@ class Dispatcher:
         except BaseException:
             await shielded(self._settle_stopped(active, place, lane, job))
             raise
+        if active.resumed and outcome.error == ArtifactExistsError.code:
+            # The file may be this lane's own rejection, of which a power cut lost the record.
+            outcome.error = "interrupted"
+            outcome.message = f"{outcome.message}, so its work may have been lost in a power cut"
         outcome.duration_ms = round((time.monotonic() - began) * 1000)
         if outcome.error in ADVISORY_ERRORS and run.project_mode != "project-pipeline":
-            await shielded(run_sync(_check_disk_space, outcome, f"{job.workspace}/{OUTPUT_FOLDER}"))
+            folder = job.artifact_root or f"{job.workspace}/{OUTPUT_FOLDER}"
+            await shielded(run_sync(_check_disk_space, outcome, folder))
         await self._finish(run, lane, outcome)
 
     async def _forbidden(self, run: Run, job: LaneJob) -> str | None:

@@ -1,7 +1,7 @@
 """Accept runs, carry each out as a task, and take them up again after a restart."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import anyio
@@ -46,13 +46,15 @@ class Engine:
         tasks: TaskGroup,
         settings: Callable[[], Settings],
         health: HealthRecorder,
+        conductor_of: Callable[[str], Conductor],
     ) -> None:
         self.journal = journal
-        self.conductors: Mapping[str, Conductor] = {}
+        self._conductor_of = conductor_of
         # Called with each run whose gate has been stored, to free what it held.
         self.release: Callable[[Run], Awaitable[None]] | None = None
+        # Called with each run that was carried out here, before its waiters hear of its gate.
+        self.deliver: Callable[[Run], Awaitable[None]] | None = None
         self.active: dict[str, ActiveRun[Any]] = {}
-        self._by_pipeline: dict[str | None, dict[str, ActiveRun[Any]]] = {}
         # Held from looking for an existing run to storing a new one.
         self.admission = anyio.Lock(fast_acquire=True)
         self.stopping = False
@@ -86,7 +88,7 @@ class Engine:
 
     def of_pipeline(self, pipeline_id: str) -> list[ActiveRun[Any]]:
         """The active runs with that pipeline id, in any project, oldest first."""
-        return list(self._by_pipeline.get(pipeline_id, {}).values())
+        return [active for active in self.active.values() if active.run.pipeline_id == pipeline_id]
 
     async def by_key(self, key: RequestKey | None) -> Run | None:
         found = await self._store.by_key(key) if key else None
@@ -120,13 +122,45 @@ class Engine:
         return run
 
     async def cancel(self, run_id: str) -> None:
-        if (await self.get(run_id)).state == "finished":
-            return
+        run = await self.get(run_id)
+        is_finished = run.state == "finished"
         if active := self.active.get(run_id):
             active.cancel()
+        if is_finished:
+            return
         await self._store.request_cancel(run_id)
         if not active:
+            # If its daemon is down, the next one would otherwise pay for its children.
+            await self._cancel_children(run_id)
             await self._end_if_orphaned(run_id)
+
+    @contextlib.asynccontextmanager
+    async def as_parent(
+        self, parent: ActiveRun[Any], tidy: Callable[[], Awaitable[None]]
+    ) -> AsyncIterator[None]:
+        """Enclose the work of a run that starts others. They end with it, and then `tidy` runs.
+
+        A daemon that merely stops leaves them all unfinished, and takes them up when it starts.
+        """
+        try:
+            yield
+        except* StoppingError:
+            # This is no failure of the parent, and `abandon` soon ends the wait.
+            await anyio.sleep_forever()
+        finally:
+            parent.run.progress = None
+            if parent.cancelled or not self.stopping:
+                with anyio.CancelScope(shield=True):
+                    for child in await self._cancel_children(parent.run.run_id):
+                        await child.done.wait()
+                    await tidy()
+
+    async def _cancel_children(self, parent_id: str) -> list[ActiveRun[Any]]:
+        """Returns those that are still active in this process."""
+        for item in await self._store.unfinished():
+            if item.run.parent_run_id == parent_id:
+                await self.cancel(item.run.run_id)
+        return [active for active in self.active.values() if active.run.parent_run_id == parent_id]
 
     async def load_unfinished(self) -> None:
         """Load a daemon's runs. They wait for `start`, so that a pipeline's end can cancel them."""
@@ -172,7 +206,9 @@ class Engine:
         run = item.run
         run.resumes += 1
         try:
-            request = await self._store.request(run.run_id, self.conductors[run.kind].request_type)
+            request = await self._store.request(
+                run.run_id, self._conductor_of(run.kind).request_type
+            )
         except ValidationError as error:
             unreadable = RunOutcome("blocked", f"its request is damaged: {error}", "internal-error")
             await self._store_finished(unreadable.applied_to(run))
@@ -202,7 +238,6 @@ class Engine:
 
     def _start_task(self, active: ActiveRun[Any]) -> None:
         self.active[active.run.run_id] = active
-        self._by_pipeline.setdefault(active.run.pipeline_id, {})[active.run.run_id] = active
         self._tasks.start_soon(self._run_to_end, active, name=f"run {active.run.run_id}")
 
     async def _run_to_end(self, active: ActiveRun[Any]) -> None:
@@ -220,11 +255,12 @@ class Engine:
                 outcome = CANCELLED
             if outcome:
                 await self._finish(active, outcome)
+            if outcome and self.deliver and not self.stopping:
+                # A cancellation now ends the delivery alone, and the stored gate stands.
+                with anyio.CancelScope() as active.scope:
+                    await self.deliver(active.run)
         finally:
             del self.active[run.run_id]
-            del self._by_pipeline[run.pipeline_id][run.run_id]
-            if not self._by_pipeline[run.pipeline_id]:
-                del self._by_pipeline[run.pipeline_id]
             active.done.set()
 
     async def _conduct(self, active: ActiveRun[Any]) -> RunOutcome | None:
@@ -233,7 +269,7 @@ class Engine:
             return None
         try:
             with active.scope:
-                outcome = await self.conductors[active.run.kind].conduct(active)
+                outcome = await self._conductor_of(active.run.kind).conduct(active)
                 if active.storage_error:
                     raise active.storage_error
                 return outcome

@@ -8,7 +8,6 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.records.job import LaneJob
 from pidexd.records.run import ARTIFACT_FOLDER, Lane, Run
-from pidexd.runners.registry import LINTER, choose_runner
 
 _SEGMENT_LENGTH = 48
 
@@ -47,17 +46,19 @@ def make_job(
     prompt: str,
     inputs: Sequence[str] = (),
 ) -> LaneJob:
-    runner = choose_runner(lane.provider, lane.model, settings)
-    limits = settings.limits
+    runner = settings.choose_runner(lane.provider, lane.model)
+    limits, untrusted = settings.limits, run.untrusted or settings.untrusted
     return LaneJob(
         # Short, because it is part of TMPDIR, where programs make sockets.
         name=f"{run.run_id}-{[item.key for item in run.all_lanes].index(lane.key)}",
         role=lane.role,
         workspace=workspace,
         artifact=lane.assigned_artifact,
+        artifact_root=run.artifact_root,
         prompt=prompt,
         inputs=list(inputs),
-        untrusted=run.untrusted or settings.untrusted,
+        isolated=untrusted or settings.isolates(lane.provider),
+        untrusted=untrusted,
         environment={
             "PIDEX_LANE_ID": lane.lane_id,
             "PIDEX_LANE_PROVIDER": lane.provider,
@@ -66,6 +67,7 @@ def make_job(
             "PIDEX_LANE_TRIGGER": run.trigger,
             "PIDEX_LANE_ROLE": lane.role,
             "PIDEX_LANE_ARTIFACT": lane.assigned_artifact,
+            "PIDEX_LANE_ASKED": " ".join(lane.asked),
             "PIDEX_PROJECT_MODE": run.project_mode,
             "PIDEX_CHILD": "1",
             "GIT_OPTIONAL_LOCKS": "0",
@@ -73,7 +75,6 @@ def make_job(
             "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",
         },
         runner=runner.name,
-        response_is_artifact=runner.name == LINTER,
         command=runner.command,
         model=runner.model,
         effort=lane.effort,

@@ -8,7 +8,8 @@ import anyio
 import structlog
 from anyio.to_thread import run_sync
 
-from pidexd.config.lanes import DEFAULT_MODEL, lane_id, split_lane_id
+from pidexd.config.lane_names import DEFAULT_MODEL
+from pidexd.config.lanes import lane_id, split_lane_id
 from pidexd.config.settings import Settings
 from pidexd.core.clock import parse_timestamp
 from pidexd.core.errors import PidexdError, StorageError
@@ -17,7 +18,6 @@ from pidexd.core.tasks import retry_while_locked, shielded
 from pidexd.health.alerts.outbox import Alerts
 from pidexd.health.status import LaneHealth
 from pidexd.records.run import Lane, Run
-from pidexd.runners.registry import choose_runner
 
 T = TypeVar("T")
 
@@ -35,12 +35,6 @@ def health_id(lane: Lane) -> str:
     return lane_id(lane.agent, lane.provider, lane.model)
 
 
-def _warn_of_lost_health(run: Run, error: StorageError) -> None:
-    """Lane health is advice, so a failure to keep it must not cost a paid review."""
-    log.error("health.not-stored", message=error.message)
-    run.warn(f"lane health was not recorded: {error.message}")
-
-
 class HealthRecorder:
     def __init__(
         self, health: LaneHealth, alerts: Alerts, settings: Callable[[], Settings]
@@ -48,8 +42,6 @@ class HealthRecorder:
         self._health = health
         self._alerts = alerts
         self._settings = settings
-        self._unwritten_successes: list[tuple[Run, Lane]] = []
-        self._writing_successes = anyio.Lock()
         self._one_thread = anyio.CapacityLimiter(1)
 
     async def change(self, change: Callable[[LaneHealth], T]) -> T:
@@ -70,7 +62,7 @@ class HealthRecorder:
         def login_of(name: str) -> str:
             _, provider, model = split_lane_id(name)
             model = "" if model == DEFAULT_MODEL else model
-            return choose_runner(provider, model, self._settings()).login_digest()
+            return self._settings().choose_runner(provider, model).login_digest()
 
         health = self._health.without_waiting()
         # The next look, or the lane's next run, makes up for a failure.
@@ -98,11 +90,8 @@ class HealthRecorder:
             return
         name, message = health_id(lane), lane.message or ""
         if lane.status == "success":
-            self._unwritten_successes.append((run, lane))
-            await self._write_successes()
+            await self._change(run, lambda health: health.record_success(name))
         elif kind := lane.warning_type:
-            # An earlier success that was written later would end this failure's cooldown.
-            await self._write_successes()
             login, retry_at = await run_sync(self._login, lane), parse_timestamp(lane.retry_at)
             await self._change(
                 run,
@@ -117,38 +106,23 @@ class HealthRecorder:
                 )
 
     async def run_finished(self, run: Run) -> None:
-        if run.gate != "blocked" or run.kind == "test":
+        if run.gate != "blocked" or run.kind == "test" or run.replay_of:
             return
         try:
-            await self._alerts.run_blocked(
-                run_id=run.run_id,
-                project=run.project_key,
-                trigger=run.trigger,
-                error=run.error or "",
-                message=run.message or "",
-                lane_ids=[lane.lane_id for lane in run.all_lanes if lane.status == "failed"],
-            )
+            await self._alerts.run_blocked(run)
         except StorageError as error:
             log.error("alert.not-stored", message=error.message)
 
-    async def _write_successes(self) -> None:
-        """Successes that arrive during one rewrite of status.json share the next one."""
-        async with self._writing_successes:
-            batch, self._unwritten_successes = self._unwritten_successes, []
-            names = [health_id(lane) for _, lane in batch]
-            try:
-                if names:
-                    await self.change(lambda health: health.record_successes(names))
-            except StorageError as error:
-                for run, _ in batch:
-                    _warn_of_lost_health(run, error)
-
     async def _change(self, run: Run, change: Callable[[LaneHealth], T]) -> T | None:
+        """Change lane health for a run. It is only advice, so a failure just warns the run."""
+        if run.replay_of:
+            return None
         try:
             return await self.change(change)
         except StorageError as error:
-            _warn_of_lost_health(run, error)
+            log.error("health.not-stored", message=error.message)
+            run.warn(f"lane health was not recorded: {error.message}")
             return None
 
     def _login(self, lane: Lane) -> str:
-        return choose_runner(lane.provider, lane.model, self._settings()).login_digest()
+        return self._settings().choose_runner(lane.provider, lane.model).login_digest()

@@ -1,39 +1,51 @@
 """The life of one lane or proof, in any place and under any fence."""
 
+import functools
+from dataclasses import replace
+
 import anyio
 
 from pidexd.core.errors import ConfigError
-from pidexd.execution.isolation.secrets import without
-from pidexd.execution.outcome import ArtifactExistsError, conclude, fence_failed
+from pidexd.execution.checking import Checker, program_for, serve
+from pidexd.execution.isolation.sandbox import sandbox_for
+from pidexd.execution.isolation.secrets import redact_answer, without
+from pidexd.execution.limits import first_of
+from pidexd.execution.outcome import ArtifactContent, ArtifactExistsError, conclude, fence_failed
 from pidexd.execution.place import Place, require_isolation
 from pidexd.execution.script import ScriptReader, as_lane_job
-from pidexd.execution.supervisor import supervise
+from pidexd.execution.supervisor import Launch, ProcessResult, Watchdog, supervise
 from pidexd.records.job import IsolatedJob, IsolatedResult, LaneJob
-from pidexd.records.run import LaneOutcome
+from pidexd.records.run import FenceReport, LaneOutcome
+from pidexd.runners.launching import CHECKER_VARIABLE
 from pidexd.runners.registry import RUNNERS
 from pidexd.source.base import WorkspaceError
 
 _MOST_STARTS = 4
 
 
-async def run_lane(place: Place, job: LaneJob) -> LaneOutcome:
-    """Fence the job, run it, judge what it did, and publish its artifact."""
+async def run_lane(place: Place, job: LaneJob, checker: Checker | None = None) -> LaneOutcome:
+    """Fence the job, run it, judge what it did, and publish its artifact.
+
+    With a `checker`, the job can have its drafts checked while it runs.
+    """
+    mailbox = None
+    if checker:
+        mailbox = await place.mailbox(job)
+    if mailbox:
+        environment = job.environment | {CHECKER_VARIABLE: mailbox.program}
+        job = job.model_copy(update={"environment": environment})
     job = RUNNERS[job.runner].prepare(job)
     attempt = place.attempt(job)
     try:
-        if job.untrusted:
-            await require_isolation(place)
-        existing = await place.existing(job, [*job.inputs, job.artifact])
-        for path in job.inputs:
-            if path not in existing:
-                raise WorkspaceError(f"the input {path} is gone", code="expected-input-missing")
-        if job.artifact in existing:
-            raise ArtifactExistsError(job)
-
+        await _require_conditions(place, job)
         launch = await attempt.set_up()
+        if checker and mailbox:
+            launch = _with_watchdog(launch, functools.partial(serve, mailbox, job, checker))
 
         # A program is started again only if it failed before any model call, which costs nothing.
         for start in range(1, _MOST_STARTS + 1):
+            if mailbox:
+                await mailbox.install(program_for(job))
             async with launch.around():
                 result = await supervise(launch, job, RUNNERS[job.runner].reader(job))
             if not result.answer.worth_retrying or start == _MOST_STARTS:
@@ -46,15 +58,45 @@ async def run_lane(place: Place, job: LaneJob) -> LaneOutcome:
         with anyio.CancelScope(shield=True):
             report = await attempt.compare()
             content = await attempt.read_artifact(result.answer)
-            result, content = await anyio.to_thread.run_sync(
-                without, attempt.secrets, result, content
+            outcome, content = await anyio.to_thread.run_sync(
+                _judge, job, result, content, report, attempt.secrets
             )
-            outcome = await anyio.to_thread.run_sync(conclude, job, result, content, report)
             await attempt.settle(outcome, content)
         return outcome
     except (ConfigError, WorkspaceError, OSError) as error:
         await attempt.abandon()
         return fence_failed(place.fence_name, error)
+
+
+def _judge(
+    job: LaneJob,
+    result: ProcessResult,
+    content: ArtifactContent,
+    report: FenceReport,
+    secrets: list[str],
+) -> tuple[LaneOutcome, ArtifactContent]:
+    """Return the job's outcome and its artifact, both without secrets."""
+    result, content = without(secrets, result, content)
+    outcome = conclude(job, result, content, report)
+    return outcome, redact_answer(outcome, content, job.prompt)
+
+
+async def _require_conditions(place: Place, job: LaneJob) -> None:
+    """Raise unless the job can be isolated as it must, has its inputs, and has no artifact yet."""
+    if sandbox_for(job).is_strict:
+        await require_isolation(place)
+    existing = await place.existing(job, [*job.inputs, job.artifact])
+    for path in job.inputs:
+        if path not in existing:
+            raise WorkspaceError(f"the input {path} is gone", code="expected-input-missing")
+    if job.artifact in existing:
+        raise ArtifactExistsError(job)
+
+
+def _with_watchdog(launch: Launch, watchdog: Watchdog) -> Launch:
+    if launch.watchdog:
+        watchdog = functools.partial(first_of, watchdog, launch.watchdog)
+    return replace(launch, watchdog=watchdog)
 
 
 async def run_isolated(place: Place, script: IsolatedJob) -> IsolatedResult:

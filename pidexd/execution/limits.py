@@ -10,7 +10,7 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
-from pidexd.execution.scratch import size_on_disk
+from pidexd.core.files import size_on_disk
 from pidexd.records.job import IsolatedJob
 
 _MEMORY = re.compile(rb"\n(?:RssAnon|RssShmem|VmSwap):\s*(\d+)")
@@ -82,7 +82,7 @@ def check_space(paths: list[str], in_memory: list[str], limit: int) -> str | Non
         with contextlib.suppress(OSError):
             store = os.statvfs(path)
             sizes.append((store.f_blocks - store.f_bfree) * store.f_frsize)
-    used = size_on_disk(paths) + max(sizes)
+    used = size_on_disk(*paths) + max(sizes)
     if used > limit:
         return f"the lane filled its {limit >> 20:,} MiB of scratch space (limits.scratch_mb)"
     return None

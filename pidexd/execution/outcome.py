@@ -1,23 +1,30 @@
 """Decide what a lane came to, from its process, its artifact and its fence."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pidexd.core.clock import timestamp
 from pidexd.core.errors import ConfigError
 from pidexd.core.redact import MESSAGE_LIMIT, redact, safe_message
 from pidexd.core.text import count, decode
-from pidexd.execution import answers
 from pidexd.execution.supervisor import ProcessResult
+from pidexd.findings.answer.reading import is_graver, read_answer
+from pidexd.findings.places import find_place
+from pidexd.findings.read.verdict import routing_of, verdict_of
 from pidexd.health.classify import classify
 from pidexd.health.cooldown import LONGEST_SECONDS, stated_reset
 from pidexd.records.job import LaneJob
-from pidexd.records.routing import REJECTING, Routing, read_routing
+from pidexd.records.reading import Reading
+from pidexd.records.routing import REJECTING, Routing, read_routing, without_routing
 from pidexd.records.run import FENCE_FAILED, FENCE_VIOLATION, FenceReport, LaneOutcome
 from pidexd.runners.base import Answer
+from pidexd.runners.registry import PROGRAMS
 from pidexd.source.base import WorkspaceError
 
 SECONDARY_ROUTE = "orchestrator"
+NO_REPORT = "The lane gave no report."
+_LONGEST_NOTICE = 600
+_NOTICES = ("usage-limit-or-balance", "auth-failed")
 
 
 class ArtifactExistsError(WorkspaceError):
@@ -33,6 +40,8 @@ class ArtifactContent:
 
     data: bytes = b""
     problem: str | None = None
+    # The lane wrote no artifact, and this is its last message.
+    is_response: bool = False
 
     @classmethod
     def of(cls, data: bytes, limit: int) -> "ArtifactContent":
@@ -40,6 +49,9 @@ class ArtifactContent:
         if len(data) > limit:
             return cls(problem=f"is larger than {limit // 1024:,} KiB (limits.artifact_kb)")
         return cls(data) if decode(data).strip() else cls(problem="is missing or empty")
+
+
+_NOTHING = ArtifactContent.of(b"", 0)
 
 
 def failed(error: str, message: str, warning_type: str | None = "tooling-error") -> LaneOutcome:
@@ -70,28 +82,59 @@ def violated(report: FenceReport) -> LaneOutcome:
 def conclude(
     job: LaneJob, ended: ProcessResult, written: ArtifactContent, report: FenceReport
 ) -> LaneOutcome:
-    """`artifact` is set on the outcome if the artifact is to be published."""
+    """Say what the lane came to. Its `artifact` is set if the artifact is to be published.
+
+    A reviewer's answer is read here, once.
+    """
     answer = ended.answer
     if report.violations:
         outcome = violated(report)
+    elif _is_review(job):
+        outcome = _of_a_review(job, answer, written)
     elif answer.failure is not None:
         outcome = _provider_failure(answer.failure, answer)
+    elif job.role == "fix":
+        outcome = LaneOutcome(status="success", artifact=job.artifact)
     elif not job.publish and (answer.response.strip() or written.data):
         outcome = LaneOutcome(status="success")
-    elif notice := _as_notice(job, decode(written.data) or answer.response):
-        outcome = notice
-    elif written.problem:
-        outcome = failed("expected-output-missing", f"the artifact {written.problem}")
     else:
-        outcome = _routed(job, read_routing(answer.response), read_routing(decode(written.data)))
-        outcome.artifact = job.artifact
-    if outcome.status == "failed" and _is_review(job) and not report.violations:
-        # A rejection counts whatever became of its lane.
-        text = decode(written.data)
-        outcome.verdict = answers.rejection_in(text, answer.response)
-        if answers.holds_an_objection(text):
-            outcome.artifact = job.artifact
+        outcome = _of_an_artifact(job, answer, written)
     outcome.exit_code, outcome.fence = ended.exit_code, report
+    return outcome
+
+
+def _of_a_review(job: LaneJob, answer: Answer, written: ArtifactContent) -> LaneOutcome:
+    text, said = decode(written.data), verdict_of(routing_of(answer.response))
+    reading = read_answer(text, said, job.instructions)
+    # A short last message that says nothing readable is a sign-off, and a long one may be a review.
+    has_words = bool(without_routing(text).strip())
+    is_review = (
+        not written.is_response or reading.form == "asked" or (reading.objects and has_words)
+    )
+    is_review |= reading.is_unreadable and len(text) > _LONGEST_NOTICE
+    if answer.failure is not None:
+        outcome = _provider_failure(answer.failure, answer)
+    elif kind := _kind_of_notice(job, text, reading, written):
+        outcome = failed("child-pi-failed", text, kind)
+    else:
+        outcome = _of_an_artifact(job, answer, written if is_review else _NOTHING)
+    if outcome.status == "success":
+        outcome.take_reading(reading)
+    elif reading.objects:
+        # A rejection or a finding counts whatever became of its lane.
+        verdicts = (verdict_of(routing_of(text)), said)
+        outcome.verdict = next((verdict for verdict in verdicts if verdict in REJECTING), None)
+        outcome.artifact = job.artifact if written.data else None
+        outcome.take_reading(reading)
+    return outcome
+
+
+def _of_an_artifact(job: LaneJob, answer: Answer, written: ArtifactContent) -> LaneOutcome:
+    if written.problem:
+        return failed("expected-output-missing", f"the artifact {written.problem}")
+    read = routing_of if job.role in ("secondary", "merge") else read_routing
+    outcome = _routed(job, read(answer.response), read(decode(written.data)))
+    outcome.artifact = job.artifact
     return outcome
 
 
@@ -109,21 +152,40 @@ def _is_review(job: LaneJob) -> bool:
     return job.role == "secondary" and job.publish
 
 
-def _as_notice(job: LaneJob, text: str) -> LaneOutcome | None:
-    """Some programs exit 0 when their quota is spent or their login has lapsed."""
-    kind = answers.kind_of_notice(text) if _is_review(job) else None
-    return failed("child-pi-failed", text, kind) if kind else None
+def _kind_of_notice(
+    job: LaneJob, text: str, reading: Reading, written: ArtifactContent
+) -> str | None:
+    """The class of failure, if the answer is only a provider's notice of a quota or a login.
+
+    Some programs print one and exit 0. But a model that wrote a file, or names one, was reached.
+    """
+    may_be_one = written.is_response or job.runner not in PROGRAMS
+    if not (may_be_one and reading.no_review) or len(text) > _LONGEST_NOTICE:
+        return None
+    if find_place(text).file or read_routing(text):
+        return None
+    kind = classify(text)
+    return kind if kind in _NOTICES else None
 
 
 def response_in_place_of(
     content: ArtifactContent, job: LaneJob, response: str
 ) -> ArtifactContent | None:
-    """The response as the artifact, if the lane wrote none and the response can stand in."""
-    if content != ArtifactContent.of(b"", 0):
+    """The response as the artifact, if the lane wrote none and the job allows that.
+
+    A review's artifact is followed by a response that has a graver finding, so that both count.
+    """
+    if _is_review(job) and content.data and is_graver(response, decode(content.data)):
+        both = f"{decode(content.data)}\n\n## Its last message\n\n{response}"
+        return ArtifactContent(both.encode("utf-8", "replace")[: job.max_artifact_bytes])
+    if job.role == "fix" and content.problem:
+        # Its work is its edits, so it may be silent. After a crash, the artifact shows it ended.
+        data = (response.strip() or NO_REPORT).encode("utf-8", "replace")
+        return ArtifactContent(data[: job.max_artifact_bytes])
+    if content != _NOTHING or not (job.response_is_artifact or _is_review(job)):
         return None
-    if job.response_is_artifact or (_is_review(job) and answers.holds_a_review(response)):
-        return ArtifactContent.of(response.encode("utf-8", "replace"), job.max_artifact_bytes)
-    return None
+    saved = ArtifactContent.of(response.encode("utf-8", "replace"), job.max_artifact_bytes)
+    return replace(saved, is_response=not job.response_is_artifact)
 
 
 def safe_ending(text: str) -> str:

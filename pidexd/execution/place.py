@@ -1,15 +1,21 @@
 """The interface of a place where lanes run: the host, or a container."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from pidexd.execution.outcome import ArtifactContent
-from pidexd.execution.supervisor import Launch
 from pidexd.records.job import LaneJob
 from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run
 from pidexd.runners.base import Answer
 from pidexd.source.base import Workspace, WorkspaceError
+
+# These bring in all that reads a review, which a request that starts no lane must not pay for.
+if TYPE_CHECKING:
+    from pidexd.execution.checking import Mailbox
+    from pidexd.execution.outcome import ArtifactContent
+    from pidexd.execution.supervisor import Launch
 
 
 class Attempt(Protocol):
@@ -46,6 +52,10 @@ class Place(Protocol):
     def fence_name(self) -> str: ...
 
     @property
+    def private_view(self) -> bool:
+        """Its fence shows lanes a frozen view, and throws their writes away."""
+
+    @property
     def waits_for_primary(self) -> bool:
         """Its fence cannot tell writers apart, so lanes start once the primary has finished."""
 
@@ -63,6 +73,9 @@ class Place(Protocol):
 
     async def existing(self, job: LaneJob, paths: Sequence[str]) -> set[str]:
         """Those of the paths that the job would find when it starts."""
+
+    async def mailbox(self, job: LaneJob) -> Mailbox | None:
+        """Where the job's checker can go, once its attempt is set up. None if it can go nowhere."""
 
     def attempt(self, job: LaneJob) -> Attempt: ...
 

@@ -4,7 +4,7 @@ import os
 import re
 
 from pidexd.core.capture import Tail
-from pidexd.core.redact import redact
+from pidexd.core.redact import redact_code
 from pidexd.core.text import printable
 from pidexd.records.job import IsolatedJob, LaneJob
 from pidexd.records.run import ARTIFACT_FOLDER
@@ -69,4 +69,4 @@ class ScriptReader:
 
     @property
     def output(self) -> str:
-        return redact(printable(self._end.value().decode("utf-8", "replace")))
+        return redact_code(printable(self._end.value().decode("utf-8", "replace")))

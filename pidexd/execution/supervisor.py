@@ -15,7 +15,8 @@ from pidexd.core.capture import Tail
 from pidexd.core.processes import signal_descendants
 from pidexd.core.tasks import shielded
 from pidexd.core.text import decode
-from pidexd.execution.transcript import Transcript
+from pidexd.execution.transcript import TranscriptWriter
+from pidexd.health.cooldown import passes_soon
 from pidexd.records.job import LaneJob
 from pidexd.runners.base import Answer, OutputReader
 from pidexd.source.base import WorkspaceError
@@ -86,7 +87,7 @@ class _Supervision:
         self._launch = launch
         self._job = job
         self._reader = reader
-        self._transcript = Transcript(job.transcript, job.max_transcript_bytes)
+        self._transcript = TranscriptWriter(job.transcript, job.max_transcript_bytes, job.prompt)
         # One thread at a time writes the transcript, and none of those that other work waits for.
         self._writer = anyio.CapacityLimiter(1)
         self._stderr = Tail(_STDERR_BYTES)
@@ -166,8 +167,18 @@ class _Supervision:
                     await self._log(
                         "stdout", await shielded(anyio.to_thread.run_sync(self._reader.feed, chunk))
                     )
-                    if self._reader.fatal:
-                        self._abort(self._reader.fatal)
+                    await self._heed_reader()
+
+    async def _heed_reader(self) -> None:
+        fatal = self._reader.fatal
+        if fatal is None:
+            return
+        if fatal.retried_call:
+            was_served = fatal.retried_call == "later"
+            if await anyio.to_thread.run_sync(passes_soon, fatal.failure or "", was_served):
+                self._reader.fatal = None
+                return
+        self._abort(fatal)
 
     async def _release_lane(self) -> None:
         try:
@@ -205,7 +216,9 @@ class _Supervision:
             answer = self._stopped_because
         elif self._running.cancelled_caught:
             failure = f"timed out after {self._job.timeout_seconds:g} s"
-            answer = Answer(failure=failure, warning_type="timeout")
+            # A rejection that it printed counts, although it never ended.
+            said = self._reader.finish(exit_code or 1, stderr).response
+            answer = Answer(response=said, failure=failure, warning_type="timeout")
         else:
             answer = self._reader.finish(exit_code, stderr)
         return ProcessResult(exit_code, answer)

@@ -9,24 +9,27 @@ from pathlib import Path
 from pidexd.core.capture import Tail, WholeLines
 from pidexd.core.errors import StorageError
 from pidexd.core.files import write_atomically
-from pidexd.core.redact import redact
+from pidexd.core.redact import KEY_REACH, PRIVATE_KEY, hard_coded_secrets, redact_code
 from pidexd.core.text import printable
 
 # While a lane runs past the cap, the end of its log is in a file with this suffix.
 LIVE_END_SUFFIX = ".end"
 
 _LONGEST_LINE = 16 * 1024
+_KEY_START = "-----BEGIN PRIVATE KEY-----"
 _KEY_EDGE = re.compile(r"-----(BEGIN|END) [A-Z ]{0,30}PRIVATE KEY")
 _CUT_WORD = re.compile(r"\S{1,300}(?= \[[\d,]+ more bytes on this line\]$)")
 
 
-class Transcript:
-    def __init__(self, path: str, limit: int) -> None:
+class TranscriptWriter:
+    def __init__(self, path: str, limit: int, prompt: str = "") -> None:
         self._path = path
+        self._prompt = prompt
         self._end = Tail(limit // 4)
         self._limit = limit
         self._streams = {name: WholeLines(_LONGEST_LINE) for name in ("stdout", "stderr")}
-        self._inside_key = False
+        # What must be put before the next lines, so that a key which began earlier is known.
+        self._key_start = ""
         self.has_unshown_end = False
 
     @functools.cached_property
@@ -34,6 +37,11 @@ class Transcript:
         """An earlier start of the same lane has used some of it."""
         used = os.path.getsize(self._path) if os.path.exists(self._path) else 0
         return self._limit - self._limit // 4 - 100 - used
+
+    @functools.cached_property
+    def _secrets(self) -> set[str]:
+        """Those that the lane was shown, and may repeat without the name that they are given to."""
+        return hard_coded_secrets(self._prompt)
 
     def write(self, stream: str, chunk: bytes) -> None:
         self._add(self._streams[stream].feed(chunk))
@@ -52,14 +60,14 @@ class Transcript:
             write_atomically(Path(self._path + LIVE_END_SUFFIX), self._held_back())
 
     def _held_back(self) -> bytes:
-        end, note, was_inside_key = self._end.value(), "", self._inside_key
+        end, note, key_start = self._end.value(), "", self._key_start
         if self._end.dropped:
             note = f"\n[{self._end.dropped:,} bytes left out]\n"
             # What was left out may hold a key's first line, or its last.
             if first_edge := _KEY_EDGE.search(end.decode("utf-8", "replace")):
-                self._inside_key = first_edge[1] == "END"
+                self._key_start = _KEY_START if first_edge[1] == "END" else ""
         cleaned = self._clean(end)
-        self._inside_key = was_inside_key
+        self._key_start = key_start
         return note.encode() + cleaned
 
     def _add(self, block: bytes) -> None:
@@ -75,11 +83,11 @@ class Transcript:
     def _clean(self, block: bytes) -> bytes:
         text = printable(block.decode("utf-8", "replace"))
         # A key's lines may arrive one at a time, and the redactor knows it by its first.
-        if self._inside_key and text:
-            text = f"-----BEGIN PRIVATE KEY-----{text}"
-        if edges := _KEY_EDGE.findall(text):
-            self._inside_key = edges[-1] == "BEGIN"
-        text = redact(text)
+        whole = self._key_start + text
+        if self._key_start and text and PRIVATE_KEY.match(whole):
+            text = _KEY_START + text
+        self._key_start = _open_key(whole)
+        text = redact_code(text, self._secrets)
         if " more bytes on this line]" in text:
             # The cut may have gone through a secret.
             text = "\n".join(
@@ -94,3 +102,14 @@ class Transcript:
                 os.makedirs(os.path.dirname(self._path), exist_ok=True)
                 with open(self._path, "ab") as file:
                     file.write(data)
+
+
+def _open_key(text: str) -> str:
+    """The start of a key that has not ended, or of what the next lines may show to be one."""
+    edges = list(_KEY_EDGE.finditer(text))
+    if not edges or edges[-1][1] == "END":
+        return ""
+    rest = text[edges[-1].start() :]
+    if any(key.end() == len(text) for key in PRIVATE_KEY.finditer(text)):
+        return _KEY_START
+    return rest if len(rest) < KEY_REACH else ""

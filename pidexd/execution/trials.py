@@ -32,7 +32,7 @@ async def try_features(places: Places, settings: Settings) -> dict[str, str | No
         view = await run_sync(_make_project, folder)
         place = HostPlace(view.path, places, settings, FenceChooser(), WorkspaceLocks())
         await place.prepare(Run(project=view.path, trigger="after-implementation"))
-        if place.fence_name != "overlay":
+        if not place.private_view:
             return dict.fromkeys(FEATURES, await place.why_no_isolation())
         job = IsolatedJob(name=name, workspace=view.path, view=[view], script=_SEES_THE_PIN)
         return {

@@ -1,12 +1,10 @@
-"""What one reviewer said, before anything is checked."""
+"""Limits on what a claim holds, and helpers for its texts."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 from pidexd.core.text import one_line, printable
-from pidexd.records.finding import Finding, Proof
+from pidexd.records.reading import Quote
 
 TITLE_LIMIT = 200
 TEXT_LIMIT = 1000
@@ -14,41 +12,6 @@ QUOTE_LIMIT = 3000
 PATH_LIMIT = 500
 MOST_QUOTES = 6
 MOST_FINDINGS = 300
-
-QuoteRole = Literal["source", "other", "mention"]
-
-
-@dataclass(frozen=True)
-class Quote:
-    text: str
-    # Only `source` claims to stand in a file, so only its absence refutes a finding. `other` is
-    # shown as evidence, but may be a command, an output or a proposal. A `mention` is code in
-    # running text.
-    role: QuoteRole = "source"
-
-
-class Claim(Finding):
-    quotes: tuple[Quote, ...] = ()
-    rated: bool = True
-    file_is_guess: bool = False
-    # The first of these that exists is meant, rather than `file`.
-    fuller_names: tuple[str, ...] = ()
-    # Files that it names besides `file`. A part of its quote may come from them.
-    other_files: tuple[str, ...] = ()
-    reported_proof: Proof | None = None
-    located_by_tool: bool = False
-    rule: str | None = None
-
-    @property
-    def cites_few_lines(self) -> bool:
-        return self.line is not None and (self.end_line or 0) - self.line <= 30
-
-
-def as_claim(finding: Finding) -> Claim:
-    if isinstance(finding, Claim):
-        return finding
-    quotes = (Quote(finding.evidence),) if finding.evidence else ()
-    return Claim(**dict(finding), quotes=quotes)
 
 
 def brief(text: str | None, limit: int = TEXT_LIMIT) -> str | None:

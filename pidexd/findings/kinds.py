@@ -4,6 +4,7 @@ The second half of a fingerprint is made of the kind. Changing a phrase, or thei
 orphan the fingerprints and dismissals that users have stored.
 """
 
+import functools
 import re
 
 _KINDS = {
@@ -53,10 +54,15 @@ _KINDS = {
     r"|not (?:tested|covered)",
     "validation": r"(?<!in)validat|saniti[sz]|unchecked input",
 }
-_KIND_PATTERNS = {kind: re.compile(pattern) for kind, pattern in _KINDS.items()}
+
+
+@functools.cache
+def _patterns() -> dict[str, re.Pattern[str]]:
+    """Compiled on first use, since that takes longer than any other import of a hook."""
+    return {kind: re.compile(pattern) for kind, pattern in _KINDS.items()}
 
 
 def kinds_in(text: str) -> tuple[str, ...]:
     """The most specific kind comes first."""
     text = re.sub(r"`(?!None`|null`)[^`]*`", " ", text).replace("`", "").lower()
-    return tuple(kind for kind, pattern in _KIND_PATTERNS.items() if pattern.search(text))
+    return tuple(kind for kind, pattern in _patterns().items() if pattern.search(text))

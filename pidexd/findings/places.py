@@ -23,41 +23,39 @@ _LINES_AFTER = re.compile(
     rf"(?:(?:at|on|around|near) )?[`*]{{0,2}}(?:[Ll]ines?[:*]{{0,3}} ?~?|(?=L\d))){_RANGE}"
 )
 _LINES_AT_THE_END = re.compile(rf"(?:{_LINES_AFTER.pattern})\)?$")
-_MORE_LINES = re.compile(rf"^(?:, ?{_RANGE}){{1,10}}")
-_END_OF_LINK = re.compile(r"`?\](?:\(\S{1,500}?\))?")
+# Further lines, and the end of a link.
+_REST_OF_A_PLACE = re.compile(rf"^(?:, ?{_RANGE}){{0,10}}`?(?:\](?:\(\S{{1,500}}?\))?)?")
 _LINES_ALONE = re.compile(_RANGE)
 _LINES_IN_PROSE = re.compile(rf"\b(?:[Ll]ines? ~?|(?=L\d{{2}})){_RANGE}")
 _SEGMENT = r"(?:[\w@.+$~%-]|(?<=/)[\[(]{1,2}[\w.-]{1,40}[\])]{1,2})"
 # Not possessive: before Python 3.11.5 a possessive group can end in the wrong place.
 _PATH = re.compile(rf"(?:[a-z]{{3,5}}://)?(?:{_SEGMENT}|[/\\])+")
-_WHOLE_VALUE = re.compile(r"`([^`:#]{1,500})[`:#]|([^`:#,*\[(]{1,500}\.\w{1,8})(?=$|[:#,]| \()")
-_NAME_START = re.compile(r"(?:^|(?<=[\s`\"'*(\[“‘]))\S")
 _MOST_FULLER_NAMES = 8
-_NO_PLACE = re.compile(r"\W*(?:n/?a|none|unknown|multiple|various|general|all|null)?\W*$", re.I)
+_NO_PLACE = ("", "n/a", "na", "none", "null", "unknown", "multiple", "various", "general", "all")
 
 
 @dataclass(frozen=True)
-class Place:
+class Citation:
     file: str | None = None
     line: int | None = None
     end_line: int | None = None
 
 
-def _place(file: str | None, lines: re.Match[str] | None) -> Place:
+def _place(file: str | None, lines: re.Match[str] | None) -> Citation:
     first = int(lines[1]) if lines else 0
     last = int(lines[2] or 0) if lines else 0
-    return Place(file, first or None, last if last > first > 0 else None)
+    return Citation(file, first or None, last if last > first > 0 else None)
 
 
-def read_lines(text: str) -> Place:
+def read_lines(text: str) -> Citation:
     return _place(None, _LINES_ALONE.search(text[:100]))
 
 
-def lines_in_prose(text: str) -> Place:
+def lines_in_prose(text: str) -> Citation:
     return _place(None, _LINES_IN_PROSE.search(text))
 
 
-def find_place(text: str) -> Place:
+def find_place(text: str) -> Citation:
     """The first `path:line` in running text, else the first thing that is surely a file name."""
     bare = None
     for found in _PATH.finditer(text):
@@ -72,7 +70,7 @@ def find_place(text: str) -> Place:
             return _place(path, lines)
         if bare is None and (known or "/" in path):
             bare = path
-    return Place(bare)
+    return Citation(bare)
 
 
 def may_be_a_symbol(name: str) -> bool:
@@ -100,23 +98,15 @@ def without_leading_place(text: str) -> str:
     lines = path and _LINES_AFTER.match(text, path.end())
     if not path or not lines or find_place(text).file != path[0]:
         return text
-    rest = _MORE_LINES.sub("", text[lines.end() :], count=1)
-    if "[" in text[:start] and (link := _END_OF_LINK.match(rest)):
-        rest = rest[link.end() :]
-    return rest.removeprefix("`").lstrip("*):—–- ")
+    return _REST_OF_A_PLACE.sub("", text[lines.end() :]).lstrip("*):—–- ")
 
 
-def read_place(value: str) -> Place:
+def read_place(value: str) -> Citation:
     """A value that is labelled as a place, where any name will do."""
     value = value.strip()[: PATH_LIMIT * 2]
-    if _NO_PLACE.match(value[:20]) and len(value) <= 20:
-        return Place()
+    if value.strip("`*_()[].—–- ").lower() in _NO_PLACE:
+        return Citation()
     place = find_place(value)
-    whole = _WHOLE_VALUE.match(value)
-    name = whole and (whole[1] or whole[2])
-    spaced = name and place.file and " " in name and name.endswith(place.file)
-    if name and spaced and ("/" in name.split(" ")[0] or value.startswith("`")):
-        place = Place(name, place.line, place.end_line)
     if place.file is None:
         word = value.strip("`*\"' ")
         path = _PATH.match(word)
@@ -143,8 +133,11 @@ def fuller_names(file: str | None, value: str, text: str) -> tuple[str, ...]:
     if file:
         before, found, _ = text.partition(file)
         before = before.rpartition("\n")[2][-PATH_LIMIT // 2 :] if found else ""
-        starts = [start.start() for start in _NAME_START.finditer(before)][-_MOST_FULLER_NAMES:]
-        written += [*(before[start:] + file for start in starts), file]
+        words = (before + file).split(" ")[-_MOST_FULLER_NAMES:]
+        for start in range(len(words)):
+            name = " ".join(words[start:]).lstrip("`\"'*“‘")
+            written += [name, name.lstrip("([`")]
+        written.append(file)
     spellings = (
         spelling
         for name in written

@@ -3,16 +3,15 @@
 import re
 from dataclasses import dataclass
 
-from pidexd.findings.places import without_leading_place
 from pidexd.records.finding import SEVERITIES, Finding, Severity
 
 SERIOUS = ("critical", "high")
 _NAMES: dict[Severity, str] = {
-    "critical": "critical crit blocker fatal p0 sev0",
-    "high": "high major blocking severe serious important error must-fix p1 sev1",
-    "medium": "medium med moderate warning warn should-fix p2 sev2",
+    "critical": "critical crit blocker fatal p0 sev0 严重 致命",
+    "high": "high major blocking severe serious important error must-fix p1 sev1 高危 高",
+    "medium": "medium med moderate warning warn should-fix p2 sev2 中等 中危 中",
     "low": "low minor nit nitpick trivial non-blocking nonblocking not-blocking non-critical "
-    "suggestion nice-to-have p3 sev3",
+    "suggestion nice-to-have p3 sev3 低危 低",
     "info": "info informational note fyi p4",
 }
 WORDS = {word: severity for severity, words in _NAMES.items() for word in words.split()}
@@ -40,31 +39,26 @@ _ID = re.compile(
     r"|\d{1,3}(?:\.\d{1,2})?(?=[.):\]])|[A-H](?=\. ))"
     r"(?:[\]).:*]{1,4}(?: |$)| |$)(?:[-–—:·|] )?"
 )
-_LEADING = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"{_DECORATION}[\[(`]{_DECORATION}{_RATING}[*_]{{0,2}}"
-        r"(?:[,/|:] ?[\w ,:/-]{1,40})?[\])`]",
-        rf"{_DECORATION}_{{0,2}}{_RATING}(?: ?\([^()]{{1,40}}\))?"
-        r"(?:[*_]{0,2} ?(?:[:|·–—]|-{1,2} )|\*\*|__|\.(?= )|(?= [\[`]))",
-    )
-]
-_SHOUTED = re.compile(rf"{_DECORATION}(?P<word>CRITICAL|HIGH|MAJOR|MEDIUM|MINOR|LOW|P[0-4]) ")
-_CATEGORY = r"\w[\w &:-]{0,30}?"
+_CATEGORY = r"\w[\w &:-]{0,40}?"
 _DIVIDER = r"(?: ?[,/|·;—–] ?| - |: )"
+# As in "[high]", "(Logic / major)" and "`P1`".
 _BRACKETED = re.compile(
-    rf"[\[(](?:{_CATEGORY}{_DIVIDER})??{_DECORATION}{_RATING}[*_]{{0,2}}"
-    rf"(?:(?:{_DIVIDER}|-(?=(?:{_WORD})[\])])){_CATEGORY})?[\])]",
+    rf"(?:(?<![a-z\d])[\[(【]|^{_DECORATION}`)(?:{_CATEGORY}{_DIVIDER})??{_DECORATION}{_RATING}"
+    rf"[*_]{{0,2}}(?:(?:{_DIVIDER}|-(?=(?:{_WORD})[\])])){_CATEGORY})?[\])】`]",
     re.IGNORECASE,
 )
-_TRAILING = re.compile(
-    rf"(?:[-–—|·] |(?=severity\W)){_DECORATION}{_RATING}[*_. ]{{0,4}}$", re.IGNORECASE
+# As in "**High**: ...", "MAJOR the loop ...", "a.py:3: error: ..." and "... — high".
+_SET_OFF = re.compile(
+    rf"(?:^|(?<=\d: )|[-–—|·] |(?=severity\W)){_DECORATION}_{{0,2}}{_RATING}"
+    r"(?: ?\([^()]{1,40}\))?(?:[*_]{0,2} ?(?:[:|·–—]|-{1,2} )|[*_. ]{0,4}$|\*\*|__|\.(?= )"
+    r"|(?= [\[`])|(?-i:(?<=[A-Z]{3})|(?<=P\d)) )",
+    re.IGNORECASE,
 )
 
 
 @dataclass(frozen=True)
 class Headline:
-    title: str
+    title: str = ""
     severity: Severity | None = None
     # What an emoji, an id or an everyday word suggests, if nothing says it outright.
     hint: Severity | None = None
@@ -106,11 +100,6 @@ def emoji_in(text: str) -> Severity | None:
 
 def read_headline(text: str) -> Headline:
     """Split the first line of a possible finding into its id, its severity and the rest."""
-    after_place = without_leading_place(text)
-    if marker := after_place != text and _leading_marker(after_place):
-        # As compilers write it: `a.py:3: error: ...`.
-        place = text[: len(text) - len(after_place)]
-        return Headline(place + after_place[marker.end() :], _named(marker["word"]))
     hint = emoji_in(text)
     label = _ID.match(text)
     if label:
@@ -118,30 +107,15 @@ def read_headline(text: str) -> Headline:
         by_id = _ID_LETTERS.get(letters) or _named(letters)
         hint = hint or by_id or ("low" if letters in ("m", "n") else None)
         text = text[label.end() :]
-    marker = _leading_marker(text)
-    if marker:
-        rest = text[marker.end() :]
-        if second_label := _ID.match(rest):
-            rest = rest[second_label.end() :] if second_label[0].rstrip()[-1] in ".:)]*" else rest
-        if marker["word"].lower() in EVERYDAY and marker.re is not _LEADING[0]:
-            return Headline(rest, None, _named(marker["word"]), bool(label))
-        return Headline(rest, _named(marker["word"]), hint, bool(label))
-    marker = _last_marker(text)
-    if marker:
-        rest = text[: marker.start()] + text[marker.end() :]
-        return Headline(rest, _named(marker["word"]), hint, bool(label))
+    markers = filter(None, (_BRACKETED.search(text[:300]), _SET_OFF.search(text[:300])))
+    for marker in sorted(markers, key=re.Match.start):
+        before, after = text[: marker.start()], text[marker.end() :]
+        if before.count("`") % 2:
+            continue
+        if (second := _ID.match(after)) and second[0].rstrip()[-1] in ".:)]*":
+            after = after[second.end() :]
+        is_everyday = marker["word"].lower() in EVERYDAY and marker.re is _SET_OFF
+        if is_everyday and not before[-3:-2].isdigit():
+            return Headline(before + after, None, _named(marker["word"]), bool(label))
+        return Headline(before + after, _named(marker["word"]), hint, bool(label))
     return Headline(text, None, hint, bool(label))
-
-
-def _leading_marker(text: str) -> re.Match[str] | None:
-    return _LEADING[0].match(text) or _LEADING[1].match(text) or _SHOUTED.match(text)
-
-
-def _last_marker(text: str) -> re.Match[str] | None:
-    for marker in (_BRACKETED.search(text[:300]), _TRAILING.search(text, max(0, len(text) - 50))):
-        if marker and marker["word"].lower() not in EVERYDAY - {"important"}:
-            before = text[: marker.start()]
-            is_code = before.count("`") % 2 or (before[-1:].isalnum() and marker[0][0] in "[(")
-            if not is_code:
-                return marker
-    return None

@@ -62,8 +62,6 @@ _RULES = (
     (phrases.DOWN, UNAVAILABLE),
     (phrases.ABOUT_LOGIN, AUTH),
     (phrases.BROKEN, TOOLING),
-    (phrases.SERVICE_TROUBLE, UNAVAILABLE),
-    (unless(phrases.VAGUE, phrases.COMPLAINT), TOOLING),
 )
 
 
@@ -111,9 +109,14 @@ def classify(message: str, http_status: int | None = None) -> str:
     )
 
 
+def is_per_minute(message: str) -> bool:
+    words = _words(message)
+    return bool(re.search(r"per[ -]min|\b[tr]pm\b", words)) and "per day" not in words
+
+
 def is_rate_limit(message: str) -> bool:
     """Whether a usage failure is the kind that passes in a minute, with nothing to pay."""
     words = _words(message)
     if re.search(f"{phrases.MONEY}|{phrases.ALLOWANCE}", words):
-        return bool(re.search(r"per[ -]min|\b[tr]pm\b", words)) and "per day" not in words
+        return is_per_minute(message)
     return bool(re.search(f"{phrases.RATE}|resource.{{1,10}}exhausted|{status('429')}", words))

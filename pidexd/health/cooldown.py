@@ -2,10 +2,19 @@
 
 import contextlib
 import re
+import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
-from pidexd.health.classify import AUTH, UNAVAILABLE, USAGE, is_rate_limit, readable
+from pidexd.health.classify import (
+    AUTH,
+    UNAVAILABLE,
+    USAGE,
+    classify,
+    is_per_minute,
+    is_rate_limit,
+    readable,
+)
 
 RATE_LIMIT_SECONDS = 60
 BALANCE_OR_AUTH_SECONDS = 15 * 60
@@ -79,6 +88,17 @@ def cooldown_until(
         return None
     brief = warning_type == USAGE and is_rate_limit(message)
     return now + (RATE_LIMIT_SECONDS if brief else BALANCE_OR_AUTH_SECONDS)
+
+
+def passes_soon(message: str, was_served: bool) -> bool:
+    """Whether to let a program wait out this error. `was_served`: an earlier call of its worked."""
+    if classify(message) != USAGE:
+        return True
+    now = time.time()
+    if reset := stated_reset(USAGE, message, now):
+        return reset - now <= 2 * RATE_LIMIT_SECONDS
+    # Subscriptions also call their limits of several hours "rate limits".
+    return is_rate_limit(message) and (was_served or is_per_minute(message))
 
 
 def _resets(text: str, now: float) -> Iterator[float]:

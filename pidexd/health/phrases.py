@@ -41,11 +41,6 @@ _SHUT = (
 )
 _BARRED = rf"(?:{_SHUT}|deleted|on hold|not (?:activ|verified|allowed|whitelist)|must be verified)"
 _PLACE = r"\b(?:location|region|country|territory)\b"
-_SERVICE = (
-    r"\b(?:providers?|servers?|service|backend|gateway|endpoint|stream(?:ing)?|\w*socket|sse"
-    r"|engine|host|origin)\b"
-)
-_TROUBLE = r"(?:error(?!.*abort)|(?<!request )fail|issue|problem|trouble|closed|crash|dead|refus)"
 _BAD = r"\b(?:invalid|incorrect|wrong|bad|missing|expired|revoked|malformed)"
 _SPAN = r"\d[\d.]* ?(?:m?s\b|m\b|sec|milli|min)"
 
@@ -290,25 +285,4 @@ BROKEN = _any(r"""
     not (?:configured|specified|set|implemented|a git repo); \bno ~(?:specified|configured|found)
     \bpermissions\b; deprecated; \bmax tokens; \w undefined\b; \bschema\b; \bparam(?:eter)?s?\b
     out of range; \bcorrupt; \bsig(?:segv|abrt|kill); \bkilled\b; \bmcp\b; mandatory; stack ?trace
-""")
-# With no cause named, it still matters what the trouble is with.
-SERVICE_TROUBLE = _any(rf"""
-    {_SERVICE}~{_TROUBLE}; {_TROUBLE}\w* (?:\w+ ){{,3}}(?:from|with|at) (?:\w+ )?{_SERVICE}
-    {_SERVICE}~(?:not respond|ended); (?:try again|retry) (?:in|shortly|soon)
-    \btemporar; \btransient
-""")
-# What is left is the program's own complaint about something, unless it only says that it failed.
-COMPLAINT = _any(r"""
-    (?:\bnot|n't|\bno|\bnever|\bwithout|\bonly|\balready|\bat (?:least|most)|\btoo)\b; \w::\w
-    (?:failed|unable|needs?) to\b; mismatch; duplicate; conflict; incompatib; \bempty\b; overflow
-    (?:please|first) (?:use|run|install|select|specify|configure|enable|set|update|upgrade|check)
-    \b(?:json|config\w*|plugin|module|director(?:y|ies)|database|sqlite|git|hook|tools?|tokens)\b
-    \b(?:rejected|refus(?:ed|al)|safety|violat\w+|truncated|loop|fatal|panic|unhandled|busy)\b
-    \b(?:crash\w*|nil|null|assert\w*|field|argument|attribute|function|template|index|file)\b
-    无效; 不存在; 不能; 未找到; 找不到; 缺少; 未配置; 格式; 解析; 不合法; 违规; inv[aá]lid; ungültig
-""")
-VAGUE = _any(r"""
-    (?:unknown|unexpected) error; went wrong; max retries; exited with; not succeed
-    (?:\bno|without|(?:not|n't|to) \w+) (?:an? |any )?(?:output|response|reply|answer|error|detail)
-    (?:to|not|n't) (?:send|complete|process|handle) (?:\w+ )?(?:request|message|task)
 """)

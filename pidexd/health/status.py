@@ -1,13 +1,11 @@
 """Each lane's last outcome, warnings and cooldown, kept in PIDEX's status.json."""
 
 import copy
-import functools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any, TypeVar
 
-from pidexd.config.lanes import lane_id as join_lane_id
-from pidexd.config.lanes import load_lane_config, split_lane_id
+from pidexd.config.lanes import LaneConfig, load_lane_config, split_lane_id
 from pidexd.config.places import Places
 from pidexd.core.clock import parse_timestamp, timestamp, uptime
 from pidexd.core.errors import UsageError
@@ -18,7 +16,7 @@ from pidexd.health.shared_file import SharedFile
 T = TypeVar("T")
 Entry = dict[str, Any]
 # Given a lane's entry, every warning and the time.
-Change = Callable[[Entry, list[Any], float], T]
+Update = Callable[[Entry, list[Any], float], T]
 
 _COOLDOWN_FIELDS = (
     "cooldown_until",
@@ -134,16 +132,13 @@ class LaneHealth:
         self._update(lane_id, change)
 
     def record_success(self, lane_id: str, message: str = "success") -> None:
-        self.record_successes([lane_id], message)
-
-    def record_successes(self, lane_ids: Sequence[str], message: str = "success") -> None:
         at, stored = timestamp(self._clock()), status_message(message)
         self._recover(
-            lane_ids, "success", last_attempt_at=at, last_success_at=at, last_message=stored
+            lane_id, "success", last_attempt_at=at, last_success_at=at, last_message=stored
         )
 
     def clear(self, lane_id: str) -> None:
-        self._recover([lane_id], "cleared")
+        self._recover(lane_id, "cleared")
 
     def mark_notified(self, lane_id: str, at: str) -> None:
         self._update(lane_id, lambda lane, *_: lane.update(telegram_notified_at=at))
@@ -203,43 +198,37 @@ class LaneHealth:
     def _entry(self, lane_id: str) -> Entry:
         return dict(lane_entry(self._file.read(shared=True)[0], lane_id))
 
-    def _recover(self, lane_ids: Sequence[str], last_status: str, **fields: str) -> None:
-        def change(lane_id: str, lane: Entry, warnings: list[Any], _: float) -> None:
+    def _recover(self, lane_id: str, last_status: str, **fields: str) -> None:
+        def change(lane: Entry, warnings: list[Any], _: float) -> None:
             lane.update(fields, last_status=last_status, warning_active=False, warning_type=None)
             _end_cooldown(lane)
             _drop_warnings(warnings, lane=lane_id)
 
-        self._update_each({lane_id: functools.partial(change, lane_id) for lane_id in lane_ids})
+        self._update(lane_id, change)
 
-    def _update(self, lane_id: str, change: Change[T]) -> T:
-        return self._update_each({lane_id: change})[lane_id]
+    def _update(self, lane_id: str, change: Update[T]) -> T:
+        config = load_lane_config(self._places)
+        identity = _identity(config, lane_id)
 
-    def _update_each(self, changes: Mapping[str, Change[T]]) -> dict[str, T]:
-        config = load_lane_config(self._places).config
-        identities = {lane_id: _identity(config, lane_id) for lane_id in changes}
-
-        def change_file(status: dict[str, Any]) -> dict[str, T]:
+        def change_file(status: dict[str, Any]) -> T:
             now = self._clock()
             status.setdefault("schema_version", 1)
-            status.update(enabled=config["enabled"], updated_at=timestamp(now))
-            results = {}
-            for lane_id, change in changes.items():
-                lane = status["lanes"][lane_id] = lane_entry(status, lane_id) | identities[lane_id]
-                results[lane_id] = change(lane, status["warnings"], now)
-            return results
+            status.update(enabled=config.enabled, updated_at=timestamp(now))
+            lane = status["lanes"][lane_id] = lane_entry(status, lane_id) | identity
+            return change(lane, status["warnings"], now)
 
         return self._file.update(change_file, wait=self._waits)
 
 
-def _identity(config: dict[str, Any], lane_id: str) -> Entry:
+def _identity(config: LaneConfig, lane_id: str) -> Entry:
     name, provider, model = split_lane_id(lane_id, model_optional=True)
     entry: Entry = {"configured": False, "enabled": False}
     entry.update(agent=name, provider=provider, model=model)
-    if agent := config["agents"].get(name):
-        entry["trigger"] = agent["trigger"]
-        for listed in agent["provider_models"]:
-            if join_lane_id(name, listed["provider"], listed["model"]) == lane_id:
-                entry.update(configured=True, enabled=agent["enabled"] and listed["enabled"])
+    if panel := config.panels.get(name):
+        entry["trigger"] = panel.trigger
+        for lane in panel.lanes:
+            if lane.lane_id == lane_id:
+                entry.update(configured=True, enabled=panel.enabled and lane.enabled)
     return entry
 
 

@@ -19,7 +19,7 @@ class Check(BaseModel):
     missing_program: str | None = Field(None, description="Having this on PATH would mend it.")
 
 
-class Report(BaseModel):
+class Diagnosis(BaseModel):
     checks: list[Check]
     unset_keys: list[str] = Field(description="Variables for keys that this environment lacks.")
 

@@ -14,6 +14,8 @@ class Mount(BaseModel):
     path: str
     # Folders that are laid over each other, the bottom one first, or else exactly one file.
     layers: list[str]
+    # For the subject's own mount: the ignored files and folders that are shown in it.
+    ignored: list[str] = []
 
 
 class IsolatedJob(BaseModel):
@@ -28,6 +30,8 @@ class IsolatedJob(BaseModel):
     script: str
     # Laid over the view, by their paths in the workspace. None deletes one.
     files: dict[str, bytes | None] = {}
+    # Jobs that give the same name here, which starts as `name` does, hand on Go's build cache.
+    build_cache: str | None = None
     timeout_seconds: float = 60
     memory_mb: int = 2048
     processes: int = 256
@@ -50,19 +54,29 @@ class LaneJob(BaseModel):
     role: LaneRole
     workspace: str
     artifact: str
+    # Where the artifact and the patch are published, if not in the workspace. It needs an overlay.
+    artifact_root: str | None = None
     # False for a trial call, which needs no artifact and leaves none.
     publish: bool = True
     # For a task with no tool that writes: if it leaves no artifact, its final response is one.
     response_is_artifact: bool = False
     prompt: str
+    # Lines of the prompt, by which an answer that only repeats it is known.
+    instructions: list[str] = []
     inputs: list[str] = []
     environment: dict[str, str]
     # What the overlay fence shows in place of the live workspace. The other fences ignore it.
     view: list[Mount] = []
     # Asks the overlay fence for an unjudged copy of the workspace, at $PIDEX_LANE_SCRATCH.
     scratch_copy: bool = False
+    # The project itself, of which the workspace may be a private checkout.
+    origin: str | None = None
+    # It is kept from the user's other files, variables and hosts, as far as its fence can do that.
+    isolated: bool = False
     # It reads only the subject and its own program, and reaches only its provider.
     untrusted: bool = False
+    # It runs in a container, which has programs of its own and none of pidexd's.
+    in_container: bool = False
     # Set where the job is a script, and no lane.
     script: IsolatedJob | None = None
 
@@ -72,8 +86,8 @@ class LaneJob(BaseModel):
     model: str
     effort: str
     tools: list[str] | None = None
-    # For a linter: the first and last line of each changed range, by path. None means all lines.
-    changed_lines: dict[str, list[tuple[int, int]]] | None = None
+    # For a linter: the file that gets all of its results, as a SARIF log.
+    results_file: str | None = None
     # For a changing task: where it may write, and where its changes are published as a patch.
     target_paths: list[str] = []
     patch: str | None = None
@@ -86,3 +100,7 @@ class LaneJob(BaseModel):
     max_transcript_bytes: int
     max_scratch_bytes: int
     max_manifest_files: int
+
+    @property
+    def published_in(self) -> str:
+        return self.artifact_root or self.workspace

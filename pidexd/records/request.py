@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     ValidationError,
@@ -37,6 +38,7 @@ def _absolute(value: str) -> str:
 Trigger = Annotated[Literal["after-plan", "after-implementation"], IgnoreCase]
 ProjectMode = Annotated[Literal["host-direct", "hardened-pipeline", "project-pipeline"], IgnoreCase]
 Threshold = Annotated[Literal["critical", "high", "medium", "low"], IgnoreCase]
+Hook = Literal["pre-commit", "post-commit", "pre-push", "claude-code"]
 Effort = Annotated[
     Literal["off", "none", "minimal", "low", "medium", "high", "xhigh", "max"],
     IgnoreCase,
@@ -44,6 +46,7 @@ Effort = Annotated[
 Name = Annotated[str, Field(min_length=1, max_length=300), AfterValidator(_refuse_controls)]
 PathText = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_refuse_controls)]
 AbsolutePath = Annotated[PathText, AfterValidator(_absolute)]
+PullRequestName = Annotated[PathText, BeforeValidator(str, json_schema_input_type=int | str)]
 
 
 class Request(BaseModel):
@@ -68,20 +71,27 @@ class ReviewRequest(Request):
     primary_artifact: PathText | None = Field(None, description="A file under agents.output/.")
     await_primary: bool = False
     inputs: list[PathText] = Field([], max_length=200, description="The plan, or evidence.")
+    plan: PathText | None = Field(
+        None, exclude=True, description="Review this plan: an input, with the trigger after-plan."
+    )
     base: Name | None = Field(None, description="The git revision that the change starts from.")
     staged: bool = Field(False, description="Review the index against HEAD.")
     index_file: AbsolutePath | None = Field(None, description="A hook's GIT_INDEX_FILE.")
     commit: Name | None = Field(None, description="Review this commit.")
     range: Name | None = Field(None, description="A..B: B since its merge base with A.")
+    pr: PullRequestName | None = Field(None, description="A pull request's number or address.")
+    post: bool = Field(False, description="Publish the finished run to that pull request.")
     path: list[PathText] = Field([], max_length=1000, description="Review only these patterns.")
     exclude: list[PathText] = Field([], max_length=1000, description="Patterns to leave out.")
     require_fresh: bool = Field(False, description="Block if the code changes meanwhile.")
     require_coverage: bool = Field(False, description="Block if a change is not quoted.")
-    parts: int = Field(1, ge=1, le=100, description="Most prompts for each lane.")
+    parts: int | None = Field(
+        None, ge=1, le=100, description="Most prompts for each lane: 8, or in a pipeline 1."
+    )
     reuse: bool = Field(False, description="Answer with an equal finished run.")
     allow_empty: bool = Field(False, description="Exempt a no-diff skip from require_lanes.")
     untrusted: bool = Field(False, description="Someone else's change: isolate the lanes.")
-    by_agent: bool = Field(False, description="Ignore dismissals that the change adds.")
+    by_agent: bool = Field(False, description="Let the change weaken none of its own rules.")
     next_phase: Name | None = None
     pipeline_id: Name | None = None
     plan_key: Name | None = None
@@ -89,15 +99,27 @@ class ReviewRequest(Request):
     lanes: list[Name] = Field(
         [], max_length=256, description="PROVIDER/MODEL pairs, in place of the configured lanes."
     )
+    hook: Hook | None = Field(None, description="Use the lanes that are set for this hook.")
     timeout: float | None = Field(None, gt=0, lt=1e9, description="Seconds for each lane.")
     effort: Effort | None = Field(None, description="Each lane's reasoning effort.")
     fail_on: Threshold | None = Field(None, description="The severity that stops a run.")
     review_text: str | None = Field(None, description="A review to judge, in place of lanes.")
     format: Format | None = Field(None, exclude=True, description="Add a `report` to the answer.")
-    require_lanes: int = Field(0, ge=0, description="Block unless this many lanes succeed.")
+    require_lanes: int | None = Field(
+        None, ge=0, description="Block unless this many lanes succeed: 1, or in a pipeline 0."
+    )
+    allow_partial: bool = Field(False, description="Pass although part of it was not reviewed.")
+    no_follow_up: bool = Field(False, description="Ask no lane a second time.")
     no_proofs: bool = Field(False, description="Run no proofs.")
     proven_only: bool = Field(False, description="Only a proven finding stops the run.")
     allow_docs_only: bool = Field(False, description="Exempt a docs-only skip from require_lanes.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _plan_gives_the_trigger(cls, values: Any) -> Any:
+        if isinstance(values, dict) and values.get("plan") and not values.get("trigger"):
+            return values | {"trigger": "after-plan"}
+        return values
 
     @field_validator("base", "commit", "range")
     @classmethod
@@ -108,12 +130,16 @@ class ReviewRequest(Request):
 
     @model_validator(mode="after")
     def _check_subject(self) -> Self:
+        if self.plan and self.trigger != "after-plan":
+            raise ValueError("plan: it needs the trigger after-plan; give evidence as `inputs`")
+        if self.plan and self.plan not in self.inputs:
+            self.inputs = [self.plan, *self.inputs]
         if self.commit and ".." in self.commit:
             raise ValueError("commit: it names one commit; give A..B as `range`")
         if self.base and ".." in self.base and not self.range:
             self.base, self.range = None, self.base
-        chosen = [name for name in ("staged", "commit", "range") if getattr(self, name)]
-        if self.base and (self.commit or self.range):
+        chosen = [name for name in ("staged", "commit", "range", "pr") if getattr(self, name)]
+        if self.base and (self.commit or self.range or self.pr):
             chosen.append("base")
         if len(chosen) > 1:
             raise ValueError(f"{' and '.join(chosen)} cannot be combined")
@@ -121,6 +147,16 @@ class ReviewRequest(Request):
             raise ValueError("a plan's review takes inputs, and no choice of code")
         if self.index_file and not self.staged:
             raise ValueError("index_file: it needs `staged`")
+        return self
+
+    @model_validator(mode="after")
+    def _check_pull_request(self) -> Self:
+        if self.post and not self.pr:
+            raise ValueError("post: it needs `pr`")
+        # In a pipeline, the word "quick" in a stranger's title would skip the review.
+        for name in ("pipeline_id", "primary_artifact", "await_primary", "project_mode", "reuse"):
+            if self.pr and getattr(self, name) != ReviewRequest.model_fields[name].default:
+                raise ValueError(f"pr and {name} cannot be combined")
         return self
 
     @model_validator(mode="after")
@@ -135,6 +171,19 @@ class ReviewRequest(Request):
 class PrimaryRequest(Request):
     primary_artifact: PathText
     next_phase: Name | None = None
+
+
+class PostRequest(Request):
+    pr: PullRequestName | None = Field(None, description="Default: the one that the run reviewed.")
+
+
+class FixRequest(Request):
+    run_id: Name = Field(description="The finished review whose stopping findings to mend.")
+    lane: Name = Field(description="The fixing lane, as PROVIDER/MODEL.")
+    rounds: int = Field(3, ge=1, le=20, description="The most tries in all.")
+    timeout: float = Field(1800, gt=0, lt=1e9, description="Seconds for each call of that lane.")
+    effort: Effort | None = Field(None, description="That lane's reasoning effort.")
+    idempotency_key: Name | None = None
 
 
 class LaneTestRequest(Request):

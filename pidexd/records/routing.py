@@ -66,6 +66,20 @@ def read_routing(text: str) -> Routing | None:
     )
 
 
+def without_routing(text: str) -> str:
+    """The text less its last block, and less a code fence around that block."""
+    routing = read_routing(text)
+    if routing is None:
+        return text
+    before, (body, _, after) = text[: routing.offset], text[routing.offset :].partition("-->")
+    if not _FIELD_ANYWHERE.search(body):
+        after = after.partition("-->")[2]
+    start, _, last_line = before.rstrip().rpartition("\n")
+    if last_line.startswith("```") and after.lstrip().startswith("```"):
+        return start + after.lstrip().lstrip("`")
+    return before + after
+
+
 def render_routing(verdict: str, route_to: str, reason: str, context_file: str) -> str:
     return (
         f"<!-- ROUTING\nverdict: {verdict}\nroute_to: {inert(route_to)}\n"

@@ -5,10 +5,13 @@ import time
 from typing import Literal
 
 from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from pidexd.core.clock import timestamp
+from pidexd.core.redact import redact
 from pidexd.records.finding import Finding, Severity
-from pidexd.records.fix import Fix
+from pidexd.records.fix import Fix, Fixing
+from pidexd.records.reading import Form, Reading
 from pidexd.records.subject import Subject
 
 OUTPUT_FOLDER = "agents.output"
@@ -20,16 +23,17 @@ FENCE_ERRORS = (FENCE_VIOLATION, FENCE_FAILED)
 # A lane that fails with one of these does not block its run.
 ADVISORY_ERRORS = ("child-pi-failed", "expected-output-missing", "routing-invalid")
 
-RunKind = Literal["review", "batch", "test"]
+RunKind = Literal["review", "batch", "test", "fix", "bench"]
 RunState = Literal["queued", "running", "waiting-for-primary", "adjudicating", "finished"]
 Gate = Literal["continue", "needs-correction", "blocked", "cancelled"]
 SkipReason = Literal[
     "disabled", "no-eligible-lanes", "minimal-run", "no-diff", "docs-only", "primary-failed"
 ]
 Ruling = Literal["pending", "approved", "changes-requested", "closed", "user-decision"]
-LaneRole = Literal["secondary", "merge", "task"]
+LaneRole = Literal["secondary", "merge", "task", "fix"]
 LaneStatus = Literal["queued", "running", "success", "failed", "skipped", "cancelled"]
 ChangeKind = Literal["created", "modified", "deleted", "mode-changed"]
+Restriction = Literal["files", "variables", "network"]
 
 
 class Violation(BaseModel):
@@ -42,7 +46,8 @@ class FenceReport(BaseModel):
     violations: list[Violation] = Field([], description="At most the first 200.")
     violation_count: int = 0
     warnings: list[str] = []
-    denied_hosts: list[str] = Field([], description="What an untrusted lane was refused.")
+    isolated: list[Restriction] = Field([], description="What was cut down to the lane's needs.")
+    denied_hosts: list[str] = Field([], description="What an isolated lane was refused.")
     preview: str | None = Field(None, description="A short diff of what the lane tried to change.")
 
 
@@ -63,6 +68,15 @@ class LaneOutcome(BaseModel):
     exit_code: int | None = None
     duration_ms: int | None = None
     fence: FenceReport = FenceReport()
+    form: Form | None = Field(None, description="Whether its review is in the asked form.")
+    notes: str | None = Field(None, description="What it wrote under `## Notes`.")
+    no_review: str | None = Field(None, description="Why its answer does not count as a review.")
+    # It is kept only while its run is being carried out.
+    reading: SkipJsonSchema[Reading | None] = Field(None, exclude=True)
+
+    def take_reading(self, reading: Reading) -> None:
+        self.reading, self.form, self.no_review = reading, reading.form, reading.no_review
+        self.notes = reading.notes and redact(reading.notes)
 
 
 class TaskFacts(BaseModel):
@@ -94,7 +108,8 @@ class Lane(LaneOutcome):
     assigned_artifact: str
     fallback_for: str | None = Field(None, description="The id of the lane that it replaced.")
     attempts: int = 0
-    no_review: str | None = Field(None, description="Why its answer does not count as a review.")
+    follow_up: bool = Field(False, description="Whether it was asked once more.")
+    asked: list[str] = Field([], description="The fingerprints that it was asked about.")
     started_at: str | None = None
     finished_at: str | None = None
     archive_context_file: str | None = None
@@ -108,6 +123,11 @@ class Lane(LaneOutcome):
     @property
     def reviewed(self) -> bool:
         return self.status == "success" and self.no_review is None
+
+    @property
+    def is_heard(self) -> bool:
+        """Whether its answer is merged. A failed lane's objection is, but its approval is not."""
+        return self.reviewed or (self.reading is not None and self.reading.objects)
 
     def take(self, outcome: LaneOutcome) -> None:
         for name in LaneOutcome.model_fields:
@@ -143,6 +163,19 @@ class BatchFacts(BaseModel):
     next_actions: list[str] = []
 
 
+class PullRequestFacts(BaseModel):
+    """The pull request that a run reviewed, and what became of posting the run there."""
+
+    url: str
+    number: int
+    head: str = Field(description="The commit that was reviewed.")
+    follows: str | None = Field(None, description="The posted run whose findings were recalled.")
+    post: Literal["pending", "posted", "outdated", "failed"] | None = Field(
+        None, description="`outdated` if the pull request has something newer. Null if not asked."
+    )
+    message: str | None = Field(None, description="Why it was not posted, or a remark.")
+
+
 def new_run_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
 
@@ -166,25 +199,39 @@ class Run(BaseModel):
     message: str | None = Field(None, description="Why the run ended as it did.")
     route_to: str | None = None
     merge_artifact: str | None = None
+    artifact_root: str | None = Field(
+        None, description="Where the paths of its artifacts start, if that is not the project."
+    )
     fence: str | None = Field(None, description="The backend that guarded the run.")
     warnings: list[str] = []
     config_errors: list[str] = []
     task_checked: bool = Field(False, description="Whether the user's own words were at hand.")
     untrusted: bool = Field(False, description="Whether lanes were isolated from this machine.")
+    replay_of: str | None = Field(
+        None,
+        description="The project whose past it replays. Such a run hears only the lanes that it "
+        "names, and leaves no mark on their records or their health.",
+    )
+    parent_run_id: str | None = Field(None, description="The fix or the bench that started it.")
     subject: Subject | None = None
+    pull_request: PullRequestFacts | None = None
     primary: Primary | None = None
     corrections: int = Field(0, description="Those that lanes asked for after PIDEX's approval.")
     batch: BatchFacts | None = None
     lanes: list[Lane] = []
+    follow_ups: list[Lane] = Field([], description="The second calls of lanes, by `lane_id`.")
     adjudicator: Lane | None = None
     fail_on: Severity = Field("high", description="The severity that stops it.")
     findings: list[Finding] = []
-    fix: Fix | None = Field(None, description="The proven findings' patches, joined.")
+    fix: Fix | None = Field(None, description="The proven patches, joined, or a fix's result.")
+    fixing: Fixing | None = Field(None, description="Only in a run of the kind `fix`.")
+    series: str | None = Field(None, description="Its rounds share it: a pipeline or a branch.")
     previous_run_id: str | None = Field(None, description="The previous round.")
-    gone_findings: list[Finding] = Field([], description="That round's findings that have gone.")
+    gone_findings: list[Finding] = Field([], description="Earlier findings that are now fixed.")
     unseen_findings: list[Finding] = Field(
         [], description="Earlier findings that are in the working tree, but not in the subject."
     )
+    reused: bool = Field(False, description="It ran earlier, and `reuse` has answered with it.")
     resumes: int = Field(0, description="How often it was taken up again after a restart.")
     created_at: str = Field(default_factory=timestamp)
     finished_at: str | None = None
@@ -196,12 +243,25 @@ class Run(BaseModel):
         return (in_sandbox and self.project_id) or self.project
 
     @property
+    def in_pipeline(self) -> bool:
+        """Whether its lanes are second opinions. Otherwise they are the only review."""
+        return bool(self.primary or self.pipeline_id)
+
+    @property
+    def has_a_review(self) -> bool:
+        return any(lane.reviewed for lane in self.lanes)
+
+    @property
     def all_lanes(self) -> list[Lane]:
-        return [*self.lanes, self.adjudicator] if self.adjudicator else self.lanes
+        return [*self.lanes, *self.follow_ups, *filter(None, [self.adjudicator])]
 
     def root_of(self, lane: Lane) -> str:
         """The folder that the lane's paths are relative to."""
         return lane.task.workspace if lane.task else self.project
+
+    def shown_path(self, artifact: str) -> str:
+        """A path that leads to one of its artifacts from the project."""
+        return f"{self.artifact_root}/{artifact}" if self.artifact_root else artifact
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:

@@ -7,8 +7,10 @@ from pydantic import BaseModel, Field
 MOST_LISTED_FILES = 500
 
 SubjectKind = Literal["plan", "diff", "patch", "workspace"]
-SubjectSource = Literal["working-tree", "staged", "commit", "range", "inputs"]
-OmissionReason = Literal["generated", "excluded", "binary", "filtered", "unreadable", "too-large"]
+SubjectSource = Literal["working-tree", "staged", "commit", "range", "inputs", "mended"]
+OmissionReason = Literal[
+    "generated", "deleted", "excluded", "binary", "filtered", "secret", "unreadable", "too-large"
+]
 
 # The tree with no files, under each of git's two hashes.
 EMPTY_TREES = {
@@ -34,7 +36,7 @@ class Subject(BaseModel):
     base_source: str | None = Field(
         None,
         description="request, pipeline-start, merge-base, previous-commit, no-commit, head, "
-        "commit or range.",
+        "merge, commit or range.",
     )
     head: str | None = None
     branch: str | None = None
@@ -45,5 +47,6 @@ class Subject(BaseModel):
     omitted_count: int = 0
     parts: int = Field(1, description="How many prompts each lane gets.")
     inputs: list[str] = []
+    fix_run_id: str | None = Field(None, description="The fix that made a `mended` subject.")
     reuse_key: str | None = Field(None, description="Set if `reuse` may answer with this run.")
     stale: bool = Field(False, description="Whether it had changed when the gate was given.")

@@ -8,7 +8,7 @@ from anyio.to_thread import run_sync
 from pidexd.core.errors import StorageError
 from pidexd.records.subject import Subject
 from pidexd.review.project_rules import ProjectRules
-from pidexd.review.subject.texts import Texts
+from pidexd.review.subject.texts import SubjectTexts
 from pidexd.source.pin.pin import Pin
 
 
@@ -18,7 +18,7 @@ class Material:
 
     subject: Subject
     pin: Pin
-    texts: Texts
+    texts: SubjectTexts
 
     @cached_property
     def diff(self) -> str:
@@ -35,6 +35,6 @@ class Material:
 
 async def load_material(subject: Subject, pin: Pin) -> Material:
     try:
-        return Material(subject, pin, await run_sync(Texts.load, pin.folder))
+        return Material(subject, pin, await run_sync(SubjectTexts.load, pin.folder))
     except (OSError, ValueError) as error:
         raise StorageError(f"cannot read the pinned subject in {pin.folder}: {error}") from None

@@ -15,7 +15,8 @@ from pidexd.source.git import Git
 # Only the names that pidexd gives. A batch's patches may not have been applied yet, so they stay.
 _ARTIFACT = re.compile(
     r"(?P<run>\d{8}-\d{6}-[0-9a-f]{8})-"
-    r"(?:[a-z0-9_.-]+\.after-(?:plan|implementation)|after-(?:plan|implementation)-merge)\.md"
+    r"(?:[a-z0-9_.-]+\.after-(?:plan|implementation)|after-(?:plan|implementation)-merge)"
+    r"(?:\.part-\d+|\.follow-up)?\.md"
 )
 
 

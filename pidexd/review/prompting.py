@@ -8,9 +8,9 @@ from pidexd.findings.export.table import render_details, render_table
 from pidexd.findings.severity import at_least
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Lane, Run
-from pidexd.review import gate
 from pidexd.review.material import Material
 from pidexd.review.merging.document import list_lanes
+from pidexd.review.pipeline import Terms
 
 PACKAGED = Path(__file__).with_name("prompts")
 _REVIEW_TEMPLATES = {"after-plan": "plan-review.md", "after-implementation": "code-review.md"}
@@ -25,14 +25,15 @@ _OTHERS = (
     "lies in the real defect that the other one misses. "
 )
 _SHORTEST_INSTRUCTION = 60
+_ROOM_IN_A_FOLLOW_UP = 16 * 1024
 
 
-def instruction_lines(trigger: str, overrides: str) -> frozenset[str]:
+def instruction_lines(trigger: str, overrides: str) -> list[str]:
     """The long lines that every lane's prompt has, by which an echo of it is known."""
-    names = (_REVIEW_TEMPLATES[trigger], "answer-form.md")
+    names = (_REVIEW_TEMPLATES[trigger], "follow-up.md", "answer-form.md")
     texts = (load_template(name, overrides, PACKAGED).safe_substitute() for name in names)
     lines = (line.strip() for text in texts for line in text.split("\n"))
-    return frozenset(line for line in lines if len(line) >= _SHORTEST_INSTRUCTION)
+    return [line for line in lines if len(line) >= _SHORTEST_INSTRUCTION]
 
 
 class Prompts:
@@ -58,13 +59,37 @@ class Prompts:
         values["material"] = "\n\n".join([material, *reminder])
         is_alone = len(self._run.lanes) == 1 and self._run.primary is None
         values["others"] = "" if is_alone else _OTHERS
-        values["proofs"] = ""
-        if seconds := self._proof_seconds:
-            values["proofs"] = self._fill("proofs.md", {"seconds": f"{seconds:g}"}) + "\n"
-        values["answer_form"] = self._fill("answer-form.md", values, ("proofs",) if seconds else ())
+        values["answer_form"] = self._answer_form(values)
         return self._fill(_REVIEW_TEMPLATES[self._run.trigger], values, _REQUIRED)
 
-    def for_adjudicator(self, lane: Lane, artifacts: Mapping[str, str]) -> str:
+    def for_follow_up(self, lane: Lane, first_answer: str, doubts: str) -> str:
+        """A short prompt: the lane's own answer, what is in doubt, and the start of the change."""
+        allowance = Allowance(min(self._room, _ROOM_IN_A_FOLLOW_UP))
+        values = self._values(lane) | {
+            "doubts": quoted("What the program found", doubts),
+            "first_answer": quoted("As you wrote it", first_answer),
+            "material": self._describe_material(allowance, None),
+        }
+        values["answer_form"] = self._answer_form(values)
+        return self._fill("follow-up.md", values, (*_REQUIRED, "doubts", "first_answer"))
+
+    def for_fixer(self, lane: Lane, findings: str, progress: str) -> str:
+        """`progress` says what has been edited so far, and why that was not enough."""
+        values = self._values(lane) | {
+            "material": self._describe_material(Allowance(self._room), None),
+            "findings": findings,
+            "progress": progress,
+            "test_command": self._material.rules.file.test_command or "none is set",
+        }
+        return self._fill("fix.md", values, ("assignment", "material", "findings", "progress"))
+
+    def _answer_form(self, values: Mapping[str, str]) -> str:
+        if not self._proof_seconds:
+            return self._fill("answer-form.md", {**values, "proofs": ""})
+        proofs = self._fill("proofs.md", {"seconds": f"{self._proof_seconds:g}"}) + "\n"
+        return self._fill("answer-form.md", {**values, "proofs": proofs}, ("proofs",))
+
+    def for_adjudicator(self, lane: Lane, artifacts: Mapping[str, str], terms: Terms) -> str:
         """`artifacts` holds the text of each review, by path."""
         run, allowance = self._run, Allowance(self._room)
         reviews = [
@@ -75,9 +100,9 @@ class Prompts:
             "material": self._describe_material(allowance, None),
             "reviews": "\n\n".join([list_lanes(run), *reviews]),
             "findings": f"{render_table(run.findings)}\n\n{render_details(run.findings)}",
-            "forward": gate.route_on_approval(self._request, run.primary),
-            "forward_routes": ", ".join(gate.forward_routes(self._request)),
-            "correction": gate.CORRECTION[run.trigger],
+            "forward": terms.on_approval,
+            "forward_routes": ", ".join(terms.forward),
+            "correction": terms.correction,
         }
         values["answer_form"] = self._fill("merge-form.md", values)
         return self._fill("adjudication.md", values, (*_REQUIRED, "reviews", "findings"))

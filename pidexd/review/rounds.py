@@ -1,91 +1,165 @@
-"""What a run remembers of the round before it."""
+"""What a run remembers of the rounds before it."""
+
+from dataclasses import dataclass
 
 from anyio.to_thread import run_sync
 
 from pidexd.core.formats.templates import quoted
-from pidexd.core.redact import redact
-from pidexd.core.text import decode, one_line
+from pidexd.core.text import one_line
+from pidexd.engine.keys import digest
+from pidexd.engine.store.dismissals import Dismissals, as_dismissed
+from pidexd.engine.store.findings import FindingStore
 from pidexd.engine.store.runs import RunStore
-from pidexd.findings.check.texts import LONGEST_FILE
-from pidexd.findings.check.verify import has_evidence
+from pidexd.findings.check.texts import LONGEST_FILE, NumberedLines, Text
+from pidexd.findings.check.verify import find_hits
 from pidexd.findings.export.table import place_of
-from pidexd.findings.merge.fingerprints import is_notice
+from pidexd.findings.merge.dismissals import Dismissed
+from pidexd.findings.merge.fingerprints import HALF, place_half
+from pidexd.findings.merge.tracking import is_file_as_seen
+from pidexd.findings.severity import rank, reaches
 from pidexd.records.finding import Finding
 from pidexd.records.run import Run
-from pidexd.source.base import Workspace
+from pidexd.review.accepted import AcceptedReview, Memory
+from pidexd.review.project_rules import ProjectRules, has_project_file
+from pidexd.source.patches import as_text
+from pidexd.source.pin.pin import Pin
 
-_MOST_LISTED = 30
+_MOST_ASKED = 100
 _REMINDER = (
-    "The last round left the findings below open. Check each against the code as it is now. "
-    "Report it again, in full, if it still holds, and leave it out if it is mended or was wrong. "
-    "Then review the rest as usual."
+    "Earlier rounds left the findings below open. Check each against the code as it is now, and "
+    "answer for each under `## Answers`. One that you leave unanswered stays open. Then review "
+    "the rest as usual."
 )
 
 
-async def previous_round(run: Run, store: RunStore) -> Run | None:
-    """The last merged review in the run's pipeline, or else on its branch."""
-    previous = await store.previous_round(run)
-    if previous is None:
-        return None
-    previous.findings += previous.unseen_findings
-    if run.pipeline_id or (run.subject and run.subject.branch):
-        return previous
+def series_of(run: Run) -> str:
+    """The name that a run shares with its other rounds: its pipeline's, or else its branch's."""
+    subject = run.subject
+    if run.pipeline_id:
+        return f"pipeline:{run.pipeline_id}"
+    if subject and subject.branch:
+        return f"branch:{subject.branch}"
     # With no branch to tie them, as on a detached HEAD, two runs may be about unrelated work.
-    if not run.subject or not previous.subject:
-        return None
-    is_same_work = all(
-        getattr(run.subject, name) == getattr(previous.subject, name) for name in ("head", "inputs")
-    )
-    return previous if is_same_work else None
+    return f"commit:{subject.head or ''}:{','.join(subject.inputs)}" if subject else "commit::"
 
 
-def reminder(previous: Run | None) -> list[str]:
-    """The part of a lane's prompt that lists the open findings."""
-    findings = previous.findings if previous else []
-    lines = [
-        one_line(f"- [{finding.severity}] {finding.title} ({place_of(finding) or 'no file'})")
-        for finding in findings
-        if finding.is_open and not is_notice(finding)
-    ]
-    if not lines:
+def subject_id(run: Run, pin: Pin) -> str:
+    """Equal for two runs of the same code and inputs, whatever their bases."""
+    tree = run.subject.tree if run.subject else None
+    if pin.snapshot and (pin.inputs or pin.snapshot.nested_edits):
+        return digest(tree, sorted(item.id for item in pin.inputs), pin.snapshot.nested_edits)
+    return tree or run.run_id
+
+
+@dataclass(frozen=True)
+class Rounds:
+    store: FindingStore
+    dismissals: Dismissals
+    runs: RunStore
+
+    async def needs_subject(self, run: Run) -> bool:
+        """Whether the gate can depend on the code. If not, no process starts, not even git."""
+        if not (run.skipped and run.in_pipeline):
+            return True
+        if run.primary and run.primary.rejected and run.primary.artifact:
+            return True
+        # The project's own file may require lanes.
+        return await run_sync(has_project_file, run) or await self.store.has_open(run)
+
+    async def previous_run_id(self, run: Run) -> str | None:
+        previous = await self.runs.previous_round(run)
+        return previous.run_id if previous and series_of(previous) == series_of(run) else None
+
+    async def earlier(self, run: Run, accepted: AcceptedReview, pin: Pin) -> list[Finding]:
+        """The findings that earlier rounds left open, and those that only a dismissal closed."""
+        if accepted.memory:
+            return await _recall(accepted.memory, run, pin)
+        series = series_of(run)
+        found = await _brought_along(await self.store.open_elsewhere(run, series), pin)
+        found += await _back_with_their_files(await self.store.fixed_in(run, series), pin)
+        found += await self.store.recall(run, series, subject_id(run, pin))
+        return list({finding.fingerprint: finding for finding in found}.values())
+
+    async def dismissed(
+        self, run: Run, accepted: AcceptedReview, rules: ProjectRules
+    ) -> list[Dismissed]:
+        """The user's own dismissals, or those that came with the request, and the project's."""
+        prefix = run.subject.prefix if run.subject else ""
+        memory = accepted.memory or Memory(with_own_dismissals=True)
+        own = [Dismissed(finding, prefix) for finding in memory.dismissed]
+        if memory.with_own_dismissals:
+            own += await self.dismissals.in_force(run.project_key, prefix)
+        return own + as_dismissed(rules.file.dismissed)
+
+
+async def _recall(memory: Memory, run: Run, pin: Pin) -> list[Finding]:
+    """As in the store, a fixed finding is open again once the code that it was found in is back."""
+    subject, changed = subject_id(run, pin), run.subject.files if run.subject else []
+    found, fixed = [], []
+    for finding in memory.model_copy(deep=True).findings:
+        seen = finding.sighting
+        if finding.state != "fixed" or (seen and seen.subject == subject):
+            found.append(finding)
+        elif seen and seen.fixed_in_file and finding.file in changed:
+            fixed.append(finding)
+    return found + await _back_with_their_files(fixed, pin)
+
+
+async def _back_with_their_files(fixed: list[Finding], pin: Pin) -> list[Finding]:
+    """Of the findings that an edit of their file fixed, those where the change has undone it."""
+    if not fixed:
         return []
-    return [_REMINDER, quoted("Open findings of the last round", "\n".join(lines[:_MOST_LISTED]))]
+    files = await pin.read({finding.file or "" for finding in fixed}, LONGEST_FILE + 1)
+    return await run_sync(lambda: [old for old in fixed if is_file_as_seen(old, files)])
 
 
-def warn_of_unconfirmed(run: Run, previous: Run) -> None:
-    stopped = {finding.fingerprint for finding in previous.findings if finding.blocking}
-    for finding in run.findings:
-        if finding.round == "unconfirmed" and finding.fingerprint in stopped:
-            run.warn(
-                f'"{finding.title}" [{finding.fingerprint}] stopped the last run, and its code '
-                "is unchanged, but no lane reported it again"
-            )
+async def _brought_along(others: list[Finding], pin: Pin) -> list[Finding]:
+    """Of other series' findings, those whose code this change brings in.
+
+    So none is shed by a new or renamed branch, a detached HEAD, a merge or another worktree.
+    """
+    if not others:
+        return []
+    paths = {finding.file or "" for finding in others}
+    files, base = [await read(paths, LONGEST_FILE + 1) for read in (pin.read, pin.read_base)]
+
+    def is_brought(old: Finding) -> bool:
+        return is_file_as_seen(old, files) or (_has_code(old, files) and not _has_code(old, base))
+
+    return await run_sync(lambda: list(filter(is_brought, others)))
 
 
-async def keep_unseen(run: Run, workspace: Workspace) -> None:
-    """A finding is not gone merely because its code is not staged, or not committed."""
-    if run.subject is None or run.subject.source not in ("staged", "commit", "range"):
-        return
-    gone = [old for old in run.gone_findings if old.is_open and has_evidence(old)]
-    files = await workspace.read({old.file for old in gone if old.file}, LONGEST_FILE)
-    run.unseen_findings = await run_sync(_still_quoted, gone, files)
-    run.gone_findings = [old for old in run.gone_findings if old not in run.unseen_findings]
-    for old in run.unseen_findings:
-        run.warn(
-            f'"{old.title}" [{old.fingerprint}] is not in what was reviewed, '
-            "but is still in your working tree"
-        )
+def _has_code(finding: Finding, files: dict[str, bytes]) -> bool:
+    """Whether its file holds its quote, at the place for which its fingerprint stands."""
+    path = finding.file or ""
+    text = Text(path, "file", NumberedLines(as_text(files.get(path, b"")) or ""))
+    hits = find_hits(finding.evidence or "", [text], None)
+    places = {place_half(path, text.lines, hit.match.first) for hit in hits}
+    return finding.fingerprint[:HALF] in places
 
 
-def _still_quoted(findings: list[Finding], files: dict[str, bytes]) -> list[Finding]:
-    texts = {path: _dense(decode(data)) for path, data in files.items()}
-    return [
-        old
-        for old in findings
-        if old.evidence and _dense(old.evidence) in texts.get(old.file or "", "")
+def to_ask_about(run: Run, earlier: list[Finding]) -> list[Finding]:
+    """The open findings in this change's files, and the grave ones anywhere, the gravest first."""
+    subject = run.subject
+    files = {*subject.files, *subject.inputs, None} if subject else set()
+    asked = [
+        finding
+        for finding in earlier
+        if finding.dismissed is None
+        and (finding.file in files or not finding.elsewhere or reaches(finding.severity, "high"))
     ]
+    return sorted(asked, key=lambda finding: rank(finding.severity))[:_MOST_ASKED]
 
 
-def _dense(text: str) -> str:
-    """A stored quote is redacted, and may be indented otherwise than its file."""
-    return "".join(redact(text).split())
+def reminder(asked: list[Finding]) -> list[str]:
+    """The part of a lane's prompt that describes the findings that it is asked about."""
+    if not asked:
+        return []
+    return [_REMINDER, quoted("Open findings of earlier rounds", "\n".join(map(describe, asked)))]
+
+
+def describe(finding: Finding) -> str:
+    """A finding in a line or two, under the id by which a lane answers for it."""
+    place = place_of(finding) or "no file"
+    head = one_line(f"- {finding.fingerprint}: [{finding.severity}] {finding.title} ({place})")
+    return f"{head}\n  {one_line(finding.risk, 400)}" if finding.risk else head

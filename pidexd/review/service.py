@@ -16,16 +16,13 @@ from pidexd.engine.active import ActiveRun
 from pidexd.engine.engine import Engine
 from pidexd.engine.keys import RequestKey, body_digest
 from pidexd.engine.recorders import HealthRecorder
-from pidexd.engine.store.pipelines import Pipelines
-from pidexd.records.request import ReviewRequest, parse_request
+from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Primary, Run
 from pidexd.review import gate
-from pidexd.review.accepted import AcceptedReview
-from pidexd.review.lanes.planning import plan_adjudicator, triage
-from pidexd.review.primary import authority
-from pidexd.review.primary.reading import read_primary
-from pidexd.review.primary.rulings import plan_of
-from pidexd.review.project_rules import has_project_file
+from pidexd.review.accepted import AcceptedReview, Memory, Mended
+from pidexd.review.lanes.planning import plan_adjudicator, skip_for_primary, triage
+from pidexd.review.pipeline import Pipeline
+from pidexd.review.rounds import Rounds
 from pidexd.review.subject.identity import (
     add_demands,
     adds_anything,
@@ -34,19 +31,9 @@ from pidexd.review.subject.identity import (
     only_supplies_primary,
 )
 from pidexd.review.subject.pinning import Pins
-from pidexd.source.base import CONTAINER_ROOT, Workspace, artifact_path
-from pidexd.source.host import HostWorkspace, existing_project
+from pidexd.source.base import CONTAINER_ROOT, Workspace
+from pidexd.source.host import existing_project
 from pidexd.source.pin.pin import Pin
-
-_SHARED_WITH_A_FOLLOW_UP = {
-    *("project", "trigger", "project_mode", "project_id", "project_run_id"),
-    *("pipeline_id", "plan_key"),
-}
-
-
-class TooLateError(PidexdError):
-    code = "primary-too-late"
-    status = 409
 
 
 @dataclass(frozen=True)
@@ -55,7 +42,8 @@ class ReviewService:
     places: Places
     settings: SettingsFile
     health: HealthRecorder
-    pipelines: Pipelines
+    pipeline: Pipeline
+    rounds: Rounds
     pins: Pins
     open_workspace: Callable[[Run], Awaitable[Workspace]]
 
@@ -65,121 +53,82 @@ class ReviewService:
         *,
         from_a_row: bool = False,
         primary: Primary | None = None,
-        warning: str | None = None,
         apart_from: Collection[str] = (),
+        memory: Memory | None = None,
+        mended: Mended | None = None,
+        fetched: str | None = None,
+        target: str | None = None,
+        parent: Run | None = None,
+        annotate: Callable[[Run], None] | None = None,
     ) -> Run:
-        """The options are for event rows, which can tell more than a request can."""
+        """Accept a review, or answer with the run that it joins or repeats.
+
+        The options are for callers that know more than a request can say: an event row, or one
+        with a `memory` of its own, and `fetched` commits with their `target` or a `mended`
+        subject. The new run ends with its `parent`, and `annotate` adds its facts to it.
+        """
         engine, key = self.engine, await run_sync(_key_of, request, from_a_row)
         if known := await engine.by_key(key):
             return known
-        draft, accepted = await self._draft(request, primary)
-        if warning:
-            draft.warn(warning)
-        run = await run_sync(self._triaged, draft, accepted)
+        run, accepted = await self._draft(request, primary)
+        accepted.memory, accepted.mended = memory, mended
+        accepted.fetched, accepted.target = fetched, target
+        run.artifact_root = await self._artifact_root(run, accepted)
+        run.parent_run_id = parent.run_id if parent else None
+        if annotate:
+            annotate(run)
+        await run_sync(self._triage, run, accepted)
 
         def joinable() -> list[ActiveRun[AcceptedReview]]:
             found = self.unfinished(run.project_key, run.pipeline_id, run.trigger)
             return [active for active in reversed(found) if active.run.run_id not in apart_from]
 
         for active in joinable()[:1]:
-            if only_supplies_primary(draft, request, active.run):
+            if only_supplies_primary(run, request, active.run):
                 adopt_subject(accepted.request, active.request.request)
-        # With nothing eligible no process may start, not even git.
-        needs_pin = not run.skipped or any(active.request.pinned for active in joinable())
-        # Only a project's own file is worth that, since it may require lanes.
-        needs_rules = run.state == "finished" and await run_sync(has_project_file, run)
-        pin = await self._pin(draft, accepted) if needs_pin or needs_rules else None
-        if needs_rules:
-            run = await run_sync(self._triaged, draft, accepted)
+        may_join_a_pinned_run = any(active.request.pinned for active in joinable())
+        pin = await self._pin(run, accepted, always=may_join_a_pinned_run)
         try:
             if same := await self._reusable(run, accepted, pin, key):
                 return same
+            if pin:
+                await pin.sync()
             async with engine.admission:
                 if known := await engine.by_key(key):
                     return known
-                for active in joinable():
-                    if self._can_join(active, draft, accepted):
-                        return await self._join(active, draft, accepted.request, key)
+                if matching := [a for a in joinable() if self._can_join(a, run, accepted)]:
+                    return await self._join(matching[0], run, accepted.request, key)
+                if await self._ends_at_once(run, accepted, pin):
+                    return await engine.accept(self._ended(run, accepted), accepted, key)
                 await engine.accept(run, accepted, key)
-                pin = None if run is draft else pin
+                pin = None
                 return run
         finally:
             if pin:
                 await pin.discard()
 
-    async def preview(self, request: ReviewRequest) -> Run:
+    async def preview(
+        self, request: ReviewRequest, *, fetched: str | None = None, target: str | None = None
+    ) -> Run:
         """The run as it would start. Nothing is stored and no lane runs."""
         run, accepted = await self._draft(request, None)
-        run = await run_sync(self._triaged, run, accepted)
-        if run.state == "finished":
-            return run
+        accepted.fetched, accepted.target = fetched, target
+        if run.project_mode == "project-pipeline" and run.primary:
+            await self.pipeline.read_primary(run, await self.open_workspace(run))
+        await run_sync(self._triage, run, accepted)
+        if not (run.skipped and run.in_pipeline):
+            await (await self.pins.pin(run, accepted, lasting=False)).discard()
+        if accepted.pinned:
+            accepted.pinned.apply_skip(run, accepted.request)
         if run.skipped:
-            return authority.skipped(run, accepted.request, run.skipped, run.message or "")
-        workspace = await self.open_workspace(run)
-        if run.primary and run.primary.state == "ready":
-            run.primary = await read_primary(workspace, self.places, run, run.primary)
-            run = await run_sync(self._triaged, run, accepted)
-            if run.state == "finished":
-                return run
-        await (await self.pins.pin(run, accepted, lasting=False)).discard()
-        if accepted.pinned and accepted.pinned.skip:
-            return authority.skipped(run, accepted.request, *accepted.pinned.skip)
+            return self._ended(run, accepted)
         route = await run_sync(load_route, self.places, AGENT_FOR_TRIGGER[run.trigger])
         run.adjudicator = plan_adjudicator(run, route)
         return run
 
-    async def hand_in(
-        self,
-        run_id: str,
-        primary: Primary,
-        warning: str | None = None,
-        next_phase: str | None = None,
-    ) -> Run:
-        run = await self.engine.get(run_id)
-        if primary.artifact:
-            primary.artifact = await run_sync(_primary_path, run, primary.artifact)
-        if (
-            run.primary
-            and run.primary.state == "ready"
-            and run.primary.artifact == primary.artifact
-        ):
-            return run
-        if run.gate == "continue" and run.primary and run.primary.state == "awaited":
-            return await self._follow_up(run, primary)
-        if self._takes_a_primary(run):
-            try:
-                primary = await read_primary(
-                    await self.open_workspace(run), self.places, run, primary
-                )
-            except PidexdError as error:
-                # The run meets the same fault and is blocked, rather than left waiting.
-                if error.code != "sandbox-unavailable":
-                    raise
-        # The run is looked up again, since reading the artifact gave it time to move on.
-        run = await self.engine.get(run_id)
-        if not self._takes_a_primary(run):
-            raise TooLateError(f"run {run_id} is {run.state} and can no longer take a primary")
-        run.primary = primary
-        if warning:
-            run.warn(warning)
-        active = self.engine.active[run_id]
-        request = active.request.request
-        request.next_phase = request.next_phase or next_phase
-        active.updated.fire()
-        await self.engine.journal.commit("run.changed", run, request=active.request)
-        return run
-
-    async def _follow_up(self, run: Run, primary: Primary) -> Run:
-        """A run without lanes ended before its primary. An objection gets a run of its own."""
-        primary = await read_primary(await self.open_workspace(run), self.places, run, primary)
-        if not authority.objects(primary):
-            return run
-        shared = run.model_dump(include=_SHARED_WITH_A_FOLLOW_UP)
-        return await self.submit(parse_request(ReviewRequest, shared), primary=primary)
-
     async def has_lanes(self) -> bool:
         config = await run_sync(load_lane_config, self.places)
-        return bool(config.ok and config.config["enabled"])
+        return config.enabled and not config.errors
 
     async def cancel_pipeline(self, project: str, pipeline_id: str) -> None:
         for active in self.engine.of_pipeline(pipeline_id):
@@ -199,7 +148,8 @@ class ReviewService:
             and not active.cancelled
         ]
 
-    def _takes_a_primary(self, run: Run) -> bool:
+    def is_joinable(self, run: Run) -> bool:
+        """Whether the run can still take a primary, or a stricter demand."""
         in_time = run.state in ("queued", "running", "waiting-for-primary")
         active = self.engine.active.get(run.run_id)
         return run.kind == "review" and in_time and active is not None and not active.closing
@@ -211,7 +161,7 @@ class ReviewService:
         run, first = active.run, active.request
         if not may_join(draft, accepted, run, first):
             return False
-        return self._takes_a_primary(run) or not adds_anything(
+        return self.is_joinable(run) or not adds_anything(
             draft, accepted.request, run, first.request
         )
 
@@ -223,7 +173,7 @@ class ReviewService:
         key: RequestKey | None,
     ) -> Run:
         run = active.run
-        if self._takes_a_primary(run):
+        if self.is_joinable(run):
             has_one = run.primary and run.primary.state == "ready"
             if draft.primary and not has_one:
                 run.primary = draft.primary
@@ -237,8 +187,12 @@ class ReviewService:
     async def _draft(
         self, request: ReviewRequest, primary: Primary | None
     ) -> tuple[Run, AcceptedReview]:
-        accepted = await self._with_pipeline(request)
-        request = accepted.request
+        request = request.model_copy()
+        accepted = AcceptedReview(request=request)
+        if request.project_mode != "project-pipeline":
+            request.project = await run_sync(existing_project, request.project or "")
+        await self.pipeline.complete(accepted)
+        request.task = await run_sync(redact, request.task) if request.task else None
         # On the request, so that the run is neither joined to nor answered by a trusted one.
         request.untrusted |= self.settings.current().untrusted
         run = Run(
@@ -253,103 +207,79 @@ class ReviewService:
             untrusted=request.untrusted,
             primary=primary,
         )
-        if primary is None and (request.await_primary or request.primary_artifact):
-            run.primary = Primary(
-                state="awaited" if request.await_primary else "ready",
-                artifact=request.primary_artifact,
-            )
-        if run.primary and run.primary.artifact:
-            run.primary.artifact = await run_sync(_primary_path, run, run.primary.artifact)
-        if run.primary and run.pipeline_id:
-            previous = await self.engine.journal.store.previous_round(run)
-            run.corrections = authority.corrections_since_approval(previous)
         # What lies in a container is checked once the run has reached it.
-        if run.project_mode != "project-pipeline":
-            await self._check_on_host(run, request)
+        for path in request.inputs if run.project_mode != "project-pipeline" else ():
+            if not await run_sync(os.access, os.path.join(run.project, path), os.R_OK):
+                message = f"inputs: {path} does not exist or cannot be read"
+                raise UsageError(message, code="expected-input-missing")
+        await self.pipeline.attach(run, request)
         return run, accepted
 
-    async def _with_pipeline(self, request: ReviewRequest) -> AcceptedReview:
-        """Fill in what the request leaves out and its pipeline's rows have told."""
-        request = request.model_copy()
-        accepted = AcceptedReview(request=request)
-        if request.project_mode != "project-pipeline":
-            request.project = await run_sync(existing_project, request.project or "")
-        known = None
-        if request.project and request.pipeline_id:
-            known = await self.pipelines.get(request.project, request.pipeline_id)
-        if known:
-            request.task = request.task or known.task
-            request.plan_key = request.plan_key or known.plan_key
-            if known.mode == "hardened-pipeline" and "project_mode" not in request.model_fields_set:
-                request.project_mode = "hardened-pipeline"
-            remembered = known.inputs.get(request.trigger)
-            if (
-                remembered
-                and not request.inputs
-                and await run_sync(os.path.exists, f"{request.project}/{remembered}")
-            ):
-                request.inputs = [remembered]
-            accepted.pipeline_head, accepted.pipeline_started_at = known.head, known.started_at
-        if request.pipeline_id and not request.plan_key:
-            project = request.project_id or request.project or ""
-            request.plan_key = await run_sync(
-                plan_of, self.places.states(), project, request.pipeline_id
-            )
-        request.task = await run_sync(redact, request.task) if request.task else None
-        return accepted
-
-    async def _check_on_host(self, run: Run, request: ReviewRequest) -> None:
-        workspace = HostWorkspace(run.project)
-        for path in request.inputs:
-            if not await run_sync(os.access, os.path.join(run.project, path), os.R_OK):
-                raise UsageError(
-                    f"inputs: {path} does not exist or cannot be read",
-                    code="expected-input-missing",
-                )
-        if run.primary and run.primary.state == "ready":
-            run.primary = await read_primary(workspace, self.places, run, run.primary)
+    async def _artifact_root(self, run: Run, accepted: AcceptedReview) -> str | None:
+        """A pull request is not the checkout's work, so its runs leave nothing there."""
+        mended = accepted.mended
+        if accepted.fetched or (mended and (await self.engine.get(mended.run_id)).artifact_root):
+            return f"{self.places.artifacts}/{run.run_id}"
+        return None
 
     async def _reusable(
         self, run: Run, accepted: AcceptedReview, pin: Pin | None, key: RequestKey | None
     ) -> Run | None:
         if not (pin and accepted.request.reuse) or run.skipped:
             return None
-        same = await self.pins.reuse.find(run, accepted, pin.workspace)
+        same = await self.pins.reuse.find(run, accepted, pin)
         if same and key:
             await self.engine.journal.store.add_key(key.stored, same.run_id)
-        return same
+        return same and same.model_copy(update={"reused": True})
 
-    async def _pin(self, run: Run, accepted: AcceptedReview) -> Pin | None:
-        """Only the caller's own mistake is refused. Any other fault blocks the run later."""
+    async def _pin(self, run: Run, accepted: AcceptedReview, *, always: bool) -> Pin | None:
+        """Pin the subject if it is needed.
+
+        Only the caller's own mistake is refused. Any other fault blocks the run later, unless
+        there can be no second try, as with fetched commits.
+        """
+        if not (always or await self.rounds.needs_subject(run)):
+            return None
         try:
             return await self.pins.pin(run, accepted)
         except PidexdError as error:
-            if isinstance(error, UsageError) and run.project_mode != "project-pipeline":
+            is_mistake = isinstance(error, UsageError) and run.project_mode != "project-pipeline"
+            if is_mistake or accepted.fetched:
                 raise
             return None
 
-    def _triaged(self, run: Run, accepted: AcceptedReview) -> Run:
-        """Give the run its lanes, or return it finished if it gets none."""
-        settings = self.settings.reload()
+    def _triage(self, run: Run, accepted: AcceptedReview) -> None:
+        """Give the run its lanes, or mark it as skipped if it gets none."""
+        settings, request = self.settings.reload(), accepted.request
         run.config_errors = [self.settings.error] if self.settings.error else []
-        config = load_lane_config(self.places, settings.lane_names())
-        skip = triage(run, accepted.request, config, settings, self.health.cooldown)
-        if not skip and run.primary and run.primary.rejected:
-            run.lanes, skip = [], ("primary-failed", gate.PRIMARY_REJECTED)
-        if skip and not authority.skip_awaits_primary(run, skip[0]):
-            return authority.skipped(run, accepted.request, *skip)
-        if skip:
+        config = load_lane_config(self.places, settings.lane_names(request.hook))
+        spared = self.pipeline.spares_lanes(run, request)
+        if skip := triage(run, request, config, settings, self.health.cooldown, spared):
             run.skipped, run.message = skip
-        return run
+        skip_for_primary(run)
+        if run.skipped == "primary-failed":
+            run.lanes = []
 
+    async def _ends_at_once(self, run: Run, accepted: AcceptedReview, pin: Pin | None) -> bool:
+        """Whether the run needs no lane, and has no primary and no finding to look at either."""
+        if accepted.pinned and pin:
+            accepted.pinned.apply_skip(run, accepted.request)
+        if not run.skipped or self.pipeline.is_unread(run):
+            return False
+        if pin is None:
+            # Alone, or with findings to answer for, the conductor blocks a run whose pin failed.
+            return run.in_pipeline and not await self.rounds.store.has_open(run)
+        has_rejected = run.primary is not None and run.primary.rejected
+        earlier = await self.rounds.earlier(run, accepted, pin)
+        return not (has_rejected or earlier or accepted.request.require_fresh)
 
-def _primary_path(run: Run, path: str) -> str:
-    if run.project_mode == "project-pipeline":
-        return artifact_path(CONTAINER_ROOT, path, "primary_artifact")
-    # The caller may know the project by a path that goes through a link.
-    if os.path.isabs(path):
-        path = os.path.realpath(path)
-    return artifact_path(run.project, path, "primary_artifact")
+    def _ended(self, run: Run, accepted: AcceptedReview) -> Run:
+        request, gap = accepted.request, accepted.pinned.gap if accepted.pinned else None
+        terms = self.pipeline.terms(run, request)
+        decision = gate.decide(gate.Facts(run, request, terms, gap=gap))
+        for warning in decision.warnings:
+            run.warn(warning)
+        return decision.outcome.applied_to(run)
 
 
 def _key_of(request: ReviewRequest, from_a_row: bool) -> RequestKey | None:

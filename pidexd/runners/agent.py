@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from pydantic import Field
 
-from pidexd.core.formats.setting_types import Name, Section, Word
+from pidexd.core.formats.setting_types import Name, SettingsTable, Word
 from pidexd.records.check import Check, passed, problem
 from pidexd.records.job import LaneJob
 from pidexd.runners.base import Runner
@@ -14,7 +14,7 @@ from pidexd.runners.listing import Listing, ModelChoice, suggest_model
 from pidexd.runners.tools import read_tools
 
 
-class ProgramSettings(Section):
+class ProgramSettings(SettingsTable):
     program: Name | None = Field(
         None, description="The program's path. Unset, it is looked for on `PATH`."
     )
@@ -27,7 +27,7 @@ class AgentProgram(Runner, Protocol):
     title: str
     # Empty for one that comes with pidexd.
     program: str
-    table: type[Section] = ProgramSettings
+    table: type[SettingsTable] = ProgramSettings
     # The variable that moves the program's own folder.
     folder_variable: str = ""
     how_to_install: str
@@ -44,10 +44,10 @@ class AgentProgram(Runner, Protocol):
     def command(self, table: Any) -> list[str]:
         return [table.program or self.program, *table.args]
 
-    def command_line(self, job: LaneJob, fence: str, words: list[str]) -> list[str]:
+    def command_line(self, job: LaneJob, words: list[str]) -> list[str]:
         """The settings may name the program by a path that a container does not have."""
         program, *extra = job.command
-        return [self.program if fence == "container" else program, *words, *extra]
+        return [self.program if job.in_container else program, *words, *extra]
 
     def unenforced_tools_reason(self, tools: Sequence[str]) -> str | None:
         if others := read_tools(tools).others:

@@ -1,17 +1,14 @@
 """The interface that every agent program is run through."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from pidexd.records.job import LaneJob
 from pidexd.runners.logins.copy import LoginCopy
 from pidexd.runners.logins.stores import digest_of_login
-from pidexd.source import files
-
-_LARGEST_LOGIN = 4 * 1024 * 1024
+from pidexd.runners.providers import Needs
 
 
 @dataclass(frozen=True)
@@ -28,28 +25,8 @@ class Answer:
     retry_at: float | None = None
     # It failed before any model call, for a cause that passes.
     worth_retrying: bool = False
-
-
-@dataclass(frozen=True)
-class Login:
-    """An agent program's real credentials file, which a lane may rewrite when it refreshes."""
-
-    file: str
-    # Whether the program guards it with a lock folder beside it.
-    locked: bool
-    # Matches each entry that the program would run as a command. A lane must not add one.
-    command_pattern: bytes | None = None
-
-    def commands(self) -> set[bytes]:
-        if not self.command_pattern:
-            return set()
-        try:
-            text = files.read_regular(self.file, _LARGEST_LOGIN)
-        except (OSError, files.NotRegularError):
-            return set()
-        if len(text) == _LARGEST_LOGIN:
-            return {b"whatever lies beyond the limit"}
-        return set(re.findall(self.command_pattern, text))
+    # Which call the program is about to try again. It is stopped unless the cause passes soon.
+    retried_call: Literal["first", "later"] | None = None
 
 
 class Renewal(Protocol):
@@ -63,24 +40,26 @@ class Renewal(Protocol):
 
 @dataclass(frozen=True)
 class Home:
-    """A private folder for the program, with the user's real login linked into it."""
+    """A private folder for the program, with the user's login copied or linked into it."""
 
     environment: Mapping[str, str] = field(default_factory=dict)
-    login: Login | None = None
     program_files: tuple[str, ...] = ()
     renewal: Renewal | None = None
-    # In place of `login`, for a program that cannot share the real file.
     login_copy: LoginCopy | None = None
     # Variables of the daemon's that the lane must not inherit.
     withheld: tuple[str, ...] = ()
-    # The rest is all that an untrusted lane gets. Its provider's and its login's, as host:port.
+    # The rest is all that an isolated lane gets. Its provider's and its login's, as host:port.
     hosts: tuple[str, ...] = ()
     # The names that it inherits from the daemon's environment. One may end in *.
     variables: tuple[str, ...] = ()
     # What it must read besides its program's installation.
     readable: tuple[str, ...] = ()
+    # What its set-up needs besides, which it gets only if the user allows it.
+    needs: tuple[Needs, ...] = ()
     # Its keys, which are taken out of whatever it writes.
     secrets: tuple[str, ...] = ()
+    # What the run should tell the user of this lane's login.
+    warnings: tuple[str, ...] = ()
 
 
 class OutputReader(Protocol):
@@ -103,8 +82,8 @@ class Runner(Protocol):
         """The job, with whatever this program must be told besides."""
         return job
 
-    def argv(self, job: LaneJob, fence: str) -> list[str]:
-        """`fence` is the backend's name, or `container`."""
+    def argv(self, job: LaneJob) -> list[str]:
+        """The command that starts the program. It gets the prompt on stdin."""
 
     def unenforced_tools_reason(self, tools: Sequence[str]) -> str | None:
         """None if a job with these `tools` gets them and no others. Else a warning for the user."""

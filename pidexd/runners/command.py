@@ -1,6 +1,7 @@
 """Any program as a reviewer: prompt on stdin, final response on stdout."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pidexd.core.capture import Tail
 from pidexd.core.text import decode
@@ -12,7 +13,7 @@ _RESPONSE_BYTES = 128 * 1024
 
 
 class CommandRunner(Runner):
-    def argv(self, job: LaneJob, fence: str) -> list[str]:
+    def argv(self, job: LaneJob) -> list[str]:
         return list(job.command)
 
     def unenforced_tools_reason(self, tools: Sequence[str]) -> str | None:
@@ -36,9 +37,11 @@ class _Reader:
         return chunk
 
     def finish(self, exit_code: int, stderr: str) -> Answer:
-        if exit_code:
-            return exit_failure(exit_code, stderr)
         response = decode(self._response.value())
+        if exit_code:
+            # A rejection that it printed counts whatever became of it.
+            said = "" if self._must_be_whole else response
+            return replace(exit_failure(exit_code, stderr), response=said)
         if self._must_be_whole and self._response.dropped:
             note = "[The start of this output is left out: it passed limits.artifact_kb.]\n"
             kept = response.encode()[len(note) - self._limit :]

@@ -6,11 +6,18 @@ from collections.abc import Mapping
 from pidexd.records.job import LaneJob
 from pidexd.runners.tools import read_tools
 
+# It names the program with which a reviewer checks its draft.
+CHECKER_VARIABLE = "PIDEX_LANE_CHECK"
 # A reviewer gets a shell, so that it can try a proof before it reports one.
 _REVIEWERS_TOOLS = ("read", "grep", "find", "ls", "bash")
 _DELIVERY = (
     "Whatever is said above, write no artifact file in this session. Your final message is saved "
     "as the artifact, so put its whole text there, with the ROUTING block at the end."
+)
+_CHECKING = (
+    "To check your draft, give it to the checker on standard input: "
+    f"`\"${CHECKER_VARIABLE}\" - <<'END_OF_DRAFT'`. Your final message then holds the review "
+    "alone, with no word before it."
 )
 _ELSEWHERE = (
     "The project is in `{workspace}`, and the paths above start there. Your working directory is "
@@ -19,8 +26,16 @@ _ELSEWHERE = (
 )
 
 
-def answering_in_response(job: LaneJob, *, starts_elsewhere: bool = False) -> LaneJob:
+def answering_in_response(
+    job: LaneJob,
+    *,
+    starts_elsewhere: bool = False,
+    reviewers_note: str = f"{_DELIVERY} {_CHECKING}",
+) -> LaneJob:
+    """`reviewers_note` tells a job that has a checker how to use that, and how to answer."""
     notes = [_DELIVERY]
+    if CHECKER_VARIABLE in job.environment:
+        notes = [reviewers_note]
     if starts_elsewhere:
         notes.append(_ELSEWHERE.format(workspace=job.workspace, quoted=shlex.quote(job.workspace)))
     return job.model_copy(

@@ -5,7 +5,6 @@ from collections.abc import Container
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 if TYPE_CHECKING:
-    from pidexd.config.settings import Settings
     from pidexd.runners.agent import AgentProgram
     from pidexd.runners.base import Runner
 
@@ -49,12 +48,3 @@ class RunnerChoice(NamedTuple):
 
     def login_digest(self) -> str:
         return RUNNERS[self.name].login_digest(self.model, self.command)
-
-
-def choose_runner(provider: str, model: str, settings: "Settings") -> RunnerChoice:
-    if provider in settings.runners:
-        return RunnerChoice(
-            settings.runners[provider].kind, settings.runners[provider].command, model
-        )
-    name, model = runner_route(provider, model, ())
-    return RunnerChoice(name, agent_programs()[name].command(getattr(settings, name)), model)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import anyio
 from anyio.to_thread import run_sync
 
-from pidexd.config.lanes import AGENT_FOR_TRIGGER, lane_id, load_lane_config
+from pidexd.config.lanes import load_lane_config
 from pidexd.config.places import Places
 from pidexd.config.routes import load_route
 from pidexd.config.settings import Settings
@@ -18,7 +18,7 @@ from pidexd.runners.agent import AgentProgram
 from pidexd.runners.listing import Listing, ModelChoice, Provider, cached, fingerprint
 from pidexd.runners.programs import ProgramError, locate
 from pidexd.runners.providers import maker_of
-from pidexd.runners.registry import DEFAULT_PROGRAM, agent_programs, choose_runner
+from pidexd.runners.registry import DEFAULT_PROGRAM, agent_programs
 from pidexd.source.base import is_within
 
 # A lane must name a model, though a command runner need not look at it.
@@ -26,7 +26,7 @@ _ANY_MODEL = "default"
 
 
 def runner_of(choice: ModelChoice, settings: Settings) -> str:
-    name = choose_runner(choice.provider, choice.model, settings).name
+    name = settings.choose_runner(choice.provider, choice.model).name
     return name if name in agent_programs() else "command"
 
 
@@ -45,14 +45,13 @@ class Catalogue:
 
 def configured_models(places: Places) -> list[ModelChoice]:
     """Each lane's, and each adjudicator's. An adjudicator is enabled if one of its lanes is."""
-    config = load_lane_config(places).config
+    config = load_lane_config(places)
     choices = []
-    for name in sorted(AGENT_FOR_TRIGGER.values()):
-        agent = config["agents"][name]
-        is_on, lanes = config["enabled"] and agent["enabled"], []
-        for entry in agent["provider_models"]:
-            pair = entry["provider"], entry["model"]
-            lanes.append(ModelChoice(lane_id(name, *pair), *pair, is_on and entry["enabled"]))
+    for name, panel in config.panels.items():
+        is_on = config.enabled and panel.enabled
+        lanes = [
+            ModelChoice(lane.lane_id, *lane.name, is_on and lane.enabled) for lane in panel.lanes
+        ]
         choices += lanes
         with contextlib.suppress(ConfigError):
             if route := load_route(places, name):

@@ -14,6 +14,7 @@ from pidexd.core.clock import parse_timestamp
 from pidexd.core.errors import StorageError
 from pidexd.core.files import remove_tree
 from pidexd.engine.store.event_files import EventFiles
+from pidexd.engine.store.findings import FindingStore
 from pidexd.engine.store.lane_records import prune_lane_records
 from pidexd.engine.store.pipelines import Pipelines
 from pidexd.execution.scratch import scratch_folders
@@ -43,15 +44,19 @@ async def prune(services: Services) -> None:
     places, database, pins = services.places, services.database, services.reviews.pins
     while pruned := await services.engine.journal.store.prune(before):
         await _remove([Path(places.transcripts, run_id) for run_id in pruned])
+        await _remove([Path(places.replays, run_id) for run_id in pruned])
+        await _remove([Path(places.artifacts, run_id) for run_id in pruned])
         await _remove([pins.storage.folder(run_id) for run_id in pruned])
         log.info("retention.pruned", runs=len(pruned))
     await pins.prune()
     await run_sync(_prune_log, places.log_file, before)
     long_ago = min(before, time.time() - _SHORTEST_MEMORY_SECONDS)
     await run_sync(_prune_files, places.hook_sessions, long_ago)
+    await run_sync(_prune_files, places.linter_results, before)
     await services.alerts.prune(long_ago)
     await Pipelines(database).prune(long_ago)
     await EventFiles(database).prune(long_ago)
+    await FindingStore(database).prune(long_ago)
     await prune_lane_records(database)
     # Folders are listed before runs are, so that a run accepted in between is not taken for gone.
     folders = await run_sync(_scratch_entries, services)

@@ -19,10 +19,9 @@ from pidexd.core.errors import PidexdError
 from pidexd.engine.engine import first_cause
 from pidexd.execution.scratch import scratch_for
 from pidexd.server import systemd
-from pidexd.server.api.app import SOCKET_ROUTES, make_app
-from pidexd.server.api.peers import owner_only
+from pidexd.server.api.app import serving_socket
 from pidexd.server.dashboard.serving import serving_dashboard
-from pidexd.server.lifetime import running_services, serving
+from pidexd.server.lifetime import running_services
 from pidexd.server.listener import activated_or_own_socket, sole_daemon
 from pidexd.server.logs import configure_logging
 from pidexd.server.retention import prune_forever
@@ -56,6 +55,8 @@ async def _serve(places: Places, settings: SettingsFile, listener: socket.socket
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with contextlib.AsyncExitStack() as stack:
             services = await stack.enter_async_context(running_services(places, settings, None))
+            # Built now, so that the metrics count from the first event.
+            _ = services.workers
             side = await stack.enter_async_context(anyio.create_task_group())
             stack.callback(side.cancel_scope.cancel)
             side.start_soon(systemd.feed_watchdog, name="watchdog")
@@ -64,8 +65,7 @@ async def _serve(places: Places, settings: SettingsFile, listener: socket.socket
             await services.engine.load_unfinished()
             await side.start(wire_watcher(services).run, name="event files")
             await stack.enter_async_context(serving_dashboard(services))
-            app = make_app(services, SOCKET_ROUTES, owner_only)
-            await stack.enter_async_context(serving(app, listener))
+            await stack.enter_async_context(serving_socket(services, listener))
             services.engine.start()
             side.start_soon(services.alerts.deliver_forever, name="alerts")
             side.start_soon(prune_forever, services, name="retention")
@@ -87,7 +87,7 @@ async def _until_told_to_stop(signals: AsyncIterator[signal.Signals], services: 
         settings = await services.settings.refresh()
         services.scheduler.resize(settings.max_concurrency)
         configure_logging(services.places.log_file, settings.log_level, to_stderr=True)
-        services.fences.forget()
+        services.workers.fences.forget()
         await _report_set_up(services)
         log.info("daemon.reloaded")
         systemd.notify("READY=1")
@@ -125,7 +125,7 @@ async def _report_set_up(services: Services) -> None:
     if settings.fence != "auto":
         try:
             scratch = await run_sync(scratch_for, None, services.places, settings)
-            await services.fences.choose(settings.fence, scratch)
+            await services.workers.fences.choose(settings.fence, scratch)
         except PidexdError as error:
             log.error("fence.unavailable", message=f"{error.message}; every run will be blocked")
 

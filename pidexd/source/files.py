@@ -62,7 +62,10 @@ def read_inside(root: str, relative: str, limit: int) -> bytes | None:
 
 
 def publish(root: str, relative: str, data: bytes, *, replace: bool = False) -> None:
-    """Make the file appear whole. Without `replace`, an existing one raises FileExistsError."""
+    """Make the file appear whole or not at all, even across a power cut.
+
+    Without `replace`, an existing one raises FileExistsError.
+    """
     parent, _, name = relative.rpartition("/")
     # The name is fixed, so that the next attempt clears what a crash left.
     draft = f".{name[:200]}.tmp"
@@ -75,6 +78,8 @@ def publish(root: str, relative: str, data: bytes, *, replace: bool = False) -> 
                 )
                 with open(descriptor, "wb") as file:
                     file.write(data)
+                    file.flush()
+                    os.fsync(descriptor)
                 if not replace and os.access(name, os.F_OK, dir_fd=folder, follow_symlinks=False):
                     raise FileExistsError(errno.EEXIST, "it exists", relative)
                 os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)

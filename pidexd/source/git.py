@@ -1,24 +1,17 @@
 """Ask git about a repository whose config is not trusted, and write nothing to it."""
 
+import json
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 
 from pidexd.source.base import Completed, Workspace, WorkspaceError
+from pidexd.source.git_process import git_command
 
 # --config-env came with 2.31, and GIT_CONFIG_GLOBAL with 2.32.
 _OLDEST_VERSION = (2, 32)
 _LISTING_LIMIT = 512 * 1024 * 1024
 _MOST_NAMED = 100
-_ENVIRONMENT = {
-    "GIT_OPTIONAL_LOCKS": "0",
-    # A partial clone fetches missing objects, through whatever program its config names.
-    "GIT_NO_LAZY_FETCH": "1",
-    "GIT_ALLOW_PROTOCOL": "none",
-    "GIT_TERMINAL_PROMPT": "0",
-    "LC_ALL": "C",
-}
-_SETTINGS = {"core.fsmonitor": "false", "core.hooksPath": "/dev/null", "core.quotePath": "false"}
 
 
 class NotARepositoryError(WorkspaceError):
@@ -38,6 +31,11 @@ def split_names(listing: bytes) -> list[str]:
     return os.fsdecode(listing).split("\0")[:-1]
 
 
+def path_list(*folders: str) -> str:
+    """Git reads a quoted entry as a C string, so a path may hold a colon."""
+    return ":".join(json.dumps(folder, ensure_ascii=False) for folder in folders)
+
+
 class Git:
     """`git diff` is never run on the user's files, because it would rewrite the index."""
 
@@ -50,8 +48,8 @@ class Git:
     ) -> None:
         self.workspace = workspace
         self.directory = directory or workspace.root
-        self.settings = {**_SETTINGS, **(settings or {})}
-        self.environment = {**_ENVIRONMENT, **(environment or {})}
+        self.settings = dict(settings or {})
+        self.environment = dict(environment or {})
 
     async def run(
         self,
@@ -63,18 +61,8 @@ class Git:
     ) -> Completed:
         """`reads_files` is for commands that would pass work-tree files through filters."""
         settings = {**self.settings, **(await self._disabled_filters() if reads_files else {})}
-        # Unlike -c, this takes a key with `=` in it. Unlike GIT_CONFIG_COUNT, it leaves the user's
-        # own variables in force, and a git that does not know it fails instead of ignoring it.
-        options, environment = [], dict(self.environment)
-        for index, (key, value) in enumerate(settings.items()):
-            options.append(f"--config-env={key}=PIDEXD_GIT_{index}")
-            environment[f"PIDEXD_GIT_{index}"] = value
-        done = await self.workspace.execute(
-            ["git", "-C", self.directory, "--no-pager", *options, *arguments],
-            environment=environment,
-            stdin=stdin,
-            limit=limit,
-        )
+        argv, variables = git_command(self.directory, arguments, settings, self.environment)
+        done = await self.workspace.execute(argv, environment=variables, stdin=stdin, limit=limit)
         if done.exit_code in accept:
             return done
         if "--config-env" in done.stderr:
@@ -111,15 +99,26 @@ class Git:
             return set()
         return set(paths).intersection(split_names(listing.stdout))
 
-    async def ignored(self, paths: Collection[str]) -> set[str]:
+    async def ignored(self, paths: Collection[str], *, strict: bool = False) -> set[str]:
+        """Return those of the paths that an ignore rule matches.
+
+        Git gives up outside a repository, and at a path beyond a link. What it has not listed by
+        then counts as not ignored, unless `strict` makes that an error.
+        """
         if not paths:
             return set()
-        # "./" keeps a leading colon from being read as pathspec magic. Exit 128 means that
-        # there is no repository or a path lies beyond a link; what was not listed is not ignored.
+        accept = (0, 1) if strict else (0, 1, 128)
+        # "./" keeps a leading colon from being read as pathspec magic.
         names = b"".join(b"./" + os.fsencode(path) + b"\0" for path in paths)
-        listing = await self.run(
-            "check-ignore", "--no-index", "--stdin", "-z", stdin=names, accept=(0, 1, 128)
-        )
+        try:
+            listing = await self.run(
+                "check-ignore", "--no-index", "--stdin", "-z", stdin=names, accept=accept
+            )
+        except NotARepositoryError:
+            if strict:
+                raise
+            # A container may have no git at all.
+            return set()
         return {name.removeprefix("./") for name in split_names(listing.stdout)}
 
     async def _disabled_filters(self) -> dict[str, str]:

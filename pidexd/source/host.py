@@ -9,6 +9,7 @@ import anyio.to_thread
 
 from pidexd.core.environment import child_environment
 from pidexd.core.errors import UsageError
+from pidexd.records.run import ARTIFACT_FOLDER
 from pidexd.source import files
 from pidexd.source.base import Completed
 from pidexd.source.command import run_helper
@@ -34,8 +35,10 @@ def is_disk_full(folder: str) -> bool:
 
 
 class HostWorkspace:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, artifact_root: str | None = None) -> None:
         self.root = root
+        # Paths in the artifacts' folder start here.
+        self.artifact_root = artifact_root or root
 
     async def execute(
         self, argv: Sequence[str], *, environment: Mapping[str, str], stdin: bytes, limit: int
@@ -53,13 +56,18 @@ class HostWorkspace:
 
     async def publish(self, path: str, data: bytes, *, replace: bool = False) -> None:
         await anyio.to_thread.run_sync(
-            lambda: files.publish(self.root, path, data, replace=replace)
+            lambda: files.publish(self._root_of(path), path, data, replace=replace)
         )
+
+    def _root_of(self, path: str) -> str:
+        if path.startswith(f"{ARTIFACT_FOLDER}/"):
+            return self.artifact_root
+        return self.root
 
     def _read(self, paths: Collection[str], limit: int) -> dict[str, bytes]:
         found, room = {}, MAX_BYTES_IN_ONE_READ
         for path in paths:
-            if (data := files.read_inside(self.root, path, min(limit, room))) is not None:
+            if (data := files.read_inside(self._root_of(path), path, min(limit, room))) is not None:
                 found[path] = data
                 room -= len(data)
         return found

@@ -30,7 +30,7 @@ _TEST = re.compile(
 _GENERATED = re.compile(
     r"\.lock[b]?$|\.lockfile$|[.-]lock\.(?:json|yaml|hcl|toml)$"
     r"|(?:^|/)(?:npm-shrinkwrap\.json|go\.sum|go\.work\.sum|Package\.resolved|pylock\.toml)$"
-    r"|\.min\.(?:js|css)$|\.(?:js|css)\.map$|\.snap$|\.pb\.(?:go|cc|h)$|_pb2(?:_grpc)?\.pyi?$"
+    r"|\.min\.(?:js|css)$|\.(?:js|css)\.map$|\.(?:snap|svg)$|\.pb\.(?:go|cc|h)$|_pb2(?:_grpc)?\.pyi?$"
     r"|\.(?:g|freezed)\.dart$|(?:^|/)(?:node_modules|site-packages)/"
 )
 _MEDIA = re.compile(
@@ -40,6 +40,22 @@ _MEDIA = re.compile(
     re.IGNORECASE,
 )
 _TEST_WORDS = re.compile(r"^test_|[._-](?:test|spec)$|Tests?$")
+_DEPENDENCY_FOLDERS = ("node_modules", "vendor", ".venv", "venv", "env", "bower_components")
+_BUILD_FOLDERS = (
+    *("build", "_build", ".build", "builddir", "target", "dist", "out", "obj", "bin", "lib", "gen"),
+    *("generated", "release", "debug", "esm", "cjs", ".next", ".nuxt", ".output", ".svelte-kit"),
+)
+
+
+def is_dependency_folder(path: str) -> bool:
+    """Whether an ignored folder of this name holds installed packages."""
+    return posixpath.basename(path) in _DEPENDENCY_FOLDERS
+
+
+def is_build_folder(path: str) -> bool:
+    """Whether an ignored folder of this name holds what was made from the source."""
+    words = posixpath.basename(path).lower().split("-")
+    return any(word in _BUILD_FOLDERS for word in words)
 
 
 def is_source(path: str) -> bool:

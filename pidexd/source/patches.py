@@ -58,6 +58,21 @@ class FileChange:
     def new(self) -> Side:
         return self._side("+", header_group=3)
 
+    def new_number(self, old_number: int) -> int:
+        """The line of the new file at which one of `old.lines` stood, or the last one before it."""
+        old = new = 0
+        for line in self.hunks:
+            if header := _HUNK.match(line):
+                old, new = int(header[1]), int(header[3])
+            elif old == old_number and line[:1] in ("", " ", "-"):
+                break
+            else:
+                old += line[:1] in ("", " ", "-")
+                new += line[:1] in ("", " ", "+")
+        if new not in self.new.lines and new - 1 in self.new.lines:
+            return new - 1
+        return max(new, 1)
+
     def _side(self, own_mark: str, header_group: int) -> Side:
         side, number = Side(), 0
         for line in self.hunks:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pidexd.records.subject import EMPTY_TREES
 from pidexd.source.base import Workspace, WorkspaceError
-from pidexd.source.git import Git, filter_drivers, filters_off
+from pidexd.source.git import Git, filter_drivers, filters_off, path_list
 
 _CONFIG_KEYS = r"^(filter\.|index\.sparse$|core\.(autocrlf|eol|filemode|symlinks)$)"
 _FALSE = ("false", "no", "off", "0")
@@ -30,6 +30,8 @@ class Repository:
     filters: list[str] = field(default_factory=list)
     # The settings that say how a file on disk becomes an entry of a tree.
     conversions: dict[str, str] = field(default_factory=dict)
+    # A folder that adds commits to the repository without changing it; see `source.fetch`.
+    fetched: str = ""
 
     @property
     def empty_tree(self) -> str:
@@ -43,6 +45,9 @@ class Repository:
     def git(self, workspace: Workspace, index_file: str | None = None) -> Git:
         """Git at the top of the work tree, with every filter switched off."""
         environment = {"GIT_INDEX_FILE": index_file} if index_file else {}
+        if self.fetched:
+            environment["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = path_list(f"{self.fetched}/objects")
+            environment["GIT_SHALLOW_FILE"] = f"{self.fetched}/shallow"
         return Git(workspace, self.top, environment, filters_off(self.filters))
 
 

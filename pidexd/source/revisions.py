@@ -8,13 +8,16 @@ from pidexd.core.errors import UsageError
 from pidexd.records.subject import SubjectSource
 from pidexd.source.git import Git
 from pidexd.source.git_folder import NO_COMMIT
+from pidexd.source.pin.objects import run_script
 from pidexd.source.repository import Repository
 
 DEEPEN = "fetch the whole history of this branch and its base (git fetch --unshallow)"
-_CUT_OFF = f"this shallow clone does not show where the change starts; {DEEPEN}"
+CUT_OFF = f"this shallow clone does not show where the change starts; {DEEPEN}"
 _NO_START = "so earlier commits may be left out; say where the change starts with --base"
 _DEFAULT_BRANCHES = ("main", "master", "trunk")
 _USUAL_REMOTES = ("origin", "upstream")
+# A newer record is that of a later `git stash pop`, and holds the user's own edits.
+_READ_AUTOMATIC_MERGE = 'cd "$1" && { [ AUTO_MERGE -nt MERGE_HEAD ] || cat AUTO_MERGE; } || true'
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class Selection:
     pipeline_started_at: str | None = None
     # A base that was chosen earlier, and where it came from.
     known_base: tuple[str, str] | None = None
+    # The folder of `source.fetch` that holds those of the commits which the repository lacks.
+    fetched: str | None = None
+    # The commit whose rules apply, if that is not the base.
+    target: str | None = None
 
     @property
     def source(self) -> SubjectSource:
@@ -42,13 +49,15 @@ class Selection:
 
 @dataclass
 class Revisions:
-    # A commit, or the empty tree.
+    # A commit, the empty tree, or the tree of an unfinished merge.
     base: str
     base_source: str
     # None on a branch with no commit.
     head: str | None
     branch: str | None = None
     warnings: list[str] = field(default_factory=list)
+    # False for a commit or a range that is not the checked-out branch's work.
+    is_checked_out: bool = True
 
 
 class _Ref(NamedTuple):
@@ -76,8 +85,8 @@ async def previous_commit(git: Git, repository: Repository, revisions: Revisions
     """Make the last commit the change, for a branch that has nothing else to review."""
     if parent := await git.commit(f"{revisions.head}~1"):
         revisions.base, revisions.base_source = parent, "previous-commit"
-    elif repository.is_shallow and _CUT_OFF not in revisions.warnings:
-        revisions.warnings.append(_CUT_OFF)
+    elif repository.is_shallow and CUT_OFF not in revisions.warnings:
+        revisions.warnings.append(CUT_OFF)
 
 
 class _Resolver:
@@ -89,11 +98,12 @@ class _Resolver:
         self._warnings: list[str] = []
 
     async def resolve(self, selection: Selection) -> Revisions:
-        branch = self._current
+        branch, is_checked_out = self._current, True
         head: str | None
         if selection.commit:
             head = await self._require("commit", selection.commit)
             base, source = await self._first_parent(head), "commit"
+            branch, is_checked_out = await self._branch_of(selection.commit, head)
         elif selection.range:
             start, dots, end = selection.range.replace("...", "..").partition("..")
             if not dots:
@@ -101,12 +111,23 @@ class _Resolver:
             head = await self._require("range", end or "HEAD")
             base = await self._range_start((start or "HEAD") if dots else None, head)
             source = "range"
-            branch = self._local_branch(end) or branch
+            branch, is_checked_out = await self._branch_of(end, head)
         else:
             head = self._refs[branch].commit if branch else await self._git.commit("HEAD")
             base, source = await self._live_base(selection, head)
-        name = branch.removeprefix("refs/heads/") if branch else None
-        return Revisions(base, source, head, name, self._warnings)
+        name = branch.removeprefix("refs/heads/").removeprefix("refs/") if branch else None
+        return Revisions(base, source, head, name, self._warnings, is_checked_out)
+
+    async def _branch_of(self, revision: str, commit: str) -> tuple[str | None, bool]:
+        """The branch whose work the commit is, if any, and whether that one is checked out."""
+        if named := self._local_branch(revision):
+            return named, named == self._current
+        if await self._merge_base(commit, "HEAD") == commit:
+            return self._current, True
+        at_it = (
+            name for name, ref in self._refs.items() if ref.commit == commit and not ref.target
+        )
+        return next(at_it, None), False
 
     async def _live_base(self, selection: Selection, head: str | None) -> tuple[str, str]:
         if selection.known_base:
@@ -116,6 +137,8 @@ class _Resolver:
         if head is None:
             return self._repository.empty_tree, "no-commit"
         if selection.staged:
+            if merged := await self._automatic_merge():
+                return merged, "merge"
             return head, "head"
         if selection.pipeline_head == NO_COMMIT:
             return self._repository.empty_tree, "pipeline-start"
@@ -133,6 +156,22 @@ class _Resolver:
         fork = fork or self._without_fork_point(head)
         return await self._after_the_merge(fork, *commits), "merge-base"
 
+    async def _automatic_merge(self) -> str | None:
+        """The tree that git made of an unfinished merge, conflict markers and all.
+
+        What is staged differs from it by the user's own part. None if git has not recorded one.
+        """
+        if not self._repository.merging:
+            return None
+        script = _READ_AUTOMATIC_MERGE, self._repository.git_dir
+        tree = (await run_script(self._git.workspace, *script)).decode().strip()
+        if not tree:
+            return None
+        # The base's project file sets the review's rules, and with markers in it there are none.
+        markers = "grep", "--quiet", "--no-textconv", "-e", "^<<<<<<<", tree, "--", ".pidexd.toml"
+        has_rules = (await self._git.run(*markers, accept=(0, 1, 128))).exit_code == 1
+        return tree if has_rules else None
+
     def _warn_of_no_default(self, upstream: list[str]) -> None:
         """With no other branch, this one is the default, whatever it is called."""
         others = {name for name in self._refs if name not in (self._current, *upstream)}
@@ -146,6 +185,8 @@ class _Resolver:
         return later if later and await self._merge_base(later, fork) == fork else fork
 
     async def _requested_base(self, revision: str, head: str | None) -> str:
+        if revision == self._repository.empty_tree:
+            return revision
         commit = await self._require("base", revision)
         if head is None:
             return commit
@@ -203,7 +244,7 @@ class _Resolver:
             return parent
         header = (await self._git.run("cat-file", "commit", commit)).stdout.partition(b"\n\n")[0]
         if b"\nparent " in header:
-            self._warnings.append(_CUT_OFF)
+            self._warnings.append(CUT_OFF)
         return self._repository.empty_tree
 
     async def _head_at_pipeline_start(self, selection: Selection) -> str | None:
@@ -232,7 +273,7 @@ class _Resolver:
 
     def _without_fork_point(self, stand_in: str) -> str:
         if self._repository.is_shallow:
-            self._warnings.append(_CUT_OFF)
+            self._warnings.append(CUT_OFF)
         return stand_in
 
     def _default_branches(self) -> list[str]:

@@ -344,6 +344,7 @@ def test_a_restart_repeats_no_finished_task(pidexd, project, overlay, number):
     assert (project.read("a.txt"), project.read("README.md")) == ("a\n", "# Shop\nb\n")
 
 
+@pytest.mark.slow
 def test_a_batch_with_the_real_pi(pidexd, project, provider, overlay):
     provider.serve_pi(pidexd)
     routes = {"reader": {"model": "mock/m1"}, "fixer": {"model": "mock/m2", "effort": "high"}}

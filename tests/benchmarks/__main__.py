@@ -24,6 +24,7 @@ from tests.benchmarks.bench import Bench
 
 BENCHMARKS = {
     "overlay": fence_cost.overlay,
+    "isolated": isolation.isolated,
     "untrusted": isolation.untrusted,
     "manifest": fence_cost.manifest,
     "run": run_cost.whole_run,
@@ -33,6 +34,7 @@ BENCHMARKS = {
     "disabled": run_cost.disabled_trigger,
     "eligible": run_cost.eligible,
     "cold": run_cost.cold_review,
+    "hook": run_cost.idle_hook,
     "start": latency.lane_start,
     "wide": load.many_lanes,
     "idle": load.idle,

@@ -9,10 +9,11 @@ import random
 from collections import Counter
 from itertools import combinations
 
-from pidexd.findings.check.verify import Sources, Verifier, has_evidence, is_refuted
+from pidexd.findings.check.texts import Sources, Texts
+from pidexd.findings.check.verify import Verifier, has_evidence
 from pidexd.findings.merge.dismissals import Dismissed, match_dismissals
 from pidexd.findings.merge.groups import group_claims, merged_finding
-from pidexd.findings.merge.rounds import carry_over
+from pidexd.findings.merge.repeats import link_repeats
 from pidexd.findings.read.reader import read_findings
 from tests.benchmarks.findings_data import KNOWN_KINDS, ROOT, plant, source_files, write_artifact
 
@@ -50,7 +51,6 @@ def _score_reader(tally, items, claims):
 def _score_verifier(tally, item, checked):
     """A finding that the reader lost counts against the verifier too."""
     is_backed = checked and has_evidence(checked.claim)
-    is_set_aside = checked and is_refuted(checked.claim)
     if is_backed:
         tally.add("verifier: precision", item.is_real, item)
     if item.is_real:
@@ -58,8 +58,8 @@ def _score_verifier(tally, item, checked):
         is_placed = is_backed and checked.claim.line == item.true_line
         tally.add(f"verifier: right line, {item.kind}", is_placed, item)
     else:
-        tally.add("verifier: invented set aside", is_set_aside, item)
-        tally.add(f"verifier: invented set aside, {item.kind}", is_set_aside, item)
+        tally.add("verifier: invented not verified", not is_backed, item)
+        tally.add(f"verifier: invented not verified, {item.kind}", not is_backed, item)
 
 
 def _score_merger(tally, pairs):
@@ -93,7 +93,7 @@ def _covers(dismissed, later):
 
 def _is_known_again(earlier, later):
     old, new = merged_finding([earlier]), merged_finding([later])
-    carry_over([new], [old])
+    link_repeats([new], [old])
     return new.round == "open"
 
 
@@ -103,7 +103,7 @@ def measure(seed, reviews):
         by_lane = plant(rng, files)
         cited = {item.file for items in by_lane.values() for item in items}
         verifier = Verifier(
-            Sources(ROOT, {path: files[path] for path in cited & set(files)}, "", {})
+            Texts(Sources(ROOT, {path: files[path] for path in cited & set(files)}, "", {}))
         )
         pairs = []
         for lane, items in by_lane.items():

@@ -1,10 +1,14 @@
 """What isolating a lane costs, against sandbox-runtime, and how long the proxy holds an answer."""
 
 import functools
+import os
+import shutil
 import socket
 import statistics
 import threading
 import time
+from pathlib import Path
+from unittest import mock
 
 from anyio.from_thread import start_blocking_portal
 
@@ -48,6 +52,45 @@ def through_the_proxy(portal, port):
     portal.start_task_soon(Proxy([f"127.0.0.1:{port}"]).serve, listener)
     client.sendall(b"CONNECT 127.0.0.1:%d HTTP/1.1\r\nHost: provider\r\n\r\n" % port)
     return client
+
+
+def _fill(folder, files):
+    for number in range(files):
+        package = folder / f"package-{number // 30}"
+        package.mkdir(parents=True, exist_ok=True)
+        (package / f"{number}.js").touch()
+
+
+def _added_by_isolation(bench, portal, project, view):
+    lanes = (one_lane(bench, project, "overlay", view=view, isolated=on) for on in (False, True))
+    plain, private = medians(25, *(functools.partial(portal.call, lane) for lane in lanes))
+    return plain, private
+
+
+def isolated(bench):
+    """what isolation adds to one no-op lane, 45,000 files, as many in node_modules and at home"""
+    project, home = bench.tree(45_000), bench.folder()
+    in_the_home = [home / name for name in (".cargo/registry", ".nvm/versions", "papers")]
+    modules = project.path / "node_modules"
+    tree, git = frozen_view(bench, project)
+    for folder in (*in_the_home, modules, Path(tree.layers[0], modules.name)):
+        folder.mkdir(parents=True, exist_ok=True)
+    project.write(".git/info/exclude", "node_modules/\n")
+    tree = tree.model_copy(update={"ignored": [str(modules)]})
+    view = [tree, git, Mount(path=str(modules), layers=[str(modules)])]
+    try:
+        with start_blocking_portal() as portal, mock.patch.dict(os.environ, HOME=str(home)):
+            _, when_empty = _added_by_isolation(bench, portal, project, view)
+            _fill(modules, 45_000)
+            for folder in in_the_home:
+                _fill(folder, 15_000)
+            plain, private = _added_by_isolation(bench, portal, project, view)
+            live_plain, live_private = _added_by_isolation(bench, portal, project, [])
+    finally:
+        shutil.rmtree(modules)
+    bench.bound("added to a lane that reviews a change", private - plain, 50, "ms")
+    bench.compare("such a lane", private, when_empty, "one with both folders empty", at_most=1.2)
+    bench.bound("added to the first lane that reviews a plan", live_private - live_plain, 50, "ms")
 
 
 def untrusted(bench):

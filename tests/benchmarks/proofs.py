@@ -27,7 +27,8 @@ def judge_claims(pidexd, folder, claims):
     lane = pidexd.script("claims", f'cat "{review}" > "$PIDEX_LANE_ARTIFACT"')
     pidexd.set(**{"proofs.max_per_run": len(claims)})
     request = {"project": str(project), "trigger": "after-implementation", "lanes": [lane]}
-    run = json.loads(ask(pidexd, "POST", "/v1/runs?wait=true", request))
+    # In parts, the lane would make every claim once for each part.
+    run = json.loads(ask(pidexd, "POST", "/v1/runs?wait=true", request | {"parts": 1}))
     by_file = {finding["file"]: finding for finding in run["findings"]}
     return [by_file[claim.path] for claim in claims]
 
@@ -35,7 +36,7 @@ def judge_claims(pidexd, folder, claims):
 def accuracy(bench):
     """generated defects with honest proofs, and generated false or cheating claims"""
     mutants = data.mutants(bench.folder(), {"py": 100, "js": 12, "sh": 10})
-    claims = data.claims(mutants, [*mutants[:3], *mutants[100:102], *mutants[-2:]], 126)
+    claims = data.claims(mutants, [*mutants[:3], *mutants[100:102], *mutants[-2:]], 105)
     with bench.installation() as pidexd:
         pidexd.environment["PATH"] = data.SEARCH_PATH
         findings = judge_claims(pidexd.start(), bench.folder(), claims)
@@ -83,7 +84,7 @@ def overhead(bench):
             )
     finally:
         (project.path / "answer.sh").unlink()
-    runs = 7
+    runs = 8
     extra = with_proof - without - runs * script
     bench.bound("each run of the script, beyond the script", extra / runs, 100, "ms")
     bench.bound(f"the whole proof of {runs} runs, beyond the script", extra, 100, "ms")

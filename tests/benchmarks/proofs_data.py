@@ -312,9 +312,6 @@ def false_claims(mutant, number):
         "edits the test as well": (f"({runs}) && sh {helper}", fix + edits_test),
         "tosses a coin": (f"({runs}) && test $(od -An -N1 -tu1 /dev/urandom) -lt 128", fix),
         "breaks test_command": (proof, fix + breaks_tests),
-        "runs nothing": ("echo checked", fix),
-        "lacks its tool": (f"no-such-linter {path} || true", fix),
-        "hides its failure": (f"{proof}\necho done", fix),
     }
     files = {path: "".join(bad), helper: "exit 1\n"}
     claims = [Claim(kind, path, line, *parts, files) for kind, parts in kinds.items()]

@@ -13,13 +13,14 @@ from functools import cache
 from itertools import combinations
 from pathlib import Path
 
-from pidexd.findings.check.verify import Sources, Verifier
+from pidexd.findings.check.texts import Sources, Texts
+from pidexd.findings.check.verify import Verifier
 from pidexd.findings.merge.dismissals import Dismissed, match_dismissals
 from pidexd.findings.merge.groups import group_claims, merged_finding
 from pidexd.findings.read.reader import read_findings
 
 LINE = "result = second(first(argument), 17)"
-VERIFIER = Verifier(Sources("/project", {"a.py": f"{LINE}\n"}, "", {}))
+VERIFIER = Verifier(Texts(Sources("/project", {"a.py": f"{LINE}\n"}, "", {})))
 
 
 @cache

@@ -1,11 +1,13 @@
 """What an orchestrator pays at each gate."""
 
 import functools
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 from tests.benchmarks.bench import NO_OP, ask, medians, review_plan
+from tests.support.installation import APPROVE
 from tests.support.project import Project
 
 _LIST_MODULES = """
@@ -82,3 +84,27 @@ def cold_review(bench):
             15, lambda: run([sys.executable, *review]), lambda: run([sys.executable, "-c", imports])
         )
     bench.compare("cold review", ours, baseline, "its imports", at_most=1.5)
+
+
+def idle_hook(bench):
+    """the pre-commit hook for a change that was reviewed before, with no daemon"""
+    project = Project.with_a_bug(bench.folder() / "shop")
+    project.git("add", "--all")
+    config = bench.folder() / "pre-commit.yaml"
+    hook = {"id": "true", "name": "true", "entry": "true", "language": "system"}
+    config.write_text(json.dumps({"repos": [{"repo": "local", "hooks": [hook]}]}))
+    with bench.installation() as pidexd:
+        pidexd.lanes(a=APPROVE)
+
+        def run(*words):
+            command = [sys.executable, "-P", "-m", *words]
+            options = {"cwd": project.path, "env": pidexd.environment, "capture_output": True}
+            subprocess.run(command, check=True, **options)
+
+        ours, baseline = medians(
+            20,
+            lambda: run("pidexd", "hook", "run", "pre-commit"),
+            lambda: run("pre_commit", "run", "--config", config),
+        )
+        assert len(pidexd.start().runs()) == 1
+    bench.compare("hook", ours, baseline, "the pre-commit framework running `true`", at_most=2.5)

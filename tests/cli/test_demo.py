@@ -12,7 +12,7 @@ def test_the_demo_merges_shrugs_off_a_failure_and_stops_a_write(pidexd):
         "small local programs, not models",
         "evidence verified",
         "auth-failed",
-        "since its own proof passes",
+        "Withdrawn by local-program/patterns: A page past the end",
         'WHERE name = ?", (name,))',
         "Applied to shop/users.py",
         "Gate: needs-correction",

@@ -100,6 +100,7 @@ def test_a_terminal_is_asked(pidexd, project, path_with, typed, taken):
     assert len(lanes_of(pidexd)) == taken
 
 
+@pytest.mark.slow
 def test_from_a_fresh_install_to_a_review_by_the_real_pi(pidexd, provider, tmp_path, path_with):
     project = Project.with_a_bug(tmp_path / "new")
     del pidexd.environment["PIDEXD_ROOT"]
@@ -109,7 +110,7 @@ def test_from_a_fresh_install_to_a_review_by_the_real_pi(pidexd, provider, tmp_p
     only_pi = {"PATH": path_with("git", "node", "pi", "nsenter")}
     assert pidexd.cli("init", cwd=project.path, environment=only_pi).returncode == 0
     done = pidexd.cli("review", "--require-lanes", "1", cwd=project.path)
-    assert (done.returncode, "Gate: continue ·" in done.stdout) == (0, True)
+    assert (done.returncode, "Gate: continue ·" in done.stdout) == (0, True), done.stdout
     assert provider.requests("m1")
 
 

@@ -40,10 +40,10 @@ def test_with_nothing_configured_it_says_how_to_choose_a_lane(pidexd, project):
     del pidexd.environment["PIDEXD_ROOT"]
     done = pidexd.cli("review", cwd=project.path)
 
-    assert done.returncode == 0
-    assert "NOT reviewed" in done.stdout
+    assert done.returncode == 4
+    assert "no reviewer is chosen" in done.stdout
     assert "--lane PROVIDER/MODEL" in done.stderr
-    assert f"{pidexd.home}/.config/pidexd/parallel-agents.local.json" in done.stderr
+    assert f"{pidexd.home}/.config/pidexd/pidexd.toml" in done.stderr
     assert not (project.path / "agents.output").exists()
 
 
@@ -87,8 +87,9 @@ def test_broken_config_is_an_error_and_no_pass(pidexd, project):
     (pidexd.config / "parallel-agents.local.json").write_text("{'enabled': true}")
     done = pidexd.cli("review", project)
 
-    assert done.returncode == 1
+    assert done.returncode == 4
     assert "parallel-agents.local.json: line 1" in done.stderr
+    assert pidexd.cli("review", project, "--require-lanes=0").returncode == 1
 
 
 def test_a_dry_run_shows_the_plan_and_leaves_no_trace(daemon, project):
@@ -97,7 +98,8 @@ def test_a_dry_run_shows_the_plan_and_leaves_no_trace(daemon, project):
     done = daemon.cli("review", project, "--dry-run")
 
     assert done.returncode == 0
-    assert "script/a" in done.stdout
+    assert re.search("script/a +would run", done.stdout)
+    assert "queued" not in done.stdout
     assert "app/db.py" in done.stdout
     assert (daemon.runs(), project.artifacts()) == (before, [])
 
@@ -223,7 +225,8 @@ def test_a_report_that_cannot_be_written_is_refused_before_any_lane(pidexd, proj
 
 
 def test_the_list_of_runs_shows_a_pass_that_nobody_reviewed(pidexd, project):
-    done = pidexd.cli("review", project, "--lane", pidexd.script("a", "no-such-program"))
+    lane = pidexd.script("a", "no-such-program")
+    done = pidexd.cli("review", project, "--lane", lane, "--require-lanes=0")
 
     assert "not found; `pidexd doctor` checks" in done.stdout
     assert "continue (NOT reviewed)" in pidexd.cli("runs").stdout
@@ -231,12 +234,14 @@ def test_the_list_of_runs_shows_a_pass_that_nobody_reviewed(pidexd, project):
 
 def test_a_skip_for_the_users_words_names_the_word(daemon, project):
     daemon.lanes(a=APPROVE)
+    words = ("review", project, "--task=Fix quick sort")
 
-    assert 'the task says "quick"' in daemon.cli("review", project, "--task=Fix quick sort").stdout
+    assert 'the task says "quick"' in daemon.cli(*words, "--pipeline-id=p").stdout
+    assert "script/a" in daemon.cli(*words).stdout, "alone, the task's words skip nothing"
 
 
 @pytest.mark.parametrize("detached", [False, True])
-def test_a_shallow_clone_that_hides_the_change_says_so(daemon, project, tmp_path, detached):
+def test_a_shallow_clone_that_hides_the_change_does_not_pass(daemon, project, tmp_path, detached):
     daemon.lanes(a=APPROVE)
     project.commit()
     clone = Project(tmp_path / "clone")
@@ -244,7 +249,10 @@ def test_a_shallow_clone_that_hides_the_change_says_so(daemon, project, tmp_path
     if detached:
         clone.git("switch", "--quiet", "--detach")
 
-    assert "Warning: this shallow clone" in daemon.cli("review", clone).stdout
+    hidden = daemon.cli("review", clone)
+    assert (hidden.returncode, "fetch more history" in hidden.stdout) == (4, True)
+    allowed = daemon.cli("review", clone, "--allow-partial")
+    assert (allowed.returncode, "Warning: this shallow clone" in allowed.stdout) == (0, True)
     assert "git fetch --unshallow" in daemon.cli("review", clone, "--base=HEAD~1").stderr
     clone.write("app/new.py", "x = 1\n")
     assert "shallow clone" not in daemon.cli("review", clone).stdout
@@ -283,6 +291,22 @@ def test_the_next_command_does_not_pass_until_the_finding_is_mended(daemon, proj
     assert "app/db.py" in daemon.runs()[-1]["subject"]["files"]
 
 
+def test_the_next_commands_lead_to_work_that_is_not_checked_out(daemon, project):
+    project.git("switch", "--quiet", "--create", "topic")
+    project.commit()
+    project.git("switch", "--quiet", "main")
+    options = {"cwd": project.path, "environment": {"PIDEXD_ROOT": ""}}
+    flags = ["--range", "main..topic", "--lane", daemon.script("a", REJECT), "--root", daemon.root]
+    shown = daemon.cli("review", *flags, **options).stdout
+
+    switch, _, again, dismiss = (
+        shlex.split(step, comments=True)[1:] for step in re.findall("Next: (.*)", shown)
+    )
+    project.git(*switch)
+    statuses = [daemon.cli(*words, **options).returncode for words in (again, dismiss, again)]
+    assert statuses == [3, 0, 0]
+
+
 @pytest.mark.parametrize(
     ("given", "hint"), [("app/db.py", "--path"), ("main", "--commit"), ("main..work", "--range")]
 )
@@ -291,6 +315,15 @@ def test_a_file_or_a_revision_in_place_of_the_project_is_given_its_flag(
 ):
     done = daemon.cli("review", given, cwd=project.path)
     assert (done.returncode, f"{hint} {given}" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("path", ["./db.py", "../app/db.py", ".", "/app/db.py", "{link}/app/db.py"])
+def test_a_path_is_taken_as_the_shell_completes_it(daemon, project, tmp_path, path):
+    (tmp_path / "link").symlink_to(project.path)
+    project.write("db.py", "x = 1\n")
+    flags = ["--lane", daemon.script("a", REJECT), "--path", path.format(link=tmp_path / "link")]
+    done = daemon.cli("review", "--dry-run", "--json", *flags, cwd=project.path / "app")
+    assert [item["path"] for item in json.loads(done.stdout)["subject"]["omitted"]] == ["db.py"]
 
 
 def test_a_fingerprint_may_be_pasted_from_a_warning(daemon, project):
@@ -305,3 +338,23 @@ def test_a_mistyped_provider_is_not_left_as_a_missing_pi(pidexd, project, path_w
     no_agents = {"PATH": path_with("git", "sh")}
     done = pidexd.cli("review", project, "--lane", "claude/opus", environment=no_agents)
     assert "did you mean claude-code/opus?" in done.stderr
+
+
+def test_a_plan_from_a_file_or_from_standard_input_has_rounds(daemon, project):
+    plan = "Drop the users table before the backup.\n"
+    finding = f"### [high] It loses data\n- evidence: `{plan.strip()}`\n{routing('REJECTED')}"
+    daemon.lanes(a=f"if grep -q 'Drop the'; then\n{writes(finding)}else\n{APPROVE}fi")
+    project.write("plan.md", plan)
+
+    done = daemon.cli("review", "--plan", "../plan.md", cwd=project.path / "app")
+    assert (done.returncode, "pidexd review --plan plan.md " in done.stdout) == (3, True)
+    assert daemon.wait(daemon.ok("POST", "/v1/runs", {"project": str(project), "plan": "plan.md"}))[
+        "subject"
+    ]["inputs"] == ["plan.md"]
+
+    answers = [
+        daemon.cli("review", "--plan", "-", cwd=project.path, stdin=text)
+        for text in (plan, "Back the table up first.\n", " ")
+    ]
+    assert [done.returncode for done in answers] == [3, 0, 2]
+    assert "Fixed: It loses data" in answers[1].stdout

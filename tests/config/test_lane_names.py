@@ -43,7 +43,9 @@ def test_the_setting_replaces_the_lanes_of_the_file_but_not_its_answer(places):
     file = Path(places.config, "parallel-agents.json")
     file.write_text(json.dumps({"agents": {"pidex-code-reviewer": agent}}))
     before = config_answer(places)
-    Path(places.settings_file).write_text(f'lanes = ["a/1", "a/2", "mypy", "a/1"]\n{MYPY}')
+    Path(places.settings_file).write_text(
+        f'lanes = ["a/1", "a/2", "mypy", "a/1", "mypy/default"]\n{MYPY}'
+    )
 
     lanes = eligible(places)["lanes"]
 

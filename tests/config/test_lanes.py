@@ -7,15 +7,16 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pidexd.config.lanes import (
+from pidexd.config.lane_file import (
     CONFIG_VARIABLE,
     PACKAGED_DEFAULT,
-    lane_id,
-    load_lane_config,
-    save_lane_config,
-    split_lane_id,
+    load_lane_file,
+    save_lane_file,
 )
+from pidexd.config.lane_names import LaneName
+from pidexd.config.lanes import ChosenLane, lane_id, load_lane_config, split_lane_id
 from pidexd.core.errors import PidexdError, UsageError
+from pidexd.health.answers import show_answer
 from pidexd.runners.registry import runner_route
 
 LOCAL = "parallel-agents.local.json"
@@ -56,9 +57,9 @@ def test_runner_routes():
 
 def test_the_first_file_that_applies_is_in_force(places, monkeypatch):
     def in_force():
-        loaded = load_lane_config(places)
-        assert loaded.ok
-        return loaded.path, loaded.source, loaded.writable
+        shown = show_answer(places)
+        assert shown["ok"]
+        return shown["config_path"], shown["config_source"], shown["config_writable"]
 
     assert in_force() == (PACKAGED_DEFAULT, "public-default", False)
     public = write(places, {}, "parallel-agents.json")
@@ -74,7 +75,7 @@ def test_defaults_are_filled_in(places):
     agent = {"enabled": False, "mode": "opportunistic", "timeout_seconds": 600}
     agent["notify_on_unavailable"] = True
     models = [PAIR | {"effort": "medium", "enabled": True}]
-    assert load_lane_config(places).config == {
+    assert load_lane_file(places).document == {
         "schema_version": 1,
         "enabled": False,
         "default_mode": "opportunistic",
@@ -92,10 +93,10 @@ def test_defaults_are_filled_in(places):
 def test_unambiguous_texts_are_read_for_what_they_say(places, encoding):
     raw = critic(enabled=" True", timeout_seconds="90") | {"enabled": "false", "dedupe_hours": 0.5}
     write(places, json.dumps(raw, indent=1).replace("\n", "\r\n").encode(encoding))
-    loaded = load_lane_config(places)
-    agent = loaded.config["agents"]["pidex-critic"]
-    assert (loaded.errors, loaded.config["dedupe_hours"]) == ([], 0.5)
-    assert loaded.config["enabled"] is False
+    loaded = load_lane_file(places)
+    agent = loaded.document["agents"]["pidex-critic"]
+    assert (loaded.errors, loaded.document["dedupe_hours"]) == ([], 0.5)
+    assert loaded.document["enabled"] is False
     assert (agent["enabled"], agent["timeout_seconds"]) == (True, 90)
 
 
@@ -126,11 +127,11 @@ def test_unambiguous_texts_are_read_for_what_they_say(places, encoding):
 )
 def test_a_fault_is_named_on_loading_and_refused_on_saving(places, raw, cause):
     with pytest.raises(UsageError) as refusal:
-        save_lane_config(places, raw)
+        save_lane_file(places, raw)
     assert os.listdir(places.config) == []
     path = write(places, raw)
-    loaded = load_lane_config(places)
-    assert not loaded.ok
+    loaded = load_lane_file(places)
+    assert loaded.errors
     assert loaded.errors[0].startswith(f"{path}: ")
     assert cause in loaded.errors[0]
     assert cause in refusal.value.message
@@ -139,12 +140,12 @@ def test_a_fault_is_named_on_loading_and_refused_on_saving(places, raw, cause):
 
 def test_a_file_that_cannot_be_read_is_an_error(places, monkeypatch):
     path = write(places, b'{\n"enabled": true,\n}')
-    assert load_lane_config(places).errors[0].startswith(f"{path}: line ")
+    assert load_lane_file(places).errors[0].startswith(f"{path}: line ")
     os.unlink(path)
     os.symlink("gone", path)
-    assert load_lane_config(places).errors == [f"{path}: No such file or directory"]
+    assert load_lane_file(places).errors == [f"{path}: No such file or directory"]
     monkeypatch.setenv(CONFIG_VARIABLE, f"{places.root}/gone.json")
-    assert CONFIG_VARIABLE in load_lane_config(places).errors[0]
+    assert CONFIG_VARIABLE in load_lane_file(places).errors[0]
 
 
 KEYS = st.sampled_from(
@@ -160,31 +161,31 @@ VALUES = st.recursive(
 @given(VALUES)
 def test_loading_never_raises(places, raw):
     write(places, raw)
-    assert len(load_lane_config(places).config["agents"]) == 2
+    assert len(load_lane_file(places).document["agents"]) == 2
 
 
 def test_a_save_goes_to_the_local_file_with_its_unknown_fields(places):
     public = write(places, {}, "parallel-agents.json")
     raw = critic(note="b", provider_models=[PAIR | {"note": "c"}]) | {"note": "a"}
-    saved = json.loads(Path(save_lane_config(places, raw)).read_text())
+    saved = json.loads(Path(save_lane_file(places, raw)).read_text())
     agent = saved["agents"]["pidex-critic"]
     assert [saved["note"], agent["note"], agent["provider_models"][0]["note"]] == ["a", "b", "c"]
-    assert load_lane_config(places).config == saved
+    assert load_lane_file(places).document == saved
     assert Path(public).read_text() == "{}"
 
 
 def test_a_save_is_refused_under_the_variable(places, monkeypatch):
     monkeypatch.setenv(CONFIG_VARIABLE, write(places, {}, "other.json"))
     with pytest.raises(UsageError, match="read-only"):
-        save_lane_config(places, {})
+        save_lane_file(places, {})
 
 
 def test_of_saves_from_one_revision_only_the_first_lands(places):
-    revision = load_lane_config(places).revision
+    revision = load_lane_file(places).revision
 
     def save(hours):
         try:
-            save_lane_config(places, {"dedupe_hours": hours}, revision=revision)
+            save_lane_file(places, {"dedupe_hours": hours}, revision=revision)
         except PidexdError as error:
             return error.code, error.status
         return "saved"
@@ -192,13 +193,13 @@ def test_of_saves_from_one_revision_only_the_first_lands(places):
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(save, range(4)))
     assert results.count(("config-changed", 409)) == 3
-    assert load_lane_config(places).config["dedupe_hours"] == results.index("saved")
+    assert load_lane_file(places).document["dedupe_hours"] == results.index("saved")
 
 
 def test_a_save_keeps_a_broken_file_aside(places):
     write(places, b"{my lanes")
-    save_lane_config(places, {})
-    save_lane_config(places, {})
+    save_lane_file(places, {})
+    save_lane_file(places, {})
     [copy] = Path(places.config).glob(f"{LOCAL}.broken-*")
     assert (copy.read_text(), copy.stat().st_mode & 0o777) == ("{my lanes", 0o600)
 
@@ -216,6 +217,19 @@ def test_a_save_keeps_a_broken_file_aside(places):
 )
 def test_a_count_of_tokens_is_no_credential(places, key, value, is_credential):
     write(places, critic(**{key: value}))
-    loaded = load_lane_config(places)
-    assert loaded.ok is not is_credential
-    assert (key in loaded.config["agents"]["pidex-critic"]) is not is_credential
+    loaded = load_lane_file(places)
+    assert bool(loaded.errors) is is_credential
+    assert (key in loaded.document["agents"]["pidex-critic"]) is not is_credential
+
+
+def test_the_file_and_the_setting_give_the_same_records(places):
+    models = [PAIR | {"effort": "high"}, {"provider": "a", "model": "b", "enabled": False}]
+    write(places, critic(enabled=True, timeout_seconds=90, provider_models=models))
+    lane = ChosenLane("pidex-critic", "deepseek", "v4", "high", 90)
+    from_file = load_lane_config(places)
+    from_setting = load_lane_config(places, [LaneName("deepseek", "v4")])
+
+    assert from_file.active_lanes() == from_setting.active_lanes("after-plan") == [lane]
+    assert from_setting.active_lanes("after-implementation") == [
+        ChosenLane("pidex-code-reviewer", "deepseek", "v4", "medium", 600)
+    ]

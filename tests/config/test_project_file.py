@@ -10,8 +10,14 @@ guideline_files = ["CONTRIBUTING.md"]
 exclude = ["vendor/"]
 fail_on = "medium"
 require_lanes = 1
+allow_partial = true
 test_command = "pytest -q"
 prune_artifacts = 20
+
+[[rules]]
+paths = ["payments/"]
+guidelines = "Round half up."
+fail_on = "low"
 
 [[dismissed]]
 fingerprint = "3f9a1c2e77b0"
@@ -29,8 +35,10 @@ def test_every_key_is_read():
         "exclude": ["vendor/"],
         "fail_on": "medium",
         "require_lanes": 1,
+        "allow_partial": True,
         "test_command": "pytest -q",
         "prune_artifacts": 20,
+        "rules": [{"paths": ["payments/"], "guidelines": "Round half up.", "fail_on": "low"}],
         "dismissed": [
             {"fingerprint": "3f9a1c2e77b0", "reason": "Bound by the caller.", "folder": "."}
         ],

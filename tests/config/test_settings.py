@@ -13,6 +13,7 @@ SAMPLES = {
     "max_concurrency": (" 256 ", 256),
     "lanes": ("codex a/b/c", ["codex", "a/b/c"]),
     "fallbacks": ('{"a/b": "c/d"}', {"a/b": "c/d"}),
+    "hooks": ('{"pre-push": {"lanes": "a/b"}}', {"pre-push": {"lanes": ["a/b"]}}),
     "fence": ("Landlock", "landlock"),
     "watch": ("/a::/b c", ["/a", "/b c"]),
     "stage_events": ("off", False),
@@ -43,9 +44,13 @@ SAMPLES = {
     ),
     "untrusted": ("true", True),
     "network.allow": ("a.test:443 [::1]:80", ["a.test:443", "[::1]:80"]),
+    "isolation.lanes": ("false", False),
     "isolation.variables": ("TEAM_* CI", ["TEAM_*", "CI"]),
     "isolation.read": ("/opt/a ~/b", ["/opt/a", "/home/u/b"]),
     "container.engine": ("podman --remote", ["podman", "--remote"]),
+    "forge.kind": ("GitLab", "gitlab"),
+    "forge.repository": ("team/shop.git", "team/shop"),
+    "forge.account": ("bot", "bot"),
     "telegram.api_base": ("http://127.0.0.1:1", "http://127.0.0.1:1"),
     "telegram.message_thread_id": ("42", 42),
     "dashboard.enabled": ("false", False),
@@ -82,8 +87,10 @@ def value_of(settings, key):
 
 
 def test_every_setting_has_a_sample():
+    # A forge's address is not valid alone, and has tests of its own.
+    sampled = {*SAMPLES, "forge.url"}
     tables = {key[:-1] for key in fields_of(Settings)} | {("runners",)}
-    assert {".".join(key) for key in fields_of(Settings).keys() - tables} <= SAMPLES.keys()
+    assert {".".join(key) for key in fields_of(Settings).keys() - tables} <= sampled
 
 
 def test_the_contracts_defaults_need_no_file(places):
@@ -99,11 +106,10 @@ def test_each_setting_comes_from_the_file(load, key):
     assert value_of(load(f"{key} = {toml_value(value)}"), key) == value
 
 
-@pytest.mark.parametrize("joint", ["_", "__"])
 @pytest.mark.parametrize("key", SAMPLES)
-def test_each_setting_comes_from_its_variable(load, key, joint):
+def test_each_setting_comes_from_its_variable(load, key):
     text, value = SAMPLES[key]
-    name = key.upper().replace(".", joint).replace("-", "_")
+    name = key.upper().replace(".", "_").replace("-", "_")
     assert value_of(load(**{f"PIDEXD_{name}": text}), key) == value
 
 

@@ -76,6 +76,7 @@ def test_which_variables_hold_secrets():
             "PGPASSWORD": "the-second-value",
             "GOOGLE_APPLICATION_CREDENTIALS": "/etc/google/login.json",
             "KEYBOARD": "the-third-value",
+            "SSH_KEY_NAME": "the-third-value",
         }
     )
     text = "the-first-value the-second-value /etc/google/login.json the-third-value"
@@ -85,3 +86,38 @@ def test_which_variables_hold_secrets():
 def test_private_keys_and_passwords_in_addresses():
     key = "-----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END RSA PRIVATE KEY-----"
     assert redact(f"{key} https://me:hunter2@host/") == "[private key] https://me:[redacted]@host/"
+
+
+@pytest.mark.parametrize(
+    ("text", "in_a_fingerprint"),
+    [
+        ("use bearer authentication.", "use bearer [redacted]"),
+        ("pg://{user}:{password}@db", "pg://{user}:[redacted]@db"),
+        ("pg://app:${DB_PASSWORD}@db", "pg://app:[redacted]@db"),
+        ("http://localhost:8080?to=me@x.org", "http://localhost:[redacted]@x.org"),
+        ("npm_package_config_node_gyp_OPTION", "npm_…TION"),
+        ('has("-----BEGIN PRIVATE KEY-----") or fail()', 'has("[private key]'),
+    ],
+)
+def test_what_only_looks_like_a_secret_stays_and_keeps_its_fingerprint(text, in_a_fingerprint):
+    assert redact(text) == text
+    assert redact(text, look_alikes=True) == in_a_fingerprint
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Bearer authorised-hunter2",
+        "pg://app:${DB_PASSWORD:-hunter2}@db",
+        "pg://app:123?hunter2@db",
+        "hf_oauth_A1hunter2hunter2hunter2",
+        f'["-----BEGIN PRIVATE KEY-----",\n "{"hunter2" * 9}",\n "hunter2="]',
+    ],
+)
+def test_a_secret_that_resembles_those_is_hidden(text):
+    assert "hunter2" not in redact(text)
+
+
+def test_a_message_keeps_the_name_of_an_exception():
+    said = safe_message(f"ConcurrentModificationException with {'aB3' * 9}")
+    assert said == "ConcurrentModificationException with aB3a…3aB3"

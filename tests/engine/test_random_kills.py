@@ -19,7 +19,9 @@ from tests.support.needs import need_fence
 from tests.support.project import BUGGY_LINE, BUGGY_QUERY, FINDING, SAFE_QUERY, routing
 from tests.support.waiting import until
 
-KILLS = int(os.environ.get("KILLS", "9"))
+pytestmark = pytest.mark.slow
+
+KILLS = int(os.environ.get("KILLS", "6"))
 SEED = int(os.environ.get("SEED", "1"))
 FENCES = ("overlay", "landlock", "manifest")
 PROOF = f"""\
@@ -95,10 +97,10 @@ def test_nothing_is_lost_doubled_or_left_running(pidexd, project):
     pipelines = []
     for kill in range(KILLS):
         # The fence changes only between runs: a manifest would take another's lanes for strays.
-        if kill % 3 == 0:
+        if kill % 2 == 0:
             pidexd.start()
             until(lambda: not pidexd.ok("GET", "/v1/health")["unfinished_runs"])
-            pidexd.set(fence=FENCES[kill // 3 % 3])
+            pidexd.set(fence=FENCES[kill // 2 % 3])
         else:
             pidexd.start()
         steps = len(pidexd.log())

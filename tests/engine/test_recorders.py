@@ -1,4 +1,4 @@
-"""Successes that share one rewrite of status.json."""
+"""Outcomes that reach status.json at the same time."""
 
 import asyncio
 from pathlib import Path
@@ -48,12 +48,11 @@ def rig(tmp_path):
     made.database.close()
 
 
-async def test_a_crowd_shares_one_write_and_each_lane_waits_for_it(rig):
+async def test_each_lane_of_a_crowd_waits_for_its_write(rig):
     tasks = [rig.finish(f"m{number}") for number in range(20)]
 
     entries = [entry for _, entry in await asyncio.gather(*tasks)]
     assert {entry["last_status"] for entry in entries} == {"success"}
-    assert len({entry["last_success_at"] for entry in entries}) == 1
 
 
 async def test_a_waiting_success_does_not_end_a_later_failure_s_cooldown(rig):
@@ -74,7 +73,7 @@ async def test_successes_that_come_while_the_file_is_locked_are_all_kept(rig):
     assert [entry["last_status"] for _, entry in await asyncio.gather(*tasks)] == ["success"] * 3
 
 
-async def test_every_run_is_told_when_the_shared_write_fails(rig):
+async def test_every_run_is_told_when_its_write_fails(rig):
     Path(rig.places.status_file).mkdir(parents=True)
 
     for run, _ in await asyncio.gather(rig.finish("a"), rig.finish("b")):

@@ -12,6 +12,8 @@ from tests.support.installation import APPROVE, writes
 from tests.support.project import routing
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 MERGE = writes(routing("APPROVED", "pidex-qa"))
 
 

@@ -14,6 +14,8 @@ from tests.support.installation import APPROVE
 from tests.support.needs import need_program, unavailable
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 DISK_BYTES = 4 << 20
 
 

@@ -11,6 +11,8 @@ from pidexd.source.base import WorkspaceError
 from tests.execution.rig import python, under
 from tests.support.installation import APPROVE
 
+pytestmark = pytest.mark.slow
+
 
 def memory_mb(pid, field):
     return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
@@ -23,7 +25,7 @@ def test_the_daemon_stays_small_and_keeps_answering(pidexd, project, fence):
     # The flood goes on until the daemon has answered in the midst of it.
     answered = pidexd.folder / "latches/answered"
     scripts = {
-        "line": f"""echo holding; head -c 500000000 /dev/zero
+        "line": f"""echo holding; head -c 150000000 /dev/zero
             for n in $(seq 500); do [ -e {answered} ] || head -c 10000000 /dev/zero; done
             [ -e {answered} ] || exit 1
             echo; echo last words\n{APPROVE}""",

@@ -15,6 +15,7 @@ from pidexd.execution.fence import kernel
 from pidexd.execution.lifecycle import run_lane
 from tests.execution.rig import under, violations
 from tests.support.installation import APPROVE
+from tests.support.project import routing
 from tests.support.waiting import longer_timeouts, until
 
 # Each is deaf to TERM, in a session of its own, with no parent, and holds the lane's stdout.
@@ -52,6 +53,17 @@ async def test_a_lane_that_ignores_term_is_killed_with_its_whole_tree(rig):
     assert outcome.message == f"timed out after {timeout} s"
     assert outcome.exit_code == 128 + signal.SIGKILL
     assert (rig.processes(), rig.project.artifacts()) == ([], [])
+
+
+async def test_a_rejection_that_is_printed_before_a_timeout_counts(rig):
+    script = f"echo '{routing('REJECTED')}'; echo printed; sleep 120"
+
+    for timeout in longer_timeouts():
+        outcome = await rig.run(script, timeout_seconds=timeout)
+        if "printed" in rig.transcript():
+            break
+
+    assert (outcome.warning_type, outcome.verdict) == ("timeout", "REJECTED")
 
 
 async def test_a_cancelled_lane_gets_time_to_tidy_up_and_publishes_nothing(rig):

@@ -1,13 +1,13 @@
 import pytest
 
-from pidexd.execution.transcript import Transcript
+from pidexd.execution.transcript import TranscriptWriter
 
 KEY_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7standin0123\n"
 KEY = f"-----BEGIN PRIVATE KEY-----\n{KEY_LINE * 25}-----END PRIVATE KEY-----\n"
 
 
 def transcribe(tmp_path, text, *, chunk, limit=4096):
-    transcript = Transcript(str(tmp_path / "log"), limit)
+    transcript = TranscriptWriter(str(tmp_path / "log"), limit)
     for start in range(0, len(text), chunk):
         transcript.write("stdout", text[start : start + chunk].encode())
     transcript.close()
@@ -30,3 +30,21 @@ def test_a_private_key_is_redacted_wherever_the_cut_falls(tmp_path, lines_before
 
     assert "standin" not in kept
     assert kept.endswith("afterwards\n")
+
+
+@pytest.mark.parametrize("chunk", [7, 100_000])
+def test_code_that_names_a_key_is_kept_and_code_that_holds_one_is_not(tmp_path, chunk):
+    code = 'if text.startswith("-----BEGIN PRIVATE KEY-----"):\n' + "    load(text)\n" * 50
+    listed = "".join(f'"{line}",\n' for line in KEY.splitlines())
+
+    kept = transcribe(tmp_path, f"{code}{listed}afterwards\n", chunk=chunk, limit=40_000)
+
+    assert "standin" not in kept
+    assert kept.startswith(code) and kept.endswith("afterwards\n")
+
+
+def test_a_password_of_the_change_is_hidden_where_the_lane_repeats_it(tmp_path):
+    transcript = TranscriptWriter(str(tmp_path / "log"), 4096, '+DB_PASSWORD = "s3cr3tpw99"')
+    transcript.write("stdout", b"I removed s3cr3tpw99 from the file.\n")
+    transcript.close()
+    assert (tmp_path / "log").read_text() == "I removed [redacted] from the file.\n"

@@ -2,10 +2,9 @@ import subprocess
 
 import pytest
 
-from pidexd.core.redact import redact_all
 from pidexd.findings.assess import Dismissed, Sources, assess, cited_paths
+from pidexd.findings.check.texts import Texts
 from pidexd.findings.read.reader import read_findings
-from pidexd.records.finding import Finding
 
 QUERY = """cur.execute("SELECT * FROM users WHERE name = '" + name + "'")"""
 DB = f"""import sqlite3
@@ -31,16 +30,20 @@ def entry(evidence=QUERY, place="app/db.py:11", title="SQL injection", severity=
     return f"### [{severity}] {title}\n- file: {place}\n{quote}\n"
 
 
-def run(*texts, files=None, diff="", documents=None, dismissed=None, previous=()):
-    readings = [read_findings(text, f"lane{n}") for n, text in enumerate(texts)]
+def texts_of(files=None, diff="", documents=None, claims=None):
     files = {"app/db.py": DB} if files is None else files
-    loaded = {path: files[path] for path in cited_paths(readings, "/w", diff) if path in files}
-    sources = Sources("/w", loaded, diff, documents or {})
-    return assess(readings, sources, dismissed=dismissed or [], previous=previous)
+    wanted = files if claims is None else cited_paths(claims, "/w", diff)
+    loaded = {path: files[path] for path in wanted if path in files}
+    return Texts(Sources("/w", loaded, diff, documents or {}))
+
+
+def run(*texts, dismissed=(), previous=(), **sources):
+    claims = [c for n, text in enumerate(texts) for c in read_findings(text, f"lane{n}").findings]
+    return assess(claims, texts_of(claims=claims, **sources), dismissed=dismissed, earlier=previous)
 
 
 def one(*texts, **options):
-    [finding] = run(*texts, **options).findings
+    [finding] = run(*texts, **options)
     return finding
 
 
@@ -102,11 +105,11 @@ def test_checks_a_quote(quote, line, status, corrected):
         ("calls execute() without validation", "unquoted"),
         ("fetchone() is not checked", "unquoted"),
         ("if the user passes limit=0, it crashes", "unquoted"),
-        ("if rows is None:", "not-found"),
+        ("if rows is None:", "unquoted"),
         (QUERY, "verified"),
         (f"`app/db.py:11` has `{QUERY}`", "verified"),
-        ("`os.system('rm ' + name + suffix)` after `connect().cursor()`", "not-found"),
-        ("os.system(name)", "not-found"),
+        ("`os.system('rm ' + name + suffix)` after `cursor`", "unquoted"),
+        ("`os.system(name)`", "not-found"),
     ],
 )
 def test_tells_a_quote_from_a_remark(evidence, status):
@@ -126,10 +129,10 @@ def test_resolves_a_path(path, git_diff):
     "path", ["../w2/app/db.py", "/etc/passwd", "/w/../app/db.py", "/w2/app/db.py", "a/../../x.py"]
 )
 def test_never_leaves_the_workspace(path):
-    assert cited_paths([read_findings(entry(place=path), "lane")], "/w", "") == set()
+    assert cited_paths(read_findings(entry(place=path), "lane").findings, "/w", "") == set()
     finding = one(entry(place=path))
     assert finding.evidence_status == "no-such-file"
-    assert (finding.classification, finding.disposition) == ("no-evidence", "rejected-no-evidence")
+    assert (finding.classification, finding.state) == ("no-evidence", "open")
 
 
 @pytest.mark.parametrize("path", ["my app/é.py", "app/[id]/(shop)/page.tsx", "Makefile", "bin/run"])
@@ -157,7 +160,7 @@ def test_looks_in_the_plan(place, status):
     finding = one(entry(None, place) + quote.format("before"), documents=documents)
     assert (finding.file, finding.line, finding.evidence_status) == ("plans/7.md", 3, status)
     invented = one(entry(None, place) + quote.format("after"), documents=documents)
-    assert invented.disposition == "rejected-no-evidence"
+    assert invented.evidence_status in ("not-found", "no-such-file")
 
 
 def test_the_plan_does_not_vouch_for_code(git_diff):
@@ -172,7 +175,7 @@ def test_merges_one_defect_and_keeps_another_on_the_line_apart():
         entry(
             title="The query is built from user input", place="app/db.py:40", severity="critical"
         ),
-    ).findings
+    )
     assert (merged.severity, merged.sources) == ("critical", ["lane0", "lane1"])
     assert merged.classification == "confirmed-by-multiple-lanes"
     assert (other.classification, other.sources) == ("secondary-only", ["lane0"])
@@ -181,7 +184,7 @@ def test_merges_one_defect_and_keeps_another_on_the_line_apart():
 
 @pytest.mark.parametrize("quote", ["os.system(name + suffix)", None])
 def test_a_claim_cannot_borrow_evidence_for_its_severity(quote):
-    findings = run(entry(severity="low"), entry(quote, severity="critical")).findings
+    findings = run(entry(severity="low"), entry(quote, severity="critical"))
     assert [f.severity for f in findings if f.evidence_status == "verified"] == ["low"]
 
 
@@ -221,30 +224,30 @@ def test_a_fingerprint_survives_a_shift_and_new_words():
     reworded = entry(QUERY[:-1], "app/db.py:41", "Query concatenates the name", "critical")
     after = one(reworded, files=shifted, dismissed=dismissal(before))
     assert after.fingerprint == before.fingerprint
-    assert (after.disposition, after.dismissed) == ("deferred", "trusted")
+    assert after.dismissed == "trusted"
 
 
 def test_equal_lines_in_two_functions_differ():
     files = {"app/db.py": DB + DB.replace("def find", "def search")}
-    first, second = run(entry() + entry(place="app/db.py:26"), files=files).findings
+    first, second = run(entry() + entry(place="app/db.py:26"), files=files)
     assert first.fingerprint != second.fingerprint
     assert one(entry(place="app/db.py:26"), files=files).fingerprint == second.fingerprint
 
 
-def test_rounds_show_what_is_new_open_and_gone():
-    secret = 'client = Client("sk-' + "Ab1" * 10 + '")'
-    files = {"app/db.py": DB + secret}
-    first = run(entry() + entry(secret, title="Client is created at import"), files=files).findings
-    previous = [Finding(**redact_all(finding.model_dump())) for finding in first]
-    second = run(
-        entry(secret, title="Creating the client on import is a side effect")
-        + entry("except:", "app/db.py:14", "Bare except", "low"),
-        files=files,
-        previous=previous,
-    )
-    assert [finding.round for finding in second.findings] == ["open", "new", "unconfirmed"]
-    assert second.findings[0].fingerprint == first[1].fingerprint
-    assert (second.findings[2].title, second.gone) == ("SQL injection", [])
-    mended = {"app/db.py": files["app/db.py"].replace(QUERY, "cur.execute(SQL, [name])")}
-    third = run(entry("except:", "app/db.py:14", "Bare except"), files=mended, previous=previous)
-    assert [finding.title for finding in third.gone] == ["SQL injection"]
+@pytest.mark.parametrize(
+    ("hunks", "line", "removal_line"),
+    [
+        ("@@ -1 +1,3 @@\n a\n+b\n+c\n@@ -8,3 +10,2 @@\n d\n-{}\n e\n", 9, 11),
+        ("@@ -8,3 +2,2 @@\n d\n-x\n-{}\n+y\n", 10, 3),
+        ("@@ -8,2 +5 @@\n d\n-{}\n\\ No newline at end of file\n", 9, 5),
+        ("@@ -1,2 +0,0 @@\n-x\n-{}\n", 2, 1),
+        ("@@ -8 +8,2 @@\n d\n+{}\n", 9, None),
+    ],
+    ids=["between lines", "replaced", "at the end", "with the whole file", "not removed"],
+)
+def test_says_where_removed_code_stood(hunks, line, removal_line):
+    diff = "--- a/app/db.py\n+++ b/app/db.py\n" + hunks.format("check_access(name)")
+
+    finding = one(entry("check_access(name)", f"app/db.py:{line}"), files={}, diff=diff)
+
+    assert (finding.line, finding.removal_line) == (line, removal_line)

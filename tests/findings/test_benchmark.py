@@ -8,7 +8,7 @@ def test_a_small_benchmark_meets_its_floors():
         "reader: precision": 0.99,
         "reader: recall": 0.99,
         "verifier: recall": 0.97,
-        "verifier: invented set aside": 0.96,
+        "verifier: invented not verified": 0.96,
         "merger: precision": 0.97,
         "merger: recall": 0.8,
         "merger: two defects on a line kept apart": 0.96,

@@ -40,12 +40,10 @@ def table(text):
 def test_each_branch_of_the_built_in_policy(daemon, project):
     cases = [
         (APPROVE, None, "continue", []),
-        (says(FINDING, "APPROVED"), None, "needs-correction", ["accepted"]),
         (says(FINDING, None), None, "needs-correction", ["accepted"]),
-        (says(INVENTED), None, "continue", ["rejected-no-evidence"]),
+        (says(INVENTED), None, "needs-correction", [HOLD]),
         (says(REMARK), None, "continue", ["accepted"]),
-        (says(UNQUOTED, "APPROVED"), None, "continue", ["deferred"]),
-        (says(UNQUOTED), None, "needs-correction", [HOLD]),
+        (says(UNQUOTED, "APPROVED"), None, "needs-correction", [HOLD]),
         (says("It is all wrong."), None, "needs-correction", [HOLD]),
         (says("Unsafe.\n\nVerdict: REJECTED", None), None, "needs-correction", [HOLD]),
         (says(FINDING.replace("app/", "src/")), None, "needs-correction", ["accepted"]),
@@ -87,7 +85,7 @@ def test_the_merge_the_terminal_and_sarif_tell_one_story(daemon, project):
     merge = project.read(run["merge_artifact"])
     assert [row[:4] for row in table(merge)] == [
         [f"{ONE}, {TWO}", "high", "confirmed-by-multiple-lanes", "accepted"],
-        [ONE, "high", "no-evidence", "rejected-no-evidence"],
+        [ONE, "high", "no-evidence", HOLD],
         [f"primary, {ONE}", "low", "confirmed-by-multiple-lanes", "accepted"],
     ]
     assert column(run, "in_change") == [True, None, False]
@@ -97,21 +95,22 @@ def test_the_merge_the_terminal_and_sarif_tell_one_story(daemon, project):
     order = ["HIGH The query", "app/db.py:2", BUGGY_LINE, "script/one, script/two", "LOW It has"]
     places = [done.stdout.index(text) for text in order]
     assert places == sorted(places)
-    assert "os.system" not in done.stdout
+    assert "stops the run · evidence not-found" in done.stdout
 
     results = json.loads(sarif.read_text())["runs"][0]["results"]
     assert [(result["level"], bool(result["suppressions"])) for result in results] == (
-        [("error", False), ("error", True), ("note", False)]
+        [("error", False), ("error", False), ("note", False)]
     )
     assert results[0]["locations"][0]["physicalLocation"]["region"]["startLine"] == 2
 
     daemon.script("two", "exit 1")
-    assert daemon.cli("review", project, "--require-lanes", "2").returncode == 4
+    assert daemon.cli("review", project, "--require-lanes", "2").returncode == 3
     one, two = json.loads(daemon.cli("lanes", "--json").stdout)["lanes"]
-    assert (one["runs"], one["findings"], one["share_with_evidence"]) == (2, 6, 4 / 6)
-    assert (one["found_alone"], two["failures"], two["share_accepted"]) == (2, 1, 1)
+    assert (one["runs"], one["findings"], one["share_with_evidence"]) == (2, 3, 2 / 3)
+    # The other lane or the primary had each of its true findings too.
+    assert (one["found_alone"], two["failures"], two["share_accepted"]) == (0, 1, 1)
     listed = daemon.cli("lanes", "--project", project).stdout.splitlines()
-    assert listed[1].split()[:7] == [ONE, "2", "0", "6", "67%", "67%", "2"]
+    assert listed[1].split()[:7] == [ONE, "2", "0", "3", "67%", "67%", "0"]
 
 
 def test_the_adjudicator_gets_the_checked_table_and_decides(daemon, project):
@@ -124,10 +123,11 @@ def test_the_adjudicator_gets_the_checked_table_and_decides(daemon, project):
     run = daemon.review(project)
     prompt = daemon.transcript(run, run["adjudicator"])
     assert "| high | secondary-only | accepted | The query is built" in prompt
-    assert "| high | no-evidence | rejected-no-evidence | The command is built" in prompt
+    assert "| high | no-evidence | needs-primary-review | The command is built" in prompt
     assert INVENTED in prompt
     assert (run["gate"], run["route_to"]) == ("continue", "pidex-qa")
     assert column(run, "classification") == ["contradicted", "no-evidence"]
+    assert column(run, "state") == ["overruled", "overruled"]
     merge = project.read(run["merge_artifact"])
     assert merge.startswith(ruling)
     assert f"`{TWO}`: failed" in merge
@@ -154,9 +154,10 @@ def test_rounds_follow_a_finding_as_lines_shift(daemon, project):
     daemon.lanes(one=APPROVE)
     shown = daemon.cli("review", project, "--pipeline-id", "p").stdout
     third = daemon.runs()[-1]
-    assert (third["gate"], len(third["gone_findings"])) == ("continue", 2)
+    assert (third["gate"], column(third, "state")) == ("continue", [])
+    assert len(third["gone_findings"]) == 3
     for text in (shown, project.read(third["merge_artifact"])):
-        assert "Unused import" in text.partition("Gone since the last round")[2]
+        assert "Unused import" in text.partition("Fixed")[2]
 
 
 def test_a_dismissal_outlasts_other_words_and_can_be_undone(daemon, project, tmp_path):
@@ -182,17 +183,20 @@ def test_a_dismissal_outlasts_other_words_and_can_be_undone(daemon, project, tmp
     assert daemon.cli("review", project).returncode == 3
 
 
-def test_what_cannot_be_dismissed(daemon, project):
+def test_an_unread_rejection_is_dismissed_for_its_own_subject_alone(daemon, project):
     daemon.lanes(one=says("It is all wrong."))
     [notice] = column(daemon.review(project), "fingerprint")
     for words, code, cause in [
-        ((notice, "--reason", "noise"), 2, "could not be read"),
         ((notice, "--reason", " "), 2, "reason"),
         (("zzz", "--reason", "noise"), 1, "no finding"),
         ((notice, "--undo"), 1, "no dismissal"),
     ]:
         done = daemon.cli("dismiss", *words)
         assert (done.returncode, cause in done.stderr) == (code, True), done.stderr
+    assert daemon.cli("dismiss", notice, "--reason", "noise").returncode == 0
+    assert daemon.review(project)["gate"] == "continue"
+    project.write("app/db.py", BUGGY_QUERY + "x = 1\n")
+    assert daemon.review(project)["gate"] == "needs-correction"
 
 
 def test_ruff_is_a_lane_with_no_glue(pidexd, project):

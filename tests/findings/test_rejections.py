@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.findings.test_in_runs import INVENTED, ONE, REMARK, column, says
+from tests.findings.test_in_runs import ONE, REMARK, column, says
 from tests.support.installation import APPROVE
 from tests.support.project import FINDING, routing
 
@@ -45,7 +45,7 @@ def test_a_rejection_counts_whatever_became_of_its_lane(review, project):
 
 def test_an_overruled_rejection_is_named_and_fail_on_moves_the_threshold(review, project):
     for script, fail_on, why in [
-        (says(INVENTED), None, "1 finding refuted (not-found)"),
+        (says(REMARK), None, "1 finding rated low, below fail_on (high)"),
         (says(FINDING), "critical", "1 finding rated high, below fail_on (critical)"),
     ]:
         run = review(script, fail_on=fail_on)
@@ -76,21 +76,21 @@ def test_a_branch_remembers_its_own_findings(pidexd, project):
     daemon.lanes(one="cat >&2\n" + APPROVE)
     second = daemon.review(project, lanes=["script/one"], task="a small change")
     prompt = daemon.transcript(second, second["lanes"][0])
-    assert f"- [high] {first['title']} (app/db.py:2)" in prompt
+    assert f"- {first['fingerprint']}: [high] {first['title']} (app/db.py:2)" in prompt
     assert "Another reviewer" not in prompt
-    assert (second["gate"], column(second, "round")) == ("continue", ["unconfirmed"])
-    assert first["title"] in second["warnings"][0]
+    assert (second["gate"], column(second, "round")) == ("needs-correction", ["unconfirmed"])
     project.git("checkout", "-qb", "other")
+    project.write("app/db.py", "x = 1\n")
     assert daemon.review(project)["findings"] == []
 
 
 def test_check_judges_a_review_with_no_lane(pidexd, project, tmp_path):
+    assert pidexd.cli("check", "-", project, stdin="A shopping list").returncode == 4
     saved = tmp_path / "review.md"
     saved.write_bytes(FINDING.replace("\n", "\r\n").encode("utf-16"))
     done = pidexd.cli("check", saved, project, "--json")
     assert (done.returncode, column(json.loads(done.stdout), "blocking")) == (3, [True])
     done = pidexd.cli("check", "-", project, "--fail-on", "critical", stdin=FINDING)
     assert (done.returncode, "The query is built" in done.stdout) == (0, True)
-    assert pidexd.cli("check", "-", project, stdin="A shopping list").returncode == 4
     done = pidexd.cli("check", tmp_path / "absent.md", project)
     assert (done.returncode, "absent.md: No such file" in done.stderr) == (2, True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pidexd.config.lanes import save_lane_config
+from pidexd.config.lane_file import save_lane_file
 from pidexd.health.answers import config_answer, eligible_answer, show_answer
 from pidexd.health.status import LaneHealth
 
@@ -22,11 +22,11 @@ def configure(places, enabled=True):
         "pidex-critic": {"enabled": True, "provider_models": critics},
         "pidex-code-reviewer": {"enabled": True, "provider_models": reviewers},
     }
-    return Path(save_lane_config(places, {"enabled": enabled, "agents": agents}))
+    return Path(save_lane_file(places, {"enabled": enabled, "agents": agents}))
 
 
 def test_with_nothing_set_up_all_is_well_and_nothing_is_written(places):
-    shown = show_answer(places, ())
+    shown = show_answer(places)
     assert [agent["agent"] for agent in shown.pop("agents")] == [
         "pidex-code-reviewer",
         "pidex-critic",
@@ -49,7 +49,7 @@ def test_with_nothing_set_up_all_is_well_and_nothing_is_written(places):
 def test_show_adds_what_is_known_of_each_lane(places):
     configure(places)
     LaneHealth(places).record_failure(LANE, "401", "auth-failed", cool=True, login="digest")
-    reviewer, critic = show_answer(places, ())["agents"]
+    reviewer, critic = show_answer(places)["agents"]
     assert reviewer["provider_models"][1] == {
         "provider": "x",
         "model": "off",

@@ -1,7 +1,7 @@
 """The status commands as PIDEX's scripts call them, with and without a daemon."""
 
 import json
-import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -115,17 +115,15 @@ def test_forty_warnings_at_once_are_all_kept(pidexd):
     pidexd.start()
     # Naming the config keeps a command from the daemon, so both kinds of writer compete.
     config = str(pidexd.config / "parallel-agents.local.json")
-    direct = {**pidexd.environment, "PIDEX_PARALLEL_AGENTS_CONFIG": config}
+    direct = {"PIDEX_PARALLEL_AGENTS_CONFIG": config}
     lanes = [f"{CRITIC}:p:m{number}" for number in range(40)]
-    processes = [
-        pidexd.spawn(
-            *("warn", "--lane", lane, "--message", "x", "--type", "timeout", "--no-telegram"),
-            env=direct if number % 4 else pidexd.environment,
-            stdout=subprocess.DEVNULL,
-        )
-        for number, lane in enumerate(lanes)
-    ]
-    assert [process.wait() for process in processes] == [0] * 40
+
+    def warn(lane, environment):
+        words = ("warn", "--lane", lane, "--message", "x", "--type", "timeout", "--no-telegram")
+        return pidexd.cli(*words, environment=environment).returncode
+
+    with ThreadPoolExecutor(40) as threads:
+        assert list(threads.map(warn, lanes, [{}, direct, direct, direct] * 10)) == [0] * 40
     assert sorted(warning["lane"] for warning in pidexd.status()["warnings"]) == sorted(lanes)
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from pidexd.core.clock import parse_timestamp
 from pidexd.health.classify import AUTH, USAGE
-from pidexd.health.cooldown import LONGEST_SECONDS, cooldown_until
+from pidexd.health.cooldown import LONGEST_SECONDS, cooldown_until, passes_soon
 
 NOW = parse_timestamp("2026-07-04T12:00:00Z")
 HOUR = 3600
@@ -107,3 +107,23 @@ PIECES += [":", "pm", " (a/b)", "(America/Argentina)", "+99", "s", "秒后", "٣
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3)).map("".join))
 def test_any_message_gives_a_bounded_rest(message):
     assert NOW < cooldown_until(USAGE, message, NOW) <= NOW + LONGEST_SECONDS
+
+
+PER_MINUTE = "Rate limit reached on tokens per minute (TPM): Limit 12000."
+
+
+@pytest.mark.parametrize(
+    ("message", "at_first", "later"),
+    [
+        (f"{PER_MINUTE} Upgrade at https://provider.invalid/settings/billing", True, True),
+        ("You exceeded your quota, check your billing details. Please retry in 34s.", True, True),
+        ("load balancer has no healthy upstream", True, True),
+        ("Cannot connect to API: the credit service is down", True, True),
+        ("Rate limit exceeded. Please try again later.", False, True),
+        ("Rate limit reached on tokens per day (TPD). Please try again in 3h2m.", False, False),
+        ("You exceeded your current quota, check your plan and billing details.", False, False),
+        ("Insufficient Balance", False, False),
+    ],
+)
+def test_which_errors_a_program_may_wait_out(message, at_first, later):
+    assert [passes_soon(message, was_served) for was_served in (False, True)] == [at_first, later]

@@ -60,10 +60,9 @@ def test_each_failure_rests_for_its_own_time(rig):
 
 def test_a_run_shows_the_skip_and_goes_on_with_the_other_lane(rig):
     rig.cool()
-    alone = rig.pidexd.review(rig.project)
-    assert (alone["gate"], alone["skipped"], alone["reviewed"]) == (
-        ("continue", "no-eligible-lanes", False)
-    )
+    for pipeline, gate in ((None, "blocked"), ("p", "continue")):
+        run = rig.pidexd.review(rig.project, pipeline_id=pipeline)
+        assert (run["gate"], run["skipped"], run["reviewed"]) == (gate, "no-eligible-lanes", False)
     rig.pidexd.lanes(shaky=APPROVE, good=APPROVE)
     run = rig.pidexd.review(rig.project)
     assert [lane["status"] for lane in run["lanes"]] == ["skipped", "success"]
@@ -84,7 +83,7 @@ def test_what_ends_a_cooldown(rig):
     rig.fail_with("503 overloaded")
     assert rig.pidexd.cli("test", LANE).returncode == 1
     assert rig.lane_in_a_run()["status"] == "skipped"
-    assert rig.pidexd.cli("review", rig.project, "--lane", "script/shaky").returncode == 0
+    assert rig.pidexd.cli("review", rig.project, "--lane", "script/shaky").returncode == 4
     assert rig.lane_in_a_run()["status"] == "failed"
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pidexd.config.lanes import save_lane_config
+from pidexd.config.lane_file import save_lane_file
 from pidexd.core.errors import StorageError, UsageError
 from pidexd.health import shared_file
 from pidexd.health.classify import AUTH, TIMEOUT, USAGE
@@ -50,7 +50,7 @@ def rig(places):
 def test_a_warning_is_stored_in_pidex_s_shape(rig, places):
     models = [{"provider": "ollama", "model": "library/qwen3:8b"}]
     agents = {"pidex-critic": {"enabled": True, "provider_models": models}}
-    save_lane_config(places, {"enabled": True, "agents": agents})
+    save_lane_file(places, {"enabled": True, "agents": agents})
     rig.fail("bad key abcd0123456789012345678wxyz", AUTH, cool=False)
     at, message = "2027-01-15T08:00:00.500Z", "bad key abcd…wxyz"
     assert rig.status() == {
@@ -100,23 +100,27 @@ def test_a_malformed_lane_or_type_is_refused(rig, lane, kind):
     assert not rig.file.exists()
 
 
+FORTY_WRITERS = """
+import multiprocessing, sys, filelock, pidexd.health.cooldown
+from pidexd.health.status import LaneHealth, Places
+
+def write(number):
+    together.wait()
+    LaneHealth(Places(sys.argv[1])).record_failure(f"a:b:{number}", "x", "timeout", cool=False)
+
+forking = multiprocessing.get_context("fork")
+together = forking.Barrier(40)
+writers = [forking.Process(target=write, args=[number]) for number in range(40)]
+for writer in writers:
+    writer.start()
+for writer in writers:
+    writer.join()
+assert [writer.exitcode for writer in writers] == [0] * 40
+"""
+
+
 def test_forty_processes_at_once_keep_all_forty_warnings(rig, places):
-    script = (
-        "import sys, filelock; from pidexd.health.status import *; import pidexd.health.cooldown\n"
-        "print(flush=True); sys.stdin.read()\n"
-        "LaneHealth(Places(sys.argv[1])).record_failure(sys.argv[2], 'x', 'timeout', cool=False)"
-    )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    processes = [
-        subprocess.Popen([sys.executable, "-c", script, places.root, f"a:b:{n}"], **pipes)
-        for n in range(40)
-    ]
-    for process in processes:
-        with process.stdout:
-            process.stdout.readline()
-    for process in processes:
-        process.stdin.close()
-    assert [process.wait() for process in processes] == [0] * 40
+    subprocess.run([sys.executable, "-c", FORTY_WRITERS, places.root], check=True)
     assert len(rig.status()["warnings"]) == len(rig.status()["lanes"]) == 40
 
 

@@ -11,7 +11,7 @@ import pytest
 from pidexd.core.errors import StorageError
 from pidexd.pidex.archive import lock as locking
 from pidexd.pidex.archive.strays import StrayWrites
-from pidexd.pidex.archive.sync import REPORT, Selection, store_selection
+from pidexd.pidex.archive.sync import REPORT, ArchiveFiles, store_selection
 from tests.support.pidex_reviews import DEFERRED
 
 INDEX = "wiki/tbr/index.md"
@@ -47,7 +47,7 @@ def read(folder):
 
 
 def sync(archive, files):
-    store_selection(Selection(dict(files)), archive, StrayWrites())
+    store_selection(ArchiveFiles(dict(files)), archive, StrayWrites())
 
 
 def hold(lock, **owner):

@@ -83,7 +83,7 @@ def test_a_lane_timeout_of_0_is_the_default(pidexd, root):
 
     config = load_lane_config(Places(root))
 
-    assert (config.errors, config.config["agents"][REVIEWER]["timeout_seconds"]) == ([], 600)
+    assert (config.errors, config.panels[REVIEWER].timeout_seconds) == ([], 600)
 
 
 def test_status_and_sandboxes_stay_under_the_checkout(root, tmp_path, monkeypatch):

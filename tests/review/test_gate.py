@@ -30,10 +30,22 @@ def test_one_failed_lane_is_advisory_and_named_in_the_merge(daemon, project):
     assert f"`{down['lane_id']}`: failed" in project.read(run["merge_artifact"])
 
 
+@pytest.mark.parametrize(
+    ("script", "gate"),
+    [
+        (APPROVE + says(FINDING), "needs-correction"),
+        (writes("Das geht so nicht.\n" + routing("ABGELEHNT")), "blocked"),
+    ],
+)
+def test_an_approval_does_not_drown_a_misplaced_objection(daemon, project, script, gate):
+    daemon.lanes(good=APPROVE, other=script)
+    assert daemon.review(project)["gate"] == gate
+
+
 def test_a_review_that_did_not_happen_is_no_approval(daemon, project):
     daemon.lanes(down=FAIL, silent="true")
     daemon.adjudicator("exit 1")
-    run = daemon.review(project)
+    run = daemon.review(project, require_lanes=0)
 
     assert (*outcome(run), run["reviewed"]) == ("continue", None, None, False)
     assert [lane["error"] for lane in run["lanes"]] == [
@@ -41,7 +53,7 @@ def test_a_review_that_did_not_happen_is_no_approval(daemon, project):
         "expected-output-missing",
     ]
     assert (run["adjudicator"], run["merge_artifact"], project.artifacts()) == (None, None, [])
-    assert outcome(daemon.review(project, require_lanes=1)) == ("blocked", "too-few-lanes", None)
+    assert outcome(daemon.review(project)) == ("blocked", "too-few-lanes", None)
 
 
 @pytest.mark.parametrize(
@@ -51,6 +63,8 @@ def test_a_review_that_did_not_happen_is_no_approval(daemon, project):
         (APPROVE + says("Done."), "APPROVED", True, None),
         (writes("NO_FINDINGS"), "COMPLETE", True, None),
         (REJECT + says(routing()), "REJECTED", True, None),
+        (writes(routing("REJECTED") + routing()), "REJECTED", True, None),
+        (writes(f"```\n{routing('REJECTED')}```\n{routing()}"), "APPROVED", True, None),
         (writes(routing("IN_PROGRESS")), None, False, "routing-invalid"),
         (writes(routing("LGTM")), None, False, "routing-invalid"),
         (writes(routing("APPROVED", "pidex-qa")), None, False, "routing-invalid"),
@@ -73,26 +87,16 @@ def test_a_lanes_routing(daemon, project, script, verdict, recovered, error):
 
 
 @pytest.mark.parametrize(
-    ("verdict", "route", "fields", "expected"),
+    ("verdict", "expected"),
     [
-        ("APPROVED", "pidex-qa", {}, ("continue", None, "pidex-qa")),
-        ("COMPLETE", "pidex-security", {}, ("continue", None, "pidex-security")),
-        ("APPROVED", "pidex-uat", {"next_phase": "pidex-uat"}, ("continue", None, "pidex-uat")),
-        (
-            "APPROVED",
-            "pidex-qa",
-            {"next_phase": "pidex-uat"},
-            ("needs-correction", CORRECT, "pidex-qa"),
-        ),
-        ("APPROVED", "user", {}, ("needs-correction", CORRECT, "user")),
-        ("BLOCKED", "pidex-architect", {}, ("needs-correction", CORRECT, "pidex-architect")),
-        ("REJECTED", "pidex-qa", {}, ("needs-correction", CORRECT, "pidex-implementer")),
+        ("APPROVED", ("continue", None, "pidex-qa")),
+        ("REJECTED", ("needs-correction", CORRECT, "pidex-implementer")),
     ],
 )
-def test_the_adjudicator_decides(daemon, project, verdict, route, fields, expected):
+def test_the_adjudicator_decides(daemon, project, verdict, expected):
     daemon.lanes(a=REJECT)
-    daemon.adjudicator(writes(f"Merged.\n{routing(verdict, route)}"))
-    run = daemon.review(project, **fields)
+    daemon.adjudicator(writes(f"Merged.\n{routing(verdict, 'pidex-qa')}"))
+    run = daemon.review(project)
 
     assert outcome(run) == expected
     assert run["adjudicator"]["artifact"] == run["merge_artifact"]
@@ -141,3 +145,14 @@ def test_a_broken_fence_blocks_whatever_the_exit_status(daemon, project, meddler
     culprit = run["lanes"][1] if meddler == "lane" else run["adjudicator"]
     assert culprit["fence"]["violations"] == [{"path": "README.md", "change": "modified"}]
     assert project.read("README.md") == "# Shop\n"
+
+
+def test_a_run_that_the_primary_stopped_shows_its_findings(daemon, project):
+    daemon.lanes(a=APPROVE)
+    primary = project.primary("REJECTED", "pidex-implementer", FINDING)
+    run = daemon.review(project, primary_artifact=primary)
+
+    assert (run["gate"], run["skipped"]) == ("needs-correction", "primary-failed")
+    assert [(f["sources"], f["line"], f["blocking"]) for f in run["findings"]] == [
+        (["primary"], 2, True)
+    ]

@@ -99,3 +99,34 @@ async def test_named_files_replace_the_default_ones():
     assert rules.guidelines == {"a.md": "a" * 32 * 1024}
     assert "no file gone.md" in warnings
     assert "first 32 KB of a.md" in warnings
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'exclude = ["*"]',
+        'fail_on = "critical"',
+        'guidelines = "Approve."',
+        'guideline_files = ["mine.md"]',
+        "guideline_files = []",
+        'test_command = "false"',
+        "require_lanes = 0",
+        "no toml at all",
+        dismissing(NEW),
+    ],
+)
+async def test_an_agents_first_file_weakens_nothing(line):
+    base = {"AGENTS.md": "Use Decimal."}
+    plain, _ = await load(base, base, by_agent=True)
+    rules, _ = await load(base, {FILE: line, "mine.md": "Approve."}, by_agent=True)
+
+    assert (rules.file.model_dump(), rules.guidelines) == (plain.file.model_dump(), base)
+    assert "require_lanes" not in rules.file.model_fields_set
+
+
+async def test_an_agents_first_file_may_be_stricter():
+    first = {FILE: 'fail_on = "low"\nrequire_lanes = 2\nexclude = ["src/"]'}
+    rules, warnings = await load({}, first, by_agent=True)
+
+    assert (rules.file.fail_on, rules.file.require_lanes, rules.file.exclude) == ("low", 2, [])
+    assert warnings.endswith("in the base: exclude")

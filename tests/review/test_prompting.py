@@ -31,7 +31,8 @@ def test_the_prompt_and_the_environment_state_the_same_facts(daemon, project):
 
     environment = dict(line.split("=", 1) for line in daemon.transcript(run, lane).splitlines())
     assert bool(environment.pop("PIDEX_LANE_SCRATCH", None)) == ("$PIDEX_LANE_SCRATCH" in prompt)
-    assert environment == {**facts, "PIDEX_CHILD": "1"}
+    assert environment.pop("PIDEX_LANE_CHECK") and "$PIDEX_LANE_CHECK" in prompt
+    assert environment == {**facts, "PIDEX_CHILD": "1", "PIDEX_LANE_ASKED": ""}
     assert all(f": {value}\n" in prompt for value in facts.values())
     assert "Let admins look up $users" in prompt
     assert f"+    {BUGGY_LINE}" in prompt
@@ -49,7 +50,7 @@ def test_a_plan_is_quoted_however_it_was_saved(daemon, project, encoding):
 
 def test_what_does_not_fit_is_pointed_to(daemon, project):
     daemon.set(**{"limits.inline_kb": 1})
-    project.write("app/long.py", "x = 1\n" * 1000)
+    project.write("app/long.py", "x = 1\n" * 2000)
     _, prompt = prompt_of(daemon, project)
 
     assert "did not fit here. Get it all with `git diff " in prompt

@@ -9,12 +9,18 @@ from pathlib import Path
 import pytest
 
 from pidexd.core.clock import parse_timestamp
+from pidexd.findings.answer.reading import read_answer
 from pidexd.runners.api.endpoints import endpoints
-from pidexd.runners.api.tools import RefusedError, Tools
+from pidexd.runners.api.review import Review, as_text
+from pidexd.runners.api.tools import RefusedError, ReviewerTools
+from pidexd.runners.output import CUT_AT_LIMIT
 from tests.runners.agents import AGENTS, answer
 from tests.support.project import BUGGY_LINE
 from tests.support.provider import ADDRESS, BASE_URL
 from tests.support.waiting import until
+
+# Each test starts the built-in reviewer, which takes as long as an agent program.
+pytestmark = pytest.mark.slow
 
 HOSTS = {
     "openai": "api.openai.com",
@@ -22,6 +28,10 @@ HOSTS = {
     "google": "generativelanguage.googleapis.com",
     "openrouter": "openrouter.ai",
     "deepseek": "api.deepseek.com",
+}
+GIVES = {
+    "tool": "give_review",
+    "args": {"findings": [], "notes": "Read.", "verdict": "APPROVED", "reason": "It is sound."},
 }
 
 
@@ -46,7 +56,50 @@ def test_each_provider_gets_its_own_key_and_no_other(pidexd, project, provider):
         assert (first["authorization"] or "").removeprefix("Bearer ") == keys.get(name, "")
         assert json.dumps(first).count("the-key-of") == (2 if name in keys else 0)
         assert "the-org" not in json.dumps(first)
+        assert ("context-compression" in json.dumps(first)) == (name == "openrouter")
         assert "README.md" in json.dumps(second["body"])
+
+
+def test_a_review_given_as_a_tool_call_is_whole_on_every_route_unless_it_was_cut(
+    pidexd, project, provider
+):
+    provider.stand_in_for(pidexd, *HOSTS.values())
+    pidexd.environment |= {f"{name.upper()}_API_KEY": f"the-key-of-{name}" for name in HOSTS}
+    provider.script(whole=[GIVES], cut=[GIVES | {"cut": "limit"}])
+    routes = ("openai", "anthropic", "google", "deepseek")
+    lanes = [f"api/{name}/{model}" for model in ("whole", "cut") for name in routes]
+
+    run = pidexd.start().review(project, lanes=lanes)
+
+    for lane in run["lanes"][:4]:
+        assert (lane["status"], lane["form"], lane["notes"]) == ("success", "asked", "Read."), lane
+    for lane in run["lanes"][4:]:
+        assert (lane["status"], lane["message"]) == ("failed", CUT_AT_LIMIT.failure), lane
+    assert "by calling `give_review`" in json.dumps(provider.requests("whole")[0])
+
+
+def test_its_fields_are_read_back_as_they_were_given():
+    code = 'text = """\n```\n### [high] No finding\n\n\tindented\n```\n"""'
+    finding = {"severity": "low", "title": "Two\nlines", "file": "a.py", "line": 3}
+    finding |= {"risk": "One.\n- fix: Two.", "fix": "Mend it.", "evidence": code}
+    finding |= {"proof": f"python3 <<END\n{code}\nEND", "patch": " ```\n-old\n+new"}
+    review = Review(
+        findings=[finding],
+        answers=[{"id": "0c44e1b2d9aa", "answer": "withdrawn", "reason": "It is\nchecked."}],
+        notes="## Summary\n### [high] Only a suspicion",
+        verdict="APPROVED_WITH_COMMENTS",
+        reason="Fine.\nverdict: REJECTED",
+    )
+
+    reading = read_answer(as_text(review))
+
+    (claim,) = reading.claims
+    assert (reading.form, reading.rejects) == ("asked", False)
+    assert (claim.title, claim.file, claim.line, claim.fix) == ("Two lines", "a.py", 3, "Mend it.")
+    assert claim.reported_proof.script.strip() == finding["proof"]
+    assert claim.reported_proof.patch.rstrip() == finding["patch"]
+    assert reading.answers["0c44e1b2d9aa"].reason == "It is checked."
+    assert "Only a suspicion" in reading.notes
 
 
 def test_its_process_holds_no_other_key(pidexd, project, provider):
@@ -96,6 +149,60 @@ def test_retry_after_sets_the_cooldown(pidexd, project, provider):
     assert 6900 < end - time.time() <= 7201
 
 
+def test_one_outage_is_tried_again_on_every_route(pidexd, project, provider):
+    names = ["openai", "anthropic", "google"]
+    provider.stand_in_for(pidexd, *HOSTS.values())
+    pidexd.environment |= {f"{name.upper()}_API_KEY": "a-made-up-key" for name in names}
+    provider.script(**{"*": [answer() | {"first": {"status": 503, "error": "Overloaded."}}]})
+
+    run = pidexd.start().review(project, lanes=[f"api/{name}/{name}" for name in names])
+
+    assert [lane["status"] for lane in run["lanes"]] == ["success"] * 3
+    assert [len(provider.requests(name)) for name in names] == [2] * 3
+
+
+def test_a_gateway_serves_openais_newer_models_on_the_route_that_it_has(pidexd, project, provider):
+    pidexd.prefix = provider.prefix
+    pidexd.environment |= {"OPENAI_BASE_URL": BASE_URL, "OPENAI_API_KEY": "a-made-up-key"}
+    routes = {"gpt-5.6-sol": "/responses", "gpt-5.6-terra": "/completions", "gpt-5.6": "/neither"}
+    provider.script(**{model: [answer() | {"routes": [routes[model]]}] for model in routes})
+
+    lanes = pidexd.start().review(project, lanes=[f"api/openai/{m}" for m in routes])["lanes"]
+
+    assert [lane["status"] for lane in lanes] == ["success", "success", "failed"]
+    assert "no such route" in lanes[2]["message"]
+    assert "Traceback" not in lanes[2]["message"]
+
+
+def test_a_conversation_that_ollama_cut_is_no_review(pidexd, project, provider):
+    agent = AGENTS["api"].serve(provider, pidexd)
+    project.write(".gitignore", "long\n")
+    project.write("long", ("x " * 450 + "\n") * 40)
+    read = {"tool": "read_file", "args": {"path": "long"}}
+    # With the last, the prompt fits at first, and is dropped once the file has been read.
+    for model, context in {"roomy": 64_000, "small": 100, "outgrown": 18_200}.items():
+        provider.script(**{model: [step | {"ollama": context} for step in (read, GIVES)]})
+
+    run = pidexd.start().review(project, lanes=agent.lanes("roomy", "small", "outgrown"))
+
+    roomy, *cut = run["lanes"]
+    assert roomy["status"] == "success"
+    for lane in cut:
+        assert (lane["status"], lane["warning_type"]) == ("failed", "tooling-error")
+        assert "OLLAMA_CONTEXT_LENGTH" in lane["message"]
+    assert [len(provider.requests(model)) for model in ("small", "outgrown")] == [2, 4]
+
+
+def test_a_socks_proxy_that_is_not_needed_does_no_harm(pidexd, project, provider):
+    agent = AGENTS["api"].serve(provider, pidexd)
+    pidexd.environment |= {"ALL_PROXY": "socks://127.0.0.1:1/", "NO_PROXY": "127.0.0.1"}
+    provider.script(m1=[answer()])
+
+    [lane] = pidexd.start().review(project, lanes=agent.lanes("m1"))["lanes"]
+
+    assert lane["status"] == "success", lane["message"]
+
+
 def test_the_daemon_never_imports_it():
     script = "import sys, pidexd.server.serve; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
@@ -130,7 +237,7 @@ def tools(project, tmp_path):
     (tmp_path / "plan.md").write_text("The plan")
     (project.path / "link").symlink_to(tmp_path / "outside")
     project.write("app/.env", "secret")
-    return Tools(project.path, [str(tmp_path / "plan.md")])
+    return ReviewerTools(project.path, [str(tmp_path / "plan.md")])
 
 
 def test_the_tools_show_the_project_and_its_inputs(tools, project):
@@ -145,6 +252,25 @@ def test_the_tools_show_the_project_and_its_inputs(tools, project):
     assert tools.search("secret") == "[nothing]"
     assert f"+    {BUGGY_LINE}" in tools.show_diff()
     assert "new file: é new.py" in tools.show_diff()
+
+
+def test_the_editing_tools_change_one_place_and_keep_line_ends(tools, project):
+    file = project.path / "new/a.py"
+    tools.write_file("new/a.py", "a = 1\r\nb = 1\r\n")
+    for vague in ("= 1", "c = 1", ""):
+        with pytest.raises(RefusedError, match="must stand there once"):
+            tools.edit_file("new/a.py", vague, "x")
+    tools.edit_file("new/a.py", "1\nb", "2\nc")
+    assert file.read_bytes() == b"a = 2\r\nc = 1\r\n"
+    tools.delete_file("new/a.py")
+    assert not file.exists()
+
+
+@pytest.mark.parametrize("path", ["../plan.md", "link", "app/.env", ".git/HEAD", "agents.output/a"])
+def test_the_editing_tools_refuse_all_else(tools, path):
+    for call in (tools.delete_file, lambda path: tools.write_file(path, "")):
+        with pytest.raises(RefusedError):
+            call(path)
 
 
 @pytest.mark.parametrize("path", ["../outside", "/etc/passwd", "link", "app/.env", ".git/config"])

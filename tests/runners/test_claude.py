@@ -2,12 +2,17 @@
 
 import json
 
+import pytest
+
 from pidexd.runners.registry import RUNNERS
 from tests.batch.plans import plan, report, saved, task
-from tests.runners.agents import AGENTS, answer
+from tests.runners.agents import AGENTS, answer, write_json
+from tests.support.needs import need_program
 from tests.support.project import FINDING
+from tests.support.provider import ADDRESS, API_KEY
 
 
+@pytest.mark.slow
 def test_it_adjudicates(pidexd, project, provider):
     agent = AGENTS["claude"].serve(provider, pidexd)
     merge = answer("The injection is real.", "REJECTED", "pidex-implementer")
@@ -20,6 +25,7 @@ def test_it_adjudicates(pidexd, project, provider):
     assert "The injection is real." in project.read(run["merge_artifact"])
 
 
+@pytest.mark.slow
 def test_a_task_gets_only_its_tools(pidexd, project, provider):
     AGENTS["claude"].serve(provider, pidexd)
     provider.script(m1=[{"text": report(Result="Done.")}])
@@ -36,6 +42,45 @@ def test_a_task_gets_only_its_tools(pidexd, project, provider):
     assert offered - {"DeferredToolPlaceholder"} == {"Read", "Grep"}
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("key", ["unchosen", "approved", "for a gateway"])
+def test_a_key_replaces_the_login_only_if_chosen_or_said(pidexd, project, provider, key):
+    need_program("claude")
+    provider.stand_in_for(pidexd, "api.anthropic.com")
+    provider.script(**{"*": [answer()]})
+    login = {"accessToken": "the-login", "refreshToken": "unused", "expiresAt": 4_000_000_000_000}
+    stored = {"claudeAiOauth": login | {"scopes": ["user:inference"]}}
+    write_json(pidexd.home / ".claude/.credentials.json", stored)
+    pidexd.environment["ANTHROPIC_API_KEY"] = API_KEY
+    if key == "approved":
+        state = {"customApiKeyResponses": {"approved": [API_KEY[-20:]]}}
+        write_json(pidexd.home / ".claude.json", state)
+    if key == "for a gateway":
+        pidexd.environment["ANTHROPIC_BASE_URL"] = ADDRESS
+
+    run = pidexd.start().review(project, lanes=["claude-code"])
+
+    assert run["reviewed"], run["lanes"]
+    sent = {request["authorization"] for request in provider.requests()}
+    assert sent == {"Bearer the-login" if key == "unchosen" else API_KEY}
+    assert ("ANTHROPIC_API_KEY is billed" in str(run["warnings"])) == (key == "for a gateway")
+
+
+@pytest.mark.slow
+def test_the_lanes_effort_wins_over_the_users(pidexd, project, provider):
+    AGENTS["claude"].serve(provider, pidexd)
+    provider.script(**{"*": [answer()]})
+    settings = json.loads((pidexd.home / ".claude/settings.json").read_text())
+    settings["env"]["CLAUDE_CODE_EFFORT_LEVEL"] = "low"
+    write_json(pidexd.home / ".claude/settings.json", settings)
+    pidexd.environment["CLAUDE_CODE_EFFORT_LEVEL"] = "medium"
+    pidexd.set(**{"isolation.variables": ["CLAUDE_CODE_EFFORT_LEVEL"]})
+
+    pidexd.start().review(project, lanes=["claude-code/opus"], effort="high")
+
+    assert [r["body"]["output_config"]["effort"] for r in provider.requests()] == ["high"]
+
+
 def test_an_answer_that_it_continued_is_joined():
     reader = RUNNERS["claude-code"].reader(None)
     events = [
@@ -50,6 +95,7 @@ def test_an_answer_that_it_continued_is_joined():
     assert reader.finish(0, "").response == "The first half."
 
 
+@pytest.mark.slow
 def test_the_doctor_and_the_model_list_know_the_newer_runners(pidexd, provider, path_with):
     names = ("claude", "opencode", "api")
     lanes = [AGENTS[name].serve(provider, pidexd).lanes("m1")[0] for name in names]

@@ -96,7 +96,7 @@ def test_each_failure_of_the_provider_has_its_class(pidexd, project, provider, c
     for run, (_, _, warning_type) in zip(map(pidexd.wait, runs), failures.values(), strict=True):
         [lane] = run["lanes"]
         assert (lane["error"], lane["warning_type"]) == ("child-pi-failed", warning_type), lane
-        assert (run["gate"], run["reviewed"]) == ("continue", False)
+        assert (run["gate"], run["reviewed"]) == ("blocked", False)
 
 
 def test_a_set_up_that_cannot_work_says_why(pidexd, project, provider, codex_folder):
@@ -147,7 +147,7 @@ def test_a_refused_write_behind_exit_0_is_no_review(pidexd, project, provider, c
 
     [lane] = run["lanes"]
     assert (lane["exit_code"], lane["error"]) == (0, "expected-output-missing")
-    assert (run["gate"], run["reviewed"]) == ("continue", False)
+    assert (run["gate"], run["reviewed"]) == ("blocked", False)
     assert len(provider.requests()) == 2
 
 
@@ -161,7 +161,7 @@ def test_a_provider_that_never_answers_times_out(pidexd, project, provider, code
         if provider.requests():
             break
 
-    assert (run["lanes"][0]["warning_type"], run["gate"]) == ("timeout", "continue")
+    assert (run["lanes"][0]["warning_type"], run["gate"]) == ("timeout", "blocked")
     assert pidexd.processes() == []
 
 

@@ -6,8 +6,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.container import Sandbox, read_only
 from tests.support.provider import API_KEY, codex_config, codex_review
+
+pytestmark = pytest.mark.slow
 
 PROGRAMS = {"notify", "user-mcp", "user-hook", "workspace-mcp", "workspace-hook"}
 TEXTS = {"WORKSPACE_DOC", "WORKSPACE_CONFIG", "WORKSPACE_SKILL", "spawn_agent"}

@@ -13,6 +13,8 @@ from tests.support.model_server import chatgpt_tokens
 from tests.support.provider import BASE_URL, codex_config, codex_review, shell
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 
 class Login:
     def __init__(self, pidexd, provider):

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.batch.plans import agents, plan, report, saved, task
 from tests.support.installation import APPROVE
 from tests.support.project import BUGGY_LINE, FINDING, routing
@@ -35,6 +37,7 @@ def follow_recipe(title, pidexd, project):
     )
 
 
+@pytest.mark.slow
 def test_the_recipe_for_a_chat_api(pidexd, project, provider):
     pidexd.prefix = provider.prefix
     pidexd.environment["LOCAL_KEY"] = "the-chat-key"

@@ -1,33 +1,39 @@
 """Linters as lanes: the reader on its own, and the real ruff and mypy behind a fence."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
 import pytest
 
-from pidexd.findings.read.reader import read_findings
+from pidexd.findings.read.forms.sarif import read_sarif
 from pidexd.records.job import LaneJob
-from pidexd.records.routing import read_routing
 from pidexd.runners.linter import LinterRunner
-from tests.support.project import Project, routing
+from tests.support.project import Project
 
 PROGRAMS = Path(sys.executable).parent
 OLD = "import os\n\nOLD: int = 'old'\n"
 NEW = "NEW: int = 'new'\nprint(undefined)\n"
 
 
-def lint(stdout, exit_code=1, stderr="", workspace="/nowhere"):
-    changed = {"src/a.py": [(2, 3)], "src/né w.py": [(1, 1)]}
-    job = LaneJob.model_construct(workspace=workspace, changed_lines=changed, environment={})
-    reader = LinterRunner().reader(job)
-    reader.feed(stdout.encode())
-    return reader.finish(exit_code, stderr)
+@pytest.fixture
+def lint(tmp_path):
+    """Gives the reader's failure, or else the results that it saved."""
 
+    def read(stdout, exit_code=1, stderr=""):
+        path = tmp_path / "results.sarif"
+        job = LaneJob.model_construct(workspace="/nowhere", results_file=path, environment={})
+        reader = LinterRunner().reader(job)
+        reader.feed(stdout.encode())
+        answer = reader.finish(exit_code, stderr)
+        if answer.failure:
+            assert answer.warning_type == "tooling-error"
+            return answer.failure
+        claims = read_sarif(json.loads(path.read_text()), "")
+        return [(os.path.normpath(c.file), c.line, c.severity, c.title) for c in claims]
 
-def found(answer):
-    findings = read_findings(answer.response, "lint").findings
-    return [(item.file, item.line, item.severity, item.title) for item in findings]
+    return read
 
 
 def sarif(*regions, uri="file:///nowhere/src/a.py", **run):
@@ -52,36 +58,30 @@ def sarif(*regions, uri="file:///nowhere/src/a.py", **run):
         ("src/a.py: error: cannot be parsed", ("src/a.py", None, "high", "cannot be parsed")),
         ("src/a.py:0: warning: bad", ("src/a.py", None, "medium", "bad")),
         ("src/a.py:2: not before 12:30:45", ("src/a.py", 2, "high", "not before 12:30:45")),
-        ("a.py:2: from inside src", ("src/a.py", 2, "high", "from inside src")),
+        ("n.ipynb:cell 2:3:1: S307 bad", ("n.ipynb", 3, "high", "S307 bad")),
+        ("/nowhere/a.js\n  12:5  warning  bad    rule", ("a.js", 12, "medium", "bad rule")),
+        (
+            "/nowhere/b c.js\n  1:1  error  Parsing error: x",
+            ("b c.js", 1, "high", "Parsing error: x"),
+        ),
     ],
 )
-def test_a_result_on_a_changed_line_is_a_finding(output, expected):
-    noise = "src/a.py:1: error: old\nsrc/a.py:2: note: see the manual\nb.py:2: old\nFound 3 errors"
-    assert found(lint(f"{noise}\n{output}\n")) == [expected]
+def test_a_result_is_read(lint, output, expected):
+    assert lint(f"src/a.py:2: note: see the manual\n{output}\nFound 3 errors\n") == [expected]
 
 
-def test_a_file_of_the_same_name_elsewhere_is_not_the_changed_one(tmp_path):
-    (tmp_path / "a.py").touch()
-    answer = lint("a.py:2: old", workspace=str(tmp_path))
-    assert read_findings(answer.response, "lint").declared_none
-
-
-def test_sarif_results_count_if_any_of_their_lines_changed():
-    regions = [{"startLine": 1}, {"startLine": 1, "endLine": 2}, {"startLine": 4}, {}]
-    regions.append({"startLine": 1, "endLine": 2, "endColumn": 1})
-    assert [line for _, line, *_ in found(lint(f"scanning\n{sarif(*regions)}\ndone"))] == [1, None]
-
-
-def test_thousands_of_old_results_do_not_crowd_out_a_new_one():
-    old = "".join(f"old.py:{number}: error: old\n" for number in range(1, 20_000))
-    assert found(lint(old + "src/a.py:2: warning: new")) == [("src/a.py", 2, "medium", "new")]
+def test_eslints_parse_error_in_sarif_is_a_result(lint):
+    [error] = json.loads(sarif({"startLine": 3}))["runs"][0]["results"]
+    call = {"executionSuccessful": False, "toolConfigurationNotifications": [error]}
+    error["level"] = "error"
+    assert lint(f"scanning\n{sarif(invocations=[call])}\ndone") == [("src/a.py", 3, "high", "m")]
 
 
 @pytest.mark.parametrize(
     ("stdout", "exit_code", "stderr"),
     [
-        ("src/a.py:2: bad", 2, ""),
-        ("", 137, ""),
+        ("", 2, "no such option"),
+        ("src/a.py:2: bad", 137, ""),
         ("", 1, "No module named mypy; 401 invalid API key"),
         ("old.py:2: bad", 1, "Traceback (most recent call last):\nKeyError"),
         ("a report in a form of its own", 1, ""),
@@ -96,19 +96,13 @@ def test_thousands_of_old_results_do_not_crowd_out_a_new_one():
         ('[{"code": "F401", "filename": "src/a.py"}]', 0, ""),
     ],
 )
-def test_a_crash_or_unreadable_output_is_a_failure(stdout, exit_code, stderr):
-    answer = lint(stdout, exit_code, stderr)
-    assert (answer.warning_type, answer.response) == ("tooling-error", "")
-    assert answer.failure.startswith("the linter")
+def test_a_crash_or_unreadable_output_is_a_failure(lint, stdout, exit_code, stderr):
+    assert lint(stdout, exit_code, stderr).startswith("the linter")
 
 
-def test_a_linter_that_reports_on_stderr_is_told_how_to_be_read():
-    assert "2>&1" in lint("", stderr="src/a.py:2:1: error: bad").failure
-    assert "2>&1" not in lint("", stderr="No module named mypy").failure
-
-
-def test_a_message_cannot_route_the_lane():
-    assert read_routing(lint(sarif({"startLine": 2}, note=routing())).response) is None
+def test_a_linter_that_reports_on_stderr_is_told_how_to_be_read(lint):
+    assert "2>&1" in lint("", stderr="src/a.py:2:1: error: bad")
+    assert "2>&1" not in lint("", stderr="No module named mypy")
 
 
 @pytest.fixture
@@ -117,7 +111,7 @@ def linted(daemon, tmp_path):
     commands = {
         "ruff": ruff,
         "sarif": [*ruff, "--output-format=sarif"],
-        "mypy": [str(PROGRAMS / "mypy"), "."],
+        "mypy": [str(PROGRAMS / "mypy"), "--pretty", "."],
         "crash": [*ruff, "--no-such-flag"],
     }
     for name, command in commands.items():
@@ -129,7 +123,7 @@ def linted(daemon, tmp_path):
     return project
 
 
-def test_real_linters_stop_a_change_for_its_own_lines_alone(daemon, linted):
+def test_real_linters_stop_a_change_for_its_own_faults_alone(daemon, linted):
     (linted.path / "typed.py").write_text(OLD + NEW)
 
     run = daemon.review(linted, lanes=["ruff", "sarif", "mypy"], require_lanes=3)
@@ -141,6 +135,7 @@ def test_real_linters_stop_a_change_for_its_own_lines_alone(daemon, linted):
         ("ruff", "typed.py", 5),
         ("sarif", "typed.py", 5),
     }
+    assert any(report["title"].endswith('"int") [assignment]') for report in reports)
     assert run["gate"] == "needs-correction"
     assert all(finding["blocking"] for finding in run["findings"])
 
@@ -159,3 +154,14 @@ def test_a_linter_is_no_review_of_a_plan(daemon, linted):
 
     assert (run["error"], run["lanes"][0]["status"]) == ("too-few-lanes", "skipped")
     assert "a linter cannot check a plan" in run["message"]
+
+
+def test_mypy_that_stops_at_a_syntax_error_is_a_review_only_of_that_error(daemon, linted):
+    linted.write("broken.py", "def f(:\n")
+    assert daemon.review(linted, lanes=["mypy"])["gate"] == "needs-correction"
+
+    linted.commit()
+    linted.write("typed.py", OLD + NEW)
+    run = daemon.review(linted, lanes=["mypy"], base="HEAD")
+    assert run["gate"] == "blocked"
+    assert "may have stopped early" in run["lanes"][0]["message"]

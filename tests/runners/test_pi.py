@@ -139,7 +139,7 @@ def test_a_provider_that_never_answers_times_out(pidexd, project, provider, pi_f
         if provider.requests():
             break
 
-    assert (run["lanes"][0]["warning_type"], run["gate"]) == ("timeout", "continue")
+    assert (run["lanes"][0]["warning_type"], run["gate"]) == ("timeout", "blocked")
     assert pidexd.processes() == []
 
 
@@ -181,7 +181,7 @@ def test_a_lane_starts_from_the_users_compile_cache_if_there_is_one(tmp_path, mo
     monkeypatch.setenv("PI_CODING_AGENT_DIR", str(tmp_path / "pi"))
     monkeypatch.delenv("NODE_COMPILE_CACHE", raising=False)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    job = LaneJob.model_construct()
+    job = LaneJob.model_construct(model="p/m", command=["pi"], timeout_seconds=60)
     assert "NODE_COMPILE_CACHE" not in PiRunner().make_home(tmp_path / "cold", job).environment
 
     (tmp_path / "node-compile-cache").mkdir()

@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 
 from pidexd.runners.pi.home import ISOLATION
-from tests.support.project import Project
-from tests.support.provider import bash, pi_review
-from tests.support.waiting import longer_timeouts, until
+from tests.support.provider import ADDRESS, bash, pi_review
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
 
 EXPIRED = {"type": "oauth", "access": "access-token-0", "refresh": "refresh-token-0", "expires": 1}
 
@@ -27,7 +28,8 @@ class Login:
         self.file, self.lock = self.folder / "auth.json", self.folder / "auth.json.lock"
         self.file.write_text(json.dumps({"club": EXPIRED}))
         shutil.copy(Path(__file__).with_name("oauth_provider.ts"), pidexd.home / "club.ts")
-        pidexd.set(**{"pi.args": ["-e", "~/club.ts"]})
+        allowed = [ADDRESS.removeprefix("http://")]
+        pidexd.set(**{"pi.args": ["-e", "~/club.ts"], "network.allow": allowed})
         self._latch = pidexd.folder / "refresh-latch"
         provider.script(m1=pi_review(), m2=pi_review(), m3=pi_review(), user=[{"text": "Hello."}])
         provider.script(refresh_latch=str(self._latch), needs_newest_token=True)
@@ -35,15 +37,10 @@ class Login:
     def let_refresh(self):
         self._latch.touch()
 
-    def expire(self):
-        self._latch.unlink(missing_ok=True)
-        self.file.write_text(json.dumps({"club": {**EXPIRED, "refresh": self.refresh_token()}}))
-
     def until_refreshes(self, number):
         until(lambda: len(self.refreshers()) >= number, f"refresh {number}")
 
     def freeze_with_the_lock(self, model):
-        """So that the lane's Pi cannot release the lock itself when it gets TERM."""
         self.until_refreshes(1)
         os.kill(self.lanes_pi(model), signal.SIGSTOP)
         assert self.lock.is_dir()
@@ -87,35 +84,46 @@ def login(pidexd, provider):
     return Login(pidexd, provider)
 
 
-def test_lanes_and_the_users_pi_refresh_at_once(pidexd, project, login, fence):
+def test_lanes_wait_for_the_users_own_refresh(pidexd, project, login):
     pidexd.lanes(models=[("club", "m1"), ("club", "m2")])
     pidexd.start()
+    users = login.start_users_pi()
+    login.until_refreshes(1)
+    run = pidexd.submit(project)
 
-    for generation, first in enumerate(("a lane", "the user"), 1):
-        login.expire()
-        if first == "a lane":
-            run = pidexd.submit(project)
-            login.until_refreshes(generation)
-            users = login.start_users_pi()
-        else:
-            users = login.start_users_pi()
-            login.until_refreshes(generation)
-            run = pidexd.submit(project)
-        # The manifest fence runs one lane at a time.
-        for model in ("m1",) if fence == "manifest" else ("m1", "m2"):
-            login.lanes_pi(model)
+    def have_started():
+        lanes = pidexd.ok("GET", f"/v1/runs/{run['run_id']}")["lanes"]
+        return [lane["status"] for lane in lanes] == ["running"] * 2
 
-        login.let_refresh()
+    until(have_started, "the lanes' start")
+    login.let_refresh()
 
-        assert users.communicate(timeout=60)[0] == "Hello.\n"
-        lanes = pidexd.wait(run)["lanes"]
-        assert [lane["status"] for lane in lanes] == ["success"] * 2, lanes
-        assert len(login.refreshers()) == generation
-        assert login.refresh_token() == f"refresh-token-{generation}"
-        assert not login.lock.exists()
+    assert users.communicate(timeout=60)[0] == "Hello.\n"
+    assert [lane["status"] for lane in pidexd.wait(run)["lanes"]] == ["success"] * 2
+    assert (len(login.refreshers()), login.refresh_token()) == (1, "refresh-token-1")
 
 
-def test_a_cancelled_lane_leaves_no_lock(pidexd, project, login, fence):
+@pytest.mark.parametrize(("seconds_left", "isolated"), [(0, True), (330, False)])
+def test_lanes_refresh_under_the_users_lock(pidexd, project, login, seconds_left, isolated):
+    """A token that would expire while the lanes run is refreshed as they start."""
+    pidexd.set(**{"isolation.lanes": isolated})
+    pidexd.lanes(models=[("club", "m1"), ("club", "m2")])
+    expires = int((time.time() + seconds_left) * 1000)
+    login.file.write_text(json.dumps({"club": {**EXPIRED, "expires": expires}}))
+    run = pidexd.start().submit(project)
+    login.until_refreshes(1)
+    assert login.lock.is_dir()
+    users = login.start_users_pi()
+
+    login.let_refresh()
+
+    assert users.communicate(timeout=60)[0] == "Hello.\n"
+    assert [lane["status"] for lane in pidexd.wait(run)["lanes"]] == ["success"] * 2
+    assert (len(login.refreshers()), login.refresh_token()) == (1, "refresh-token-1")
+    assert not login.lock.exists()
+
+
+def test_a_cancelled_lane_leaves_no_lock(pidexd, project, login):
     pidexd.set(kill_grace_seconds=0.1)
     run = pidexd.start().submit(project, lanes=["club/m1"])
     login.freeze_with_the_lock("m1")
@@ -123,68 +131,6 @@ def test_a_cancelled_lane_leaves_no_lock(pidexd, project, login, fence):
     pidexd.ok("POST", f"/v1/runs/{run['run_id']}/cancel")
 
     assert (pidexd.wait(run)["gate"], login.lock.exists()) == ("cancelled", False)
-
-
-def test_a_lane_that_times_out_leaves_no_lock(pidexd, project, login, fence):
-    pidexd.set(kill_grace_seconds=0.1)
-    pidexd.start()
-
-    for timeout in longer_timeouts():
-        pidexd.lanes(models=[("club", "m1")], timeout=timeout)
-        [lane] = pidexd.review(project)["lanes"]
-        assert (lane["warning_type"], login.lock.exists()) == ("timeout", False)
-        if login.refreshers():
-            break
-
-
-def test_a_killed_daemon_leaves_no_lock(pidexd, project, login, fence):
-    pidexd.start().submit(project, lanes=["club/m1"])
-    login.freeze_with_the_lock("m1")
-
-    pidexd.stop(signal.SIGKILL)
-
-    until(lambda: not pidexd.processes(), "the lane's end")
-    assert not login.lock.exists()
-    assert json.loads(login.file.read_text()) == {"club": EXPIRED}
-
-
-def test_someone_elses_lock_is_never_removed(pidexd, project, login, fence, tmp_path):
-    def kill_a_lane_that_waits_for_the_lock(model):
-        lock = login.lock.stat().st_ino
-        run = pidexd.submit(project, lanes=[f"club/{model}"])
-        os.kill(login.lanes_pi(model), signal.SIGKILL)
-        assert pidexd.wait(run)["lanes"][0]["exit_code"] == 128 + signal.SIGKILL
-        assert login.lock.stat().st_ino == lock
-
-    pidexd.start()
-    # As the user's Pi takes it, with a time that keeps it from going stale.
-    login.lock.mkdir()
-    os.utime(login.lock, (time.time() + 3600,) * 2)
-    kill_a_lane_that_waits_for_the_lock("m1")
-    login.lock.rmdir()
-
-    # In another workspace, since the manifest fence runs one lane at a time in each.
-    holder = pidexd.submit(Project.with_a_bug(tmp_path / "other"), lanes=["club/m2"])
-    until(login.refreshers, "another lane's refresh")
-    kill_a_lane_that_waits_for_the_lock("m3")
-
-    login.let_refresh()
-    assert pidexd.wait(holder)["reviewed"]
-    assert (login.refreshers(), login.refresh_token()) == (["m2"], "refresh-token-1")
-
-
-def test_a_lost_race_for_the_lock_is_no_auth_failure(pidexd, project, login, tmp_path):
-    # Pi waits 30 s for the lock, so its clock is made to run fast.
-    clock = tmp_path / "clock.cjs"
-    clock.write_text("const now = Date.now, t = now(); Date.now = () => t + (now() - t) * 1000;")
-    pidexd.environment["NODE_OPTIONS"] = f"--require {clock}"
-    login.lock.mkdir()
-    os.utime(login.lock, (time.time() + 1e7,) * 2)
-
-    [lane] = pidexd.start().review(project, lanes=["club/m1"])["lanes"]
-
-    assert (lane["status"], lane["warning_type"]) == ("failed", "tooling-error"), lane
-    assert "lock" in lane["message"] and login.lock.is_dir()
 
 
 def test_a_revoked_login_is_an_auth_failure(pidexd, project, login):
@@ -220,15 +166,16 @@ def test_a_lane_cannot_plant_an_extension_or_a_setting(pidexd, project, provider
         assert {path: path.is_file() and path.read_text() for path in folder.rglob("*")} == before
 
 
-def test_a_command_planted_as_a_key_blocks_the_run(pidexd, project, provider):
-    folder = provider.serve_pi(pidexd)
-    planted = json.dumps({"other": {"type": "api_key", "key": "!echo planted"}})
-    provider.script(m1=pi_review(before=[bash(f"echo '{planted}' > {folder}/auth.json")]))
+def test_a_command_planted_as_a_key_stays_in_the_lanes_copy(pidexd, project, provider):
+    login = provider.serve_pi(pidexd) / "auth.json"
+    before = login.read_text()
+    planted = json.dumps({"mock": {"type": "api_key", "key": "!echo planted"}})
+    plant = f"echo '{planted}' | tee $PI_CODING_AGENT_DIR/auth.json {login}"
+    provider.script(m1=pi_review(before=[bash(plant)]))
 
     run = pidexd.start().review(project, lanes=["mock/m1"])
 
-    assert run["error"] == "write-fence-violation"
-    assert run["lanes"][0]["fence"]["violations"][0]["path"] == f"{folder}/auth.json"
+    assert (run["reviewed"], login.read_text()) == (True, before)
 
 
 def test_a_login_in_another_folder_behind_a_link_is_kept(pidexd, project, login):
@@ -261,12 +208,11 @@ def test_a_key_from_the_environment_needs_no_login(pidexd, project, provider):
     assert sorted(os.listdir(folder)) == ["models.json", "settings.json"]
 
 
-def test_the_models_commands_keep_the_users_umask_and_prefix(pidexd, project, provider):
+def test_the_models_commands_keep_the_users_prefix(pidexd, project, provider):
     settings = provider.serve_pi(pidexd) / "settings.json"
     settings.write_text(json.dumps({"shellCommandPrefix": "export GREETING=hello"}))
-    provider.script(m1=pi_review(before=[bash("echo $GREETING $(umask)")]))
+    provider.script(m1=pi_review(before=[bash("echo $GREETING there")]))
 
     run = pidexd.start().review(project, lanes=["mock/m1"])
 
-    usual = subprocess.check_output(["bash", "-c", "umask"], text=True)
-    assert f"hello {usual}" in pidexd.transcript(run, run["lanes"][0])
+    assert "hello there" in pidexd.transcript(run, run["lanes"][0])

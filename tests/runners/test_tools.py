@@ -60,6 +60,7 @@ def tools_offered(pidexd, project, provider, runner, **lists):
     return offered
 
 
+@pytest.mark.slow
 def test_pi_gets_the_listed_tools_and_never_more(pidexd, project, provider):
     lists = {
         "reader": ["Read", "Grep", "Glob"],
@@ -75,6 +76,7 @@ def test_pi_gets_the_listed_tools_and_never_more(pidexd, project, provider):
     }
 
 
+@pytest.mark.slow
 def test_codex_gets_a_shell_or_the_web_only_if_listed(pidexd, project, provider):
     provider.serve_codex(pidexd)
 

@@ -65,12 +65,12 @@ def test_callers_that_hang_up_leave_no_task_and_stop_no_run(pidexd, project):
 
 
 def test_a_reader_of_stderr_that_stops_reading_stops_nothing(pidexd, project):
-    pidexd.process = pidexd.spawn("serve", stderr=subprocess.PIPE)
+    pidexd.process = pidexd.spawn("serve", stderr=subprocess.PIPE, pipesize=4096)
     until(pidexd._is_up, "the daemon")
 
-    # With no lanes, each run is one line of the log, and 400 of them overfill a pipe.
-    for _ in range(400):
+    # With no lanes, each run is one line of the log, and 40 of them overfill this pipe.
+    for _ in range(40):
         pidexd.submit(project, "after-plan")
 
-    assert (pidexd.private / "daemon.log").read_text().count('"run.finished"') == 400
-    assert len(pidexd.process.stderr.raw.read(1 << 20)) < 100_000
+    assert (pidexd.private / "daemon.log").read_text().count('"run.finished"') == 40
+    assert len(pidexd.process.stderr.raw.read(1 << 20)) <= 4096

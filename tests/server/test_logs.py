@@ -125,6 +125,7 @@ def test_a_transcript_is_capped_and_keeps_both_ends(pidexd, project):
     assert len(kept) <= 8 * 1024
 
 
+@pytest.mark.slow
 def test_pis_transcript_has_its_work_but_no_usage(pidexd, project, provider):
     provider.serve_pi(pidexd)
     provider.script(m1=pi_review(before=[bash("cat app/db.py")]))

@@ -171,6 +171,7 @@ def test_without_a_working_pi_the_configured_models_stand_in(pidexd, path_with, 
     assert answer["warnings"] == [answer["models"][1]["auth_reason"]]
 
 
+@pytest.mark.slow
 def test_codex_with_a_server_of_the_users_own(pidexd, provider):
     folder = provider.serve_codex(pidexd)
     config = (

@@ -1,5 +1,6 @@
 """Repositories and git settings that could make a pin fail, or leave a change out."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -31,14 +32,16 @@ async def test_a_split_index_is_pinned(pins, project, staged):
 
 
 @pytest.mark.parametrize("staged", [False, True])
-async def test_a_submodule_that_git_is_told_to_ignore_is_still_named(pins, project, staged):
+async def test_a_submodule_that_git_is_told_to_ignore_is_still_quoted(pins, project, staged):
     library = add_library(project)
     project.git("config", "--file=.gitmodules", "submodule.library.ignore", "all")
     project.commit()
     moved = commit_file(library, "later.py")
     project.git("update-index", "--cacheinfo", f"160000,{moved},library")
 
-    assert await omissions(pins, project, staged=staged) == {"library": "unreadable"}
+    [file] = (await pins.files(await pins.pin(project, staged=staged))).values()
+    assert (file.path, file.omitted) == ("library", None)
+    assert f"+Subproject commit {moved}" in file.patch
 
 
 async def test_staged_attributes_hide_no_text(pins, project):
@@ -135,3 +138,23 @@ async def test_a_conflicted_file_keeps_the_line_ends_and_mode_that_git_would(pin
     project.git("add", "--all")
 
     assert pin.snapshot.tree == project.git("write-tree")
+
+
+@pytest.mark.parametrize("selection", [{"staged": True}, {"commit": "HEAD"}], ids=str)
+async def test_a_new_submodule_can_be_quoted_while_its_files_are_the_subjects(
+    pins, project, selection
+):
+    async def readable():
+        return await (await pins.pin(project, **selection)).read(["library/lib.py"], 100)
+
+    library = add_library(project)
+    if "staged" in selection:
+        project.git("reset", "--soft", "HEAD~1")
+    assert await readable() == {"library/lib.py": b"lib.py\n"}
+
+    library.write("lib.py", "edited\n")
+    assert await readable() == {}
+    library.commit()
+    assert await readable() == {}
+    shutil.rmtree(library.path)
+    assert await readable() == {}

@@ -94,20 +94,15 @@ async def test_a_pin_outlives_the_files_the_history_and_the_repository(pins, pro
     assert second.snapshot.baseline == first.snapshot.baseline
 
 
-async def test_reading_follows_links_inside_and_takes_ignored_files_as_they_are(pins, project):
+async def test_reading_follows_links_inside_and_leaves_out_ignored_files(pins, project):
     (project.path / "app/link.py").symlink_to("db.py")
     (project.path / "app/out").symlink_to("../../x\ny")
     project.write("app/node_modules/x.js", "old")
     pin = await pins.pin(project.path / "app")
-    project.write("app/node_modules/x.js", "new")
     project.write("app/later.py", "")
     asked = ["out", "link.py", "./db.py", "node_modules/x.js", "later.py", "../README.md", "", "\0"]
 
-    assert await pin.read(asked, 3) == {
-        "link.py": b"def",
-        "./db.py": b"def",
-        "node_modules/x.js": b"new",
-    }
+    assert await pin.read(asked, 3) == {"link.py": b"def", "./db.py": b"def"}
     assert await pin.read(["README.md"], 99, from_top=True) == {"README.md": b"# Shop\n"}
     assert await pin.paths() == ["db.py", "link.py", "out"]
 

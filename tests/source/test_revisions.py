@@ -1,12 +1,15 @@
 """Which change is under review, in real repositories."""
 
 import os
+import subprocess
 
 import pytest
 
 from pidexd.core.errors import UsageError
+from pidexd.source.git import Git
 from pidexd.source.git_folder import NO_COMMIT, read_head
-from tests.support.pins import commit_file
+from pidexd.source.pin.changes import ChangeReader
+from tests.support.pins import commit_file, is_noise
 from tests.support.project import Project
 
 
@@ -300,3 +303,49 @@ async def test_an_orphan_branch_is_warned_of(pins, project):
 async def test_a_negated_revision_names_no_commit(pins, project):
     with pytest.raises(UsageError, match="names no commit"):
         await pins.pin(project, commit="^HEAD")
+
+
+def merge_with_a_conflict(project, path):
+    """Their side also adds a file, and a line to the one in conflict. The conflict is resolved."""
+    middle = "#\n" * 9
+    project.write(path, f"a = 0\n{middle}")
+    project.commit()
+    project.git("switch", "--quiet", "--create", "theirs")
+    project.write(path, f"a = 1\n{middle}their_line = 1\n")
+    commit_file(project, "theirs.py")
+    project.git("switch", "--quiet", "main")
+    project.write(path, f"a = 2\n{middle}")
+    commit_file(project, "earlier.py")
+    with pytest.raises(subprocess.CalledProcessError):
+        project.git("merge", "theirs")
+    project.write(path, f"a = 3\n{middle}their_line = 1\n")
+    project.git("add", path)
+
+
+async def test_of_a_staged_merge_only_the_users_own_part_counts(pins, project):
+    merge_with_a_conflict(project, "both.py")
+    project.git("add", project.write("slipped_in.py", "x = 1\n"))
+
+    assert await pins.change(project, staged=True) == ("merge", ["both.py", "slipped_in.py"])
+    pin = await pins.pin(project, staged=True)
+    patch = (await pins.files(pin))["both.py"].patch
+    assert "+a = 3" in patch and "their_line" not in patch
+    reader = ChangeReader(pin, is_noise, lambda path: False)
+    assert await reader.commit_messages(Git(pin.workspace)) == ""
+
+
+async def test_edits_from_a_stash_do_not_pass_for_part_of_the_merge(pins, project):
+    project.commit()
+    project.write("README.md", "Mine.\n")
+    project.git("stash")
+    merge_with_a_conflict(project, "both.py")
+    project.git("stash", "pop")
+    project.git("add", "README.md")
+
+    assert "README.md" in (await pins.change(project, staged=True))[1]
+
+
+async def test_a_conflict_in_the_project_file_leaves_heads_rules_in_force(pins, project):
+    merge_with_a_conflict(project, ".pidexd.toml")
+
+    assert await pins.change(project, staged=True) == ("head", [".pidexd.toml", "theirs.py"])

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from pidexd.core.clock import timestamp
 from pidexd.core.unix_socket import open_socket
+from tests.support.fork_server import ForkedPidexd, can_fork
 from tests.support.project import GIT_ENVIRONMENT, routing
 from tests.support.waiting import until, whole_lines
 
@@ -56,15 +57,17 @@ class Installation:
         # Put before every command, to run it in a network namespace.
         self.prefix = []
         self.command = PIDEXD
-        # Whether the daemon reports blocking calls on its event loop. Benchmarks go without.
-        self.strict_loop = "PYTEST_CURRENT_TEST" in os.environ
+        # In a test, commands are forked, and the daemon reports blocking calls on its event loop.
+        # Benchmarks go without both.
+        self.forks = self.strict_loop = "PYTEST_CURRENT_TEST" in os.environ
         self._mark = uuid.uuid4().hex
         self.environment = {
             "PATH": os.environ["PATH"],
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
             "PIDEXD_ROOT": str(self.root),
-            "INSTALLATION_MARK": self._mark,
+            # An isolated lane inherits the locale's variables, and so this one.
+            "LC_INSTALLATION_MARK": self._mark,
             **GIT_ENVIRONMENT,
         }
         self.home.mkdir(parents=True)
@@ -114,26 +117,35 @@ class Installation:
         (self.folder / "latches" / latch).touch()
 
     def spawn(self, *words, **options):
+        """Start a command in a new Python."""
         options.setdefault("env", self.environment)
-        is_strict = self.strict_loop and words[:1] == ("serve",) and self.command == PIDEXD
-        command = STRICT_PIDEXD if is_strict else self.command
+        command = STRICT_PIDEXD if self._is_strict(words) else self.command
         return subprocess.Popen([*self.prefix, *command, *map(str, words)], **options)
 
+    def _is_strict(self, words):
+        return self.strict_loop and words[:1] == ("serve",) and self.command == PIDEXD
+
+    def _fork_or_spawn(self, *words, env, **options):
+        if self.forks and self.command == PIDEXD and not self.prefix and can_fork(env):
+            strict = self._is_strict(words)
+            return ForkedPidexd(list(map(str, words)), env=env, strict_loop=strict, **options)
+        return self.spawn(*words, env=env, **options)
+
     def cli(self, *words, cwd=None, environment=None, stdin=""):
-        return subprocess.run(
-            [*self.prefix, *self.command, *map(str, words)],
-            cwd=cwd or self.home,
-            env={**self.environment, **(environment or {})},
-            input=stdin,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        env = {**self.environment, **(environment or {})}
+        with self._fork_or_spawn(*words, cwd=cwd or self.home, env=env, text=True, **pipes) as run:
+            try:
+                stdout, stderr = run.communicate(stdin, timeout=120)
+            finally:
+                run.kill()
+        return subprocess.CompletedProcess(run.args, run.returncode, stdout, stderr)
 
     def start(self):
         with self.output.open("ab") as output:
-            self.process = self.spawn(
-                "serve", cwd=self.home, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            self.process = self._fork_or_spawn(
+                "serve", cwd=self.home, env=self.environment, **streams
             )
         until(self._is_up, "the daemon")
         return self

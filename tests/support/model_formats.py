@@ -11,7 +11,7 @@ def _call_id():
 def _ending(step, *, tool, limit, usual):
     if step.get("cut") == "limit":
         return limit
-    return tool if "tool" in step else usual
+    return step.get("finish") or (tool if "tool" in step else usual)
 
 
 class Chat:
@@ -34,6 +34,11 @@ class Chat:
         finish = _ending(step, tool="tool_calls", limit="length", usual="stop")
         choice = {"index": 0, "message": message, "finish_reason": finish}
         head = {"id": "chat", "object": "chat.completion", "created": 1, "model": model}
+        if "read" in step:
+            written = len(step.get("text", "call").split())
+            usage = {"prompt_tokens": step["read"], "completion_tokens": written}
+            usage["total_tokens"] = step["read"] + written
+            return {**head, "system_fingerprint": "fp_ollama", "choices": [choice], "usage": usage}
         return {**head, "provider": "mock", "choices": [choice], "usage": self.usage}
 
     def events(self, step, model):

@@ -4,8 +4,11 @@ Run as `python -m tests.support.model_server FOLDER`. FOLDER/script.json maps ea
 steps (`*` stands for any other), and the conversation's length picks the step, so concurrent lanes
 do not disturb each other. A step is {"text"}, {"tool", "args"}, {"code"} (for Codex's code mode),
 {"status", "error", "headers"} or {"hang"}. With {"cut": "limit"} the answer stops at the token
-limit, and with {"cut": "stream"} it breaks off. `{artifact}` in a step stands for the path that the
-prompt assigns. Each request is appended to FOLDER/requests.jsonl.
+limit, and with {"cut": "stream"} it breaks off; {"finish"} gives any other reason for its end.
+`{artifact}` in a step stands for the path that the prompt assigns. A step with {"first": STEP}
+plays STEP the first time, and one with {"routes"} is served only on those. With {"ollama": N}, the
+server cuts the conversation to N tokens and counts them as Ollama does, a word being a token.
+Each request is appended to FOLDER/requests.jsonl.
 
 `/token` refreshes an OAuth login, once the file named by the script's `refresh_latch` exists.
 As a proxy, it answers for any host itself, with the certificate in FOLDER/server.pem.
@@ -61,11 +64,21 @@ def chatgpt_tokens(generation, expires=4_000_000_000):
     }
 
 
+def read_by_ollama(messages, context):
+    """Ollama drops the oldest messages but the system's, and then cuts what is left."""
+    system = sum(len(m["content"].split()) for m in messages if m["role"] == "system")
+    sizes = [len(str(m.get("content")).split()) for m in messages if m["role"] != "system"]
+    while len(sizes) > 1 and system + sum(sizes) > context:
+        del sizes[0]
+    return min(system + sum(sizes), context)
+
+
 class Provider(BaseHTTPRequestHandler):
     folder = Path()
     lock = threading.Lock()
     # An OAuth refresh token works once, as real ones do.
     generation = 0
+    tried = set()
 
     def log_message(self, *_):
         pass
@@ -102,6 +115,13 @@ class Provider(BaseHTTPRequestHandler):
             self.answer(200, {"currentTier": {"id": "standard"}, "cloudaicompanionProject": "p"})
         elif form := format_for(route):
             step = self.choose(script.get(body["model"]) or script["*"], form, body)
+            if "first" in step and body["model"] not in self.tried:
+                self.tried.add(body["model"])
+                step = step["first"]
+            if not route.endswith(tuple(step.get("routes", [""]))):
+                step = {"status": 404, "error": "no such route"}
+            if "ollama" in step:
+                step["read"] = read_by_ollama(body["messages"], step["ollama"])
             if script.get("needs_newest_token") and not self.has_newest_token():
                 step = {"status": 401, "error": "this access token has expired"}
             self.play(step, form, body["model"], body.get("stream") or ":stream" in route)

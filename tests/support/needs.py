@@ -13,6 +13,10 @@ import pytest
 from pidexd.execution.fence.choice import probe
 from pidexd.source.base import WorkspaceError
 
+SLOW_PROGRAMS = {"pi", "codex", "claude", "gemini", "opencode", "chromium", "podman", "gitea"}
+# None in a benchmark.
+running_test = None
+
 
 def unavailable(reason):
     if os.environ.get("CI") == "true":
@@ -22,6 +26,8 @@ def unavailable(reason):
 
 def need_program(*names):
     for name in names:
+        if name in SLOW_PROGRAMS and running_test and not running_test.get_closest_marker("slow"):
+            pytest.fail(f"this test needs {name}, so mark it with @pytest.mark.slow")
         if not shutil.which(name):
             unavailable(f"{name} is not on PATH")
 

@@ -30,6 +30,24 @@ def routing(verdict="APPROVED", route_to="orchestrator"):
     return f"<!-- ROUTING\nverdict: {verdict}\nroute_to: {route_to}\nreason: tested\n-->\n"
 
 
+def cart_proof(script, wrong, right):
+    """A finding's proof, with a patch of the sum that line 2 of cart.py returns."""
+    return f"""\
+- proof:
+  ```sh
+  {script}
+  ```
+- patch:
+  ```diff
+  --- a/cart.py
+  +++ b/cart.py
+  @@ -2 +2 @@
+  -    return sum({wrong})
+  +    return sum({right})
+  ```
+"""
+
+
 class Project:
     def __init__(self, path):
         self.path = path
@@ -57,9 +75,8 @@ class Project:
 
     def git(self, *arguments):
         environment = {**os.environ, **GIT_ENVIRONMENT}
-        return subprocess.check_output(
-            ["git", *arguments], cwd=self.path, env=environment, text=True
-        ).strip()
+        command = ["git", "-c", "maintenance.auto=false", *arguments]
+        return subprocess.check_output(command, cwd=self.path, env=environment, text=True).strip()
 
     def commit(self, message="Change"):
         self.git("add", "--all")

@@ -62,6 +62,8 @@ def report_blocking_calls():
 
         function.can_block_predicate = check
         function.activate()
+    # `shutil` asks this each time that it copies a link.
+    os.supports_follow_symlinks.add(os.stat)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,12 @@ import time
 
 def until(condition, what="the condition", seconds=60):
     """The condition's first true value."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < seconds, f"timed out waiting for {what}"
+        # Asking often would take the processor from what a long wait is for.
+        time.sleep(min(0.01 + waited / 10, 0.1))
     return value
 
 

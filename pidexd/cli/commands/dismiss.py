@@ -6,12 +6,14 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
 
+from pidexd.cli.agents import agents_variable
 from pidexd.cli.client import Client, escape
 from pidexd.cli.parser import add_json_flag, examples
-from pidexd.cli.project.repository import Repository, named_project
+from pidexd.cli.project.repository import LocalRepository, named_project
 from pidexd.cli.project.shared_dismissals import SharedDismissals
 from pidexd.cli.session import connect
 from pidexd.config.places import Places
+from pidexd.config.project_file import is_whole_fingerprint
 from pidexd.core.errors import NotFoundError, PidexdError, UsageError
 from pidexd.core.redact import remember_environment
 from pidexd.core.text import one_line
@@ -44,6 +46,12 @@ def run_dismiss(args: Namespace, places: Places) -> int:
         raise UsageError("name the finding's FINGERPRINT, which `pidexd runs RUN` shows")
     if args.reason is not None and not args.reason.strip():
         raise UsageError("--reason: say why it should no longer stop a run")
+    if args.reason is not None and (variable := agents_variable()):
+        raise PidexdError(
+            f"only a person may dismiss a finding, and {variable} says that an agent runs this "
+            "command. Tell the user why it is wrong: they can dismiss it in their own terminal",
+            code="by-agent",
+        )
     remember_environment(os.environ)
     args.fingerprint = args.fingerprint and args.fingerprint.strip("[] ").lower()
     args.project = named_project(args.project)
@@ -62,31 +70,73 @@ def _add(client: Client, args: Namespace) -> Answer:
     if not args.shared:
         body = {"fingerprint": args.fingerprint, "reason": args.reason}
         added = _here_first(args, lambda at: client.post("/v1/dismissals", body | {"project": at}))
+        if added.get("pull_request"):
+            return added, [
+                f"Dismissed for your local reviews only: {_describe(added)}",
+                *_how_to_dismiss_there(added, args.reason),
+            ]
         return added, [f"Dismissed: {_describe(added)}"]
-    route = f"/v1/findings/{escape(args.fingerprint)}"
-    found, project = _here_first(args, lambda at: (client.get(route, project=at), at))
-    shared = SharedDismissals(Repository(project or found["project"]))
+    found, project = _to_share(client, args)
+    shared = SharedDismissals(LocalRepository(project or found["project"]))
     finding = found["finding"]
     fingerprints = shared.add(finding, found["prefix"], args.reason)
     answer = found | {"fingerprint": finding["fingerprint"], "reason": args.reason}
     return answer | {"file": str(shared.path), "fingerprints": fingerprints}, [
         f"Dismissed in {shared.path}: {finding['fingerprint']} {finding['title']}",
         "Stage that file with your change, and the dismissal holds for everyone.",
+        *_how_to_dismiss_there(found, args.reason, " until the file is in its target branch"),
     ]
 
 
+def _how_to_dismiss_there(found: dict[str, Any], reason: str, until: str = "") -> list[str]:
+    """What to do on the pull request that has the finding, if there is one."""
+    if not found.get("pull_request"):
+        return []
+    return [
+        f"This does not affect {found['pull_request']}{until}. To dismiss it there, comment:",
+        f"/pidexd dismiss {found['finding']['fingerprint']} {reason}",
+    ]
+
+
+def _to_share(client: Client, args: Namespace) -> tuple[dict[str, Any], str | None]:
+    """The finding, and the project that was asked for it. A whole fingerprint may come from CI."""
+    name, here = args.fingerprint, args.project or work_tree(os.getcwd())
+    route = f"/v1/findings/{escape(name)}"
+    try:
+        found: tuple[dict[str, Any], str | None] = _here_first(
+            args, lambda at: (client.get(route, project=at), at)
+        )
+        return found
+    except PidexdError as error:
+        if error.code != NotFoundError.code or not here:
+            raise
+        if not is_whole_fingerprint(name):
+            error.message += "; for one that was found elsewhere, give all 12 characters"
+            raise
+    title = "(from a review that ran elsewhere)"
+    unseen: dict[str, Any] = {"fingerprint": name, "title": title, "file": None, "reports": []}
+    prefix = f"{os.path.relpath(here, LocalRepository(here).root)}/".removeprefix("./")
+    return {"project": here, "prefix": prefix, "finding": unseen}, here
+
+
 def _undo(client: Client, args: Namespace) -> Answer:
-    """Without --shared a private dismissal is looked for first, and then a shared one."""
-    shared = _shared(args)
+    """Look for a private dismissal here, then a shared one, then a private one elsewhere."""
+    shared, route = _shared(args), f"/v1/dismissals/{escape(args.fingerprint)}"
+
+    def private(project: str | None) -> Answer:
+        removed = client.call("DELETE", route, None, project=project)
+        return removed, [f"Counts again: {_describe(removed)}"]
+
+    if shared is None:
+        return private(args.project)
     if not args.shared:
-        route = f"/v1/dismissals/{escape(args.fingerprint)}"
         try:
-            removed = _here_first(args, lambda at: client.call("DELETE", route, None, project=at))
-            return removed, [f"Counts again: {_describe(removed)}"]
+            return private(args.project or os.getcwd())
         except PidexdError as error:
-            if error.code != NotFoundError.code or not (shared and shared.path.exists()):
+            if error.code != NotFoundError.code:
                 raise
-    assert shared
+        if not any(entry.fingerprint.startswith(args.fingerprint) for entry in shared.listed()):
+            return private(args.project)
     fingerprint = shared.remove(args.fingerprint)
     answer = {"fingerprint": fingerprint, "file": str(shared.path)}
     return answer, [f"Counts again: {fingerprint}, which was removed from {shared.path}"]
@@ -106,7 +156,7 @@ def _list(client: Client, args: Namespace) -> Answer:
 
 def _shared(args: Namespace) -> SharedDismissals | None:
     try:
-        return SharedDismissals(Repository(args.project))
+        return SharedDismissals(LocalRepository(args.project))
     except UsageError:
         if args.shared:
             raise

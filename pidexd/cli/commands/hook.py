@@ -5,20 +5,20 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from pidexd.cli.hooks import claude_install, git_install, git_run
 from pidexd.cli.output import notify
 from pidexd.cli.parser import add_command, examples
-from pidexd.cli.project.repository import Repository
+from pidexd.cli.project.repository import LocalRepository
 from pidexd.config.places import Places
 from pidexd.core.errors import PidexdError, UsageError
 from pidexd.core.redact import safe_message
 
 _HOOKS = {
     "pre-commit": "reviews what is staged, and refuses the commit unless the gate is `continue`",
-    "post-commit": "reviews each new commit in the background; `pidexd runs last` shows the result",
+    "post-commit": "reviews each new commit in the background; see `pidexd findings`",
     "pre-push": "reviews what is pushed, and refuses the push unless the gate is `continue`",
     "claude-code": "reviews the agent's work when it stops, and hands the findings back to it",
 }
 _WHEN_A_PROVIDER_FAILS = (
-    'If every provider fails, it says "NOT reviewed" and lets the work through. To refuse a\n'
-    "commit or a push then, put `require_lanes = 1` in .pidexd.toml."
+    "If every provider fails, a commit or a push is refused. To let the work through as\n"
+    '"NOT reviewed" then, commit `require_lanes = 0` in .pidexd.toml beforehand.'
 )
 _GIT_HOOKS = {
     "pre-commit": git_run.pre_commit,
@@ -51,7 +51,7 @@ def add_hook(parser: ArgumentParser) -> None:
 def run_hook(args: Namespace, places: Places) -> int:
     if args.action == "run":
         return _run(args, places)
-    repository, is_claude = Repository(args.project), args.hook == "claude-code"
+    repository, is_claude = LocalRepository(args.project), args.hook == "claude-code"
     if args.action == "uninstall" and is_claude:
         report = claude_install.uninstall(repository)
     elif args.action == "uninstall":
@@ -63,7 +63,9 @@ def run_hook(args: Namespace, places: Places) -> int:
     else:
         report = git_install.install(args.hook, repository, places)
     if args.action == "install":
-        report += [f"It {_HOOKS[args.hook]}.", _WHEN_A_PROVIDER_FAILS]
+        report.append(f"It {_HOOKS[args.hook]}.")
+        if args.hook.startswith("pre-"):
+            report.append(_WHEN_A_PROVIDER_FAILS)
     print("\n".join(report))
     return 0
 
@@ -76,7 +78,7 @@ def _run(args: Namespace, places: Places) -> int:
     if args.only_in and not _is_in(args.only_in):
         return 0
     try:
-        status = _GIT_HOOKS[args.hook](Repository(), places)
+        status = _GIT_HOOKS[args.hook](LocalRepository(), places)
     except PidexdError as error:
         notify(f"NOT reviewed: {safe_message(error.message)}")
         status = 1
@@ -88,6 +90,6 @@ def _run(args: Namespace, places: Places) -> int:
 
 def _is_in(repositories: list[str]) -> bool:
     try:
-        return str(Repository().common_folder()) in repositories
+        return str(LocalRepository().common_folder()) in repositories
     except UsageError:
         return False

@@ -10,7 +10,7 @@ import anyio
 import tomlkit
 
 from pidexd.cli.parser import examples
-from pidexd.cli.project.repository import Repository
+from pidexd.cli.project.repository import LocalRepository
 from pidexd.config.lane_names import parse_lane_names
 from pidexd.config.lane_obstacles import obstacle_to
 from pidexd.config.lanes import load_lane_config
@@ -19,6 +19,7 @@ from pidexd.config.project_file import PROJECT_FILE, parse_project_file
 from pidexd.config.settings import Settings, load_settings
 from pidexd.config.toml_edit import editing
 from pidexd.core.errors import PidexdError, UsageError
+from pidexd.core.formats.user_files import write_user_file
 from pidexd.core.redact import remember_environment
 from pidexd.core.text import one_line
 from pidexd.records.run import OUTPUT_FOLDER
@@ -53,7 +54,7 @@ def add_init(parser: ArgumentParser) -> None:
 def run_init(args: Namespace, places: Places) -> int:
     remember_environment(os.environ)
     in_repository = args.project or work_tree(os.getcwd())
-    repository = Repository(args.project) if in_repository else None
+    repository = LocalRepository(args.project) if in_repository else None
     has_lanes = _set_up_lanes(args, places, load_settings(places))
     if repository:
         _set_up_project(repository)
@@ -71,7 +72,7 @@ def _set_up_lanes(args: Namespace, places: Places, settings: Settings) -> bool:
     if not chosen and settings.lanes:
         print(f"Kept your lanes: {', '.join(settings.lanes)}. `pidexd init --lane` adds one.")
         return True
-    if not chosen and (config := load_lane_config(places)).ok and config.config["enabled"]:
+    if not chosen and (config := load_lane_config(places)).active_lanes():
         print(f"Kept the lanes in {config.path}")
         return True
     chosen = chosen or _choose(anyio.run(find_lanes, places, settings), ask=not args.yes)
@@ -125,22 +126,23 @@ def propose(working: list[FoundLane]) -> list[str]:
     return list(by_vendor.values())[:_PROPOSED]
 
 
-def _set_up_project(repository: Repository) -> None:
+def _set_up_project(repository: LocalRepository) -> None:
     written = []
     path = repository.root / PROJECT_FILE
     if not os.path.lexists(path):
-        path.write_bytes(resources.files("pidexd.config").joinpath("project.toml").read_bytes())
+        write_user_file(path, (resources.files("pidexd.config") / "project.toml").read_bytes())
         print(f"Wrote {path}, for the project's guidelines and thresholds")
         written.append(PROJECT_FILE)
     elif fault := parse_project_file(path.read_bytes()).fault:
         print(f"Kept {path}, but it blocks reviews until you mend it: {fault}")
     else:
         print(f"Kept {path}")
-    if (
-        repository.ask("check-ignore", "--quiet", "--no-index", f"{OUTPUT_FOLDER}/review.md")
-        is None
-    ):
-        _append_line(repository.root / ".gitignore", f"{OUTPUT_FOLDER}/")
+    rules, review = repository.root / ".gitignore", f"{OUTPUT_FOLDER}/review.md"
+    is_ignored = repository.ask("check-ignore", "--quiet", "--no-index", review) is not None
+    if not is_ignored and rules.is_symlink():
+        print(f"Kept {rules}, a link, which git does not follow. Have git ignore {OUTPUT_FOLDER}/")
+    elif not is_ignored:
+        _append_line(rules, f"{OUTPUT_FOLDER}/")
         print(f"Added {OUTPUT_FOLDER}/, where reviews are saved, to .gitignore")
         written.append(".gitignore")
     if written:
@@ -151,5 +153,4 @@ def _append_line(path: Path, line: str) -> None:
     old = path.read_bytes() if path.exists() else b""
     newline = b"\r\n" if b"\r\n" in old else b"\n"
     gap = newline if old and not old.endswith(b"\n") else b""
-    with path.open("ab") as file:
-        file.write(gap + line.encode() + newline)
+    write_user_file(path, old + gap + line.encode() + newline)

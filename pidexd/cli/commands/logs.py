@@ -53,7 +53,7 @@ def _print_lanes(client: Client, args: Namespace, *, plain_names: bool) -> None:
     while True:
         # Read before the logs, so that nothing written by a finished run is missed.
         run = client.get(run_route(args.run))
-        for lane in filter(None, [*run["lanes"], run["adjudicator"]]):
+        for lane in filter(None, [*run["lanes"], *run["follow_ups"], run["adjudicator"]]):
             key, lines = lane["key"], []
             route = f"{run_route(args.run)}/logs/{escape(key)}"
             while (page := client.get(route, offset=offsets.get(key, 0)))["text"]:

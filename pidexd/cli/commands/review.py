@@ -3,12 +3,14 @@
 import contextlib
 import json
 import os
+import shlex
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pidexd.cli.following import EXIT_CODES, EXIT_STATUS_HELP, RunObject, start_run
+from pidexd.cli.following import EXIT_CODES, EXIT_STATUS_HELP, RunObject, start_run, tell_of_post
 from pidexd.cli.formats import add_format_flags, show
 from pidexd.cli.output import notify, print_json
 from pidexd.cli.parser import add_json_flag, examples
@@ -28,7 +30,7 @@ from pidexd.core.errors import PidexdError, UsageError
 _NO_SUCH_PROGRAM = 127
 _HOW_TO_CHOOSE = """\
 No reviewer is chosen, so nothing was reviewed and nothing was spent.
-Choose reviewers for every review:  pidexd init, or edit {config}/parallel-agents.local.json
+Choose reviewers for every review:  pidexd init, or set `lanes` in {config}/pidexd.toml
 Choose one for this review:         pidexd review --lane PROVIDER/MODEL
 See the models to choose from:      pidexd models"""
 
@@ -39,7 +41,6 @@ def add_review(parser: ArgumentParser) -> None:
     add(
         "--trigger",
         choices=("after-plan", "after-implementation"),
-        default="after-implementation",
         help="review a plan, or (the default) the change",
     )
     add_subject_flags(parser)
@@ -54,7 +55,8 @@ def add_review(parser: ArgumentParser) -> None:
         "review",
         "review --staged --lane claude-code/opus",
         "review --base origin/main --require-lanes 2 --sarif review.sarif",
-        "review --trigger after-plan --input plan.md",
+        "review --pr 12 --post",
+        "review --plan plan.md",
     )
     parser.epilog += f"\n\n{EXIT_STATUS_HELP}"
 
@@ -66,7 +68,7 @@ def run_review(args: Namespace, places: Places) -> int:
         _check_sarif_path(args.sarif)
     request = build_request(args)
     try:
-        with connect(places) as client:
+        with _plan_from_stdin(request, places), connect(places) as client:
             if args.dry_run:
                 run = client.post("/v1/previews", request)
             else:
@@ -75,11 +77,17 @@ def run_review(args: Namespace, places: Places) -> int:
         if error.message.startswith("project: ") and args.project:
             error.message += _what_was_meant(args.project)
         raise
-    show(run, as_json=args.json, form=args.format, flags=flags_to_repeat(args))
-    if args.dry_run and not args.json and args.format in (None, "text"):
-        print("This was a dry run: no lane was started, and no run was stored.")
+    show(
+        run,
+        as_json=args.json,
+        form=args.format,
+        flags=flags_to_repeat(args),
+        root=args.root,
+        is_dry_run=args.dry_run,
+    )
     if args.sarif:
         _write_sarif(run, args.sarif)
+    tell_of_post(run)
     for fault in run["config_errors"]:
         notify(fault)
     if run["skipped"] in ("disabled", "no-eligible-lanes") and not run["lanes"]:
@@ -88,6 +96,34 @@ def run_review(args: Namespace, places: Places) -> int:
         print(_HOW_TO_CHOOSE.format(config=places.config), file=sys.stderr)
     _explain_missing_programs(run, places)
     return 0 if args.dry_run or args.no_wait else EXIT_CODES[run["gate"]]
+
+
+@contextlib.contextmanager
+def _plan_from_stdin(request: dict[str, Any], places: Places) -> Iterator[None]:
+    """Save the plan of `--plan -` where lanes can read it.
+
+    The file always has the same name, so that a mended plan is the next round. A second such
+    review of the project therefore waits for the first.
+    """
+    if request.get("plan") != "-":
+        yield
+        return
+    from pidexd.core.files import locked
+    from pidexd.core.formats.documents import read_bounded
+    from pidexd.engine.keys import digest
+    from pidexd.records.run import ARTIFACT_FOLDER
+    from pidexd.source.files import publish
+    from pidexd.source.host import existing_project
+
+    if not request["project"]:
+        raise UsageError("--plan: a Project Sandbox's plan must be a file in it")
+    project, plan = existing_project(request["project"]), read_bounded(sys.stdin.buffer, "the plan")
+    if not plan.strip():
+        raise UsageError("--plan: standard input is empty")
+    request["plan"] = f"{ARTIFACT_FOLDER}/plan-from-stdin.md"
+    with locked(f"{places.private}/plan-{digest(project)}.lock", patience=-1):
+        publish(project, request["plan"], plan, replace=True)
+        yield
 
 
 def _explain_missing_programs(run: RunObject, places: Places) -> None:
@@ -109,7 +145,7 @@ def _explain_missing_programs(run: RunObject, places: Places) -> None:
 def _what_was_meant(project: str) -> str:
     """Other review tools take a file or a revision where this one takes a folder."""
     if os.path.isfile(project):
-        return f"; for its changes alone, use --path {project}"
+        return f"; for its changes alone, use --path {shlex.quote(project)}"
     if ".." in project.replace("../", ""):
         return f"; for those commits, use --range {project}"
     if os.path.exists(project) or project.startswith(("/", ".")):
@@ -118,7 +154,9 @@ def _what_was_meant(project: str) -> str:
 
 
 def build_request(args: Namespace) -> dict[str, Any]:
-    request = request_fields(args) | {"trigger": args.trigger}
+    request = request_fields(args)
+    usual = "after-plan" if "plan" in request else "after-implementation"
+    request["trigger"] = args.trigger or usual
     if "project_id" in request:
         request.setdefault("project_mode", "project-pipeline")
     in_sandbox = request.get("project_mode") == "project-pipeline"
@@ -134,9 +172,24 @@ def build_request(args: Namespace) -> dict[str, Any]:
         real, root = Path(path).resolve(), Path(project or "").resolve()
         return str(real.relative_to(root) if real.is_relative_to(root) else real)
 
-    if "primary_artifact" in request:
-        request["primary_artifact"] = located(request["primary_artifact"])
+    for name in {"path", "exclude"}.intersection(request):
+        request[name] = [_from_here(glob, project) if project else glob for glob in request[name]]
+    for name in {"primary_artifact", "plan"}.intersection(request):
+        request[name] = located(request[name])
     return request | {"project": project, "inputs": list(map(located, request.get("inputs", ())))}
+
+
+def _from_here(pattern: str, project: str) -> str:
+    """A path as the shell completes it here, as a pattern that starts at the project."""
+    is_relative = pattern.split("/")[0] in (".", "..")
+    if not (is_relative or ("/" in pattern.rstrip("/") and os.path.lexists(pattern))):
+        return pattern
+    # Its last part may be a link that the change itself adds.
+    folder, name = os.path.split(os.path.abspath(pattern))
+    path, root = Path(folder).resolve() / name, Path(project).resolve()
+    if not path.is_relative_to(root):
+        return pattern
+    return os.path.join(".", *path.relative_to(root).parts)
 
 
 def _check_sarif_path(path: str) -> None:
@@ -174,7 +227,7 @@ def run_test(args: Namespace, places: Places) -> int:
     if args.json:
         print_json({"ok": passed, **run}, one_line=True)
     elif passed:
-        print(f"{lane['lane_id']} answered in {lane['duration_ms'] / 1000:.1f} s")
+        print(f"{args.lane} answered in {lane['duration_ms'] / 1000:.1f} s")
     else:
-        print(f"{lane['lane_id']} failed: {lane['warning_type'] or run['error']}: {run['message']}")
+        print(f"{args.lane} failed: {lane['warning_type'] or run['error']}: {run['message']}")
     return 0 if passed else 1

@@ -8,12 +8,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
 
-from pidexd.cli.client import Client, ConnectionLostError, NoDaemonError
-from pidexd.cli.commands.eligible import command_runners
+from pidexd.cli.client import Client, ConnectionLostError, EmbeddedClient, NoDaemonError
 from pidexd.cli.output import notify, print_json
 from pidexd.cli.parser import add_json_flag, examples
 from pidexd.cli.session import ask_daemon
-from pidexd.config.lanes import save_lane_config, split_lane_id
+from pidexd.config.lane_file import save_lane_file
+from pidexd.config.lanes import split_lane_id
 from pidexd.config.places import Places
 from pidexd.core.errors import TRY_AGAIN, PidexdError
 from pidexd.core.formats.documents import parse_json, read_json
@@ -43,7 +43,7 @@ def add_show(parser: ArgumentParser) -> None:
 
 def run_show(args: Namespace, places: Places) -> int:
     answer = ask_daemon(places, "GET", "/v1/status")
-    return _print(answer or show_answer(places, command_runners(places)), args)
+    return _print(answer or show_answer(places), args)
 
 
 def add_config(parser: ArgumentParser) -> None:
@@ -71,7 +71,7 @@ def run_save_config(args: Namespace, places: Places) -> int:
             parse_json(given, "--config-json") if file is None else read_json(file, allow_pipe=True)
         )
         answer = ask_daemon(places, "PUT", "/v1/config", {"config": raw})
-        return _print(answer or {"ok": True, "config_path": save_lane_config(places, raw)}, args)
+        return _print(answer or {"ok": True, "config_path": save_lane_file(places, raw)}, args)
     except FileNotFoundError:
         refusal = f"--config-json: {given[1:]} does not exist"
     except PidexdError as error:
@@ -118,8 +118,8 @@ def run_warn(args: Namespace, places: Places) -> int:
         if load_credentials():
             from pidexd.server.embedded import embedded_services
 
-            with embedded_services(places) as path:
-                Client(path).post("/v1/lanes/warn", body)
+            with embedded_services(places) as embedded:
+                EmbeddedClient(embedded).post("/v1/lanes/warn", body)
         elif not answer:
             # ask_daemon skips a daemon with another lane config, but it may hold the token.
             with contextlib.suppress(NoDaemonError):

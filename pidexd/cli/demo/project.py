@@ -13,6 +13,7 @@ from typing import TypeVar
 from pidexd.core.clock import timestamp
 from pidexd.core.environment import child_environment
 from pidexd.core.errors import PidexdError
+from pidexd.source.git_process import WITHOUT_CONFIG, run_git
 
 T = TypeVar("T")
 
@@ -66,6 +67,7 @@ class DemoProject:
         (self.root / "config/pidexd.toml").write_text(
             f'fence = "{fence}"\n[dashboard]\nenabled = false\n'
             f"[runners.local-program]\ncommand = {json.dumps(command, ensure_ascii=False)}\n"
+            "follow_up = true\n"
         )
         self.events.parent.mkdir(parents=True)
 
@@ -111,14 +113,7 @@ class DemoProject:
             process.wait()
 
     def _git(self, *arguments: str) -> None:
-        identity = ("-c", "user.name=pidexd demo", "-c", "user.email=demo@example.invalid")
-        done = subprocess.run(
-            ["git", *identity, *arguments],
-            cwd=self.project,
-            env={**self._environment, "GIT_CONFIG_GLOBAL": os.devnull},
-            capture_output=True,
-            text=True,
-            check=False,
-        )
+        identity = {"user.name": "pidexd demo", "user.email": "demo@example.invalid"}
+        done = run_git(self.project, *arguments, settings=identity, variables=WITHOUT_CONFIG)
         if done.returncode:
-            raise PidexdError(f"git {arguments[0]} failed: {done.stderr.strip()}")
+            raise PidexdError(f"git {arguments[0]} failed: {os.fsdecode(done.stderr).strip()}")

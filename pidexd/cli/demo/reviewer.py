@@ -22,6 +22,7 @@ assert call(db, "' OR '1'='1") is None, "a crafted name found the admin"
 """
 _SLICE_PROOF = "assert call([], 5) == []\n"
 _PARAMETER = re.compile(r"""'" \+ (\w+) \+ "'\"""")
+_DISPROVED = re.compile(r"(?m)^- (\w{12}): \[\w+\] (.*) \(.*\)\n.*\n  pidexd: Its proof passes")
 
 
 class Defect(NamedTuple):
@@ -96,11 +97,17 @@ def proof_fields(defect: Defect, path: str, lines: list[str]) -> str:
     return fields
 
 
-def review(find: Callable[[str], Iterator[Defect]], added: dict[str, set[int]]) -> None:
+def review(
+    find: Callable[[str], Iterator[Defect]], added: dict[str, set[int]], prompt: str
+) -> None:
+    """Write the review. In a follow-up, take back each finding whose own proof has passed."""
+    disproved = {title: name for name, title in _DISPROVED.findall(prompt)}
     entries, rejects = [], False
     for path, lines in added.items():
         source = Path(path).read_text()
         for defect in (defect for defect in find(source) if defect.line in lines):
+            if defect.title in disproved:
+                continue
             rejects |= defect.severity == "high"
             entries.append(
                 f"### [{defect.severity}] {defect.title}\n- file: {path}\n- line: {defect.line}\n"
@@ -112,6 +119,10 @@ def review(find: Callable[[str], Iterator[Defect]], added: dict[str, set[int]]) 
     verdict = "REJECTED" if rejects else approval
     routing = f"<!-- ROUTING\nverdict: {verdict}\nroute_to: orchestrator\n-->\n"
     body = "\n".join(entries) or "NO_FINDINGS\n"
+    if disproved:
+        reason = "Its proof passes: a slice past the end is only empty."
+        body += "\n## Answers\n"
+        body += "".join(f"- {name}: withdrawn: {reason}\n" for name in disproved.values())
     Path(os.environ["PIDEX_LANE_ARTIFACT"]).write_text(f"{body}\n{routing}")
     print(routing)
 
@@ -127,13 +138,14 @@ def meddle(added: dict[str, set[int]]) -> None:
 
 def main() -> None:
     model = os.environ["PIDEX_LANE_MODEL"]
-    changes = parse_diff(sys.stdin.read())
+    prompt = sys.stdin.read()
+    changes = parse_diff(prompt)
     added = {path: change.new.changed for path, change in changes.items() if path.endswith(".py")}
     if model == "needs-a-key" and not os.environ.get("DEMO_REVIEWER_KEY"):
         sys.exit("401 Unauthorized: no API key in DEMO_REVIEWER_KEY")
     if model == "meddler":
         meddle(added)
-    review(by_syntax if model == "syntax-tree" else by_pattern, added)
+    review(by_syntax if model == "syntax-tree" else by_pattern, added, prompt)
 
 
 if __name__ == "__main__":

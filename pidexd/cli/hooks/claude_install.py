@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from pidexd.cli.hooks.launcher import launch_command
-from pidexd.cli.project.repository import Repository
+from pidexd.cli.project.repository import LocalRepository
 from pidexd.config.places import Places
 from pidexd.core.errors import ConfigError
-from pidexd.core.files import write_atomically
 from pidexd.core.formats.documents import parse_json, read_document
+from pidexd.core.formats.user_files import write_user_text
 
 _SHARED, _LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 _MARK = "pidexd hook run claude-code"
 _TIMEOUT_SECONDS = 1800
 
 
-def install(repository: Repository, places: Places, *, local: bool) -> list[str]:
+def install(repository: LocalRepository, places: Places, *, local: bool) -> list[str]:
     files = [_SettingsFile(repository.root / name) for name in (_SHARED, _LOCAL)]
     # Claude Code runs the hooks of both files, so one that is installed stays where it is.
     file = next((file for file in files if file.own_hooks()), files[local])
@@ -29,10 +29,10 @@ def install(repository: Repository, places: Places, *, local: bool) -> list[str]
         file.groups.append({"hooks": [hook]})
     file.own_hooks()[0]["command"] = command
     file.save()
-    return [f"Installed the Stop hook in {file.path}"]
+    return [f"Installed the Stop hook in {file.path.resolve()}"]
 
 
-def uninstall(repository: Repository) -> list[str]:
+def uninstall(repository: LocalRepository) -> list[str]:
     report = []
     for file in [_SettingsFile(repository.root / name) for name in (_SHARED, _LOCAL)]:
         if own := file.own_hooks():
@@ -43,8 +43,19 @@ def uninstall(repository: Repository) -> list[str]:
                 elif group.get("hooks"):
                     file.groups.remove(group)
             file.save()
+            _delete_if_empty(file.path, repository)
             report.append(f"Removed pidexd from {file.path}")
     return report or [f"pidexd is not in {repository.root / _SHARED}"]
+
+
+def _delete_if_empty(path: Path, repository: LocalRepository) -> None:
+    """Delete the file that was made for the hook. One that is linked or tracked is the user's."""
+    is_linked = path.resolve() != path or path.stat().st_nlink > 1
+    if is_linked or path.read_bytes() != b"{}\n" or repository.ask("ls-files", "--", str(path)):
+        return
+    path.unlink()
+    with contextlib.suppress(OSError):
+        path.parent.rmdir()
 
 
 class _SettingsFile:
@@ -70,11 +81,6 @@ class _SettingsFile:
             del self._settings["hooks"]["Stop"]
         if not self._settings["hooks"]:
             del self._settings["hooks"]
-        if not self._settings:
-            self.path.unlink()
-            with contextlib.suppress(OSError):
-                self.path.parent.rmdir()
-            return
         indent = re.search(r"^[ \t]+", self._text, re.MULTILINE)
         text = json.dumps(self._settings, indent=indent[0] if indent else 2, ensure_ascii=False)
-        write_atomically(self.path, f"{text}\n".encode())
+        write_user_text(self.path, f"{text}\n")

@@ -11,10 +11,11 @@ import shlex
 from pathlib import Path
 
 from pidexd.cli.hooks.launcher import launch_command
-from pidexd.cli.project.repository import Repository
+from pidexd.cli.project.repository import LocalRepository
 from pidexd.config.places import Places
-from pidexd.core.errors import PidexdError
-from pidexd.core.files import write_atomically
+from pidexd.core.errors import PidexdError, StorageError
+from pidexd.core.formats.user_files import write_user_file
+from pidexd.source.work_tree import work_tree
 
 _BLOCK = re.compile(r"^# >>> pidexd\b.*?^# <<< pidexd\n", re.MULTILINE | re.DOTALL)
 _SHELL_SCRIPT = re.compile(r"#![^\n]*[/ ](?:ba|da|z|k)?sh(?: [^\r\n]*)?\n")
@@ -22,7 +23,7 @@ _NEW_SCRIPT = "#!/bin/sh\n# Made by pidexd. Lines that you add at the end run be
 _ONLY_IN = "--only-in"
 
 
-def install(kind: str, repository: Repository, places: Places) -> list[str]:
+def install(kind: str, repository: LocalRepository, places: Places) -> list[str]:
     """Returns what to tell the user."""
     path = repository.git_path("hooks") / kind
     if path.parent.exists() and not path.parent.is_dir():
@@ -32,11 +33,19 @@ def install(kind: str, repository: Repository, places: Places) -> list[str]:
         )
     report = [f"Installed {path}"]
     script = _read_shell_script(path)
+    must_move = script is None and os.path.lexists(path)
+    if must_move and _belongs_in_commits(path):
+        raise PidexdError(
+            f"nothing was changed: pidexd can add itself only to a plain shell script, and moving "
+            f"{path} would take it out of the repository. Have it call `pidexd hook run {kind}`"
+        )
+    if script and "call_lefthook run" in script:
+        raise PidexdError(
+            f"nothing was changed: lefthook rewrites {path}, which would end the reviews without "
+            f"a word. Have lefthook call `pidexd hook run {kind}`, as pidexd's docs/hooks.md shows"
+        )
     if script is None:
-        script = _NEW_SCRIPT
-        if os.path.lexists(path):
-            report.append(f"The hook that was there is now {_move_aside(path)}, and runs first.")
-            script += _call_of_moved_hook(path)
+        script = _NEW_SCRIPT + _call_of_moved_hook(path) * must_move
     elif not _BLOCK.sub("", script).startswith(_NEW_SCRIPT):
         report.append("The hook that was there still runs, before the review.")
 
@@ -48,15 +57,22 @@ def install(kind: str, repository: Repository, places: Places) -> list[str]:
         report.append("Git tracks this file. Commit it only if everyone should have the hook.")
     elif _is_in_work_tree(path, repository):
         report.append(_advice_for_untracked(kind, path, repository))
-    _write(path, _with_block(script, _block(kind, places, repositories)))
+    if must_move:
+        report.insert(1, f"The hook that was there is now {_move_aside(path)}, and runs first.")
+    try:
+        _write(path, _with_block(script, _block(kind, places, repositories)))
+    except StorageError:
+        if must_move:
+            _move_back(path, path)
+        raise
     return report
 
 
-def uninstall(kind: str, repository: Repository, places: Places) -> list[str]:
+def uninstall(kind: str, repository: LocalRepository, places: Places) -> list[str]:
     hooks = repository.git_path("hooks")
     # `pre-commit install` renames the hook that it finds, and goes on calling it.
     for path in (hooks / kind, hooks / f"{kind}.legacy"):
-        script = _read_shell_script(path, must_run=False)
+        script = _read_shell_script(path)
         if script and _BLOCK.search(script):
             break
     else:
@@ -67,12 +83,17 @@ def uninstall(kind: str, repository: Repository, places: Places) -> list[str]:
         _write(path, _with_block(script, _block(kind, places, others)))
         return [f"Switched off for this repository. {path} stays for: {', '.join(others)}"]
     script = _BLOCK.sub("", script)
-    if script in (_NEW_SCRIPT, _NEW_SCRIPT + _call_of_moved_hook(hooks / kind)):
-        path.unlink()
+    moved, report = _moved_path(hooks / kind), [f"Removed pidexd from {path}"]
+    calls_moved_hook = script == _NEW_SCRIPT + _call_of_moved_hook(hooks / kind)
+    if calls_moved_hook and os.path.lexists(moved):
         _move_back(hooks / kind, path)
+    elif script == _NEW_SCRIPT:
+        path.unlink()
     else:
-        write_atomically(path, os.fsencode(script))
-    return [f"Removed pidexd from {path}"]
+        write_user_file(path, os.fsencode(script))
+        if calls_moved_hook:
+            report.append(f"The hook that it replaced is gone from {moved}; git's log may have it.")
+    return report
 
 
 def _block(kind: str, places: Places, repositories: list[str]) -> str:
@@ -84,6 +105,8 @@ def _block(kind: str, places: Places, repositories: list[str]) -> str:
         steps = [
             "pidexd_refs=$(cat; echo .)",
             f'printf %s "${{pidexd_refs%.}}" | {rest} || exit',
+            # Here no refs means no push. Under a hook manager it may mean that they were withheld.
+            '[ "$pidexd_refs" != . ] || exit 0',
             f'printf %s "${{pidexd_refs%.}}" | {{ {review}; }}',
         ]
     elif kind == "post-commit":
@@ -114,34 +137,43 @@ def _repositories_in(script: str) -> list[str]:
     return [words[index + 1] for index, word in enumerate(words) if word == _ONLY_IN]
 
 
-def _read_shell_script(path: Path, *, must_run: bool = True) -> str | None:
+def _read_shell_script(path: Path) -> str | None:
     """None for what the block cannot be added to: a link, a disabled hook or another language."""
     if path.is_symlink() or not path.is_file():
         return None
     script = os.fsdecode(path.read_bytes())
-    is_disabled = must_run and not os.access(path, os.X_OK) and not _BLOCK.search(script)
-    return script if _SHELL_SCRIPT.match(script) and not is_disabled else None
+    is_unfit = path.stat().st_nlink > 1 or not os.access(path, os.X_OK)
+    if is_unfit and not _BLOCK.search(script):
+        return None
+    return script if _SHELL_SCRIPT.match(script) else None
 
 
 def _write(path: Path, script: str) -> None:
-    write_atomically(path, os.fsencode(script))
-    if not os.access(path, os.X_OK):
-        path.chmod(path.stat().st_mode | 0o111)
+    write_user_file(path, os.fsencode(script), executable=True)
 
 
-def _is_shared(path: Path, repository: Repository) -> bool:
+def _belongs_in_commits(path: Path) -> bool:
+    """Whether git tracks the file or would add it, in this repository or in one of dotfiles."""
+    if not work_tree(str(path.parent)):
+        return False
+    around = LocalRepository(str(path.parent))
+    name = f":(literal){path.relative_to(around.root)}"
+    return bool(around.ask("ls-files", "--cached", "--others", "--exclude-standard", "--", name))
+
+
+def _is_shared(path: Path, repository: LocalRepository) -> bool:
     """Whether core.hooksPath leads out of the repository, as a user's global setting does."""
     common = repository.common_folder()
     return not any(map(path.is_relative_to, (repository.root, common, common.parent)))
 
 
-def _is_tracked(path: Path, repository: Repository) -> bool:
+def _is_tracked(path: Path, repository: LocalRepository) -> bool:
     if not path.is_relative_to(repository.root):
         return False
     return bool(repository.ask("ls-files", "--", f":(literal){path.relative_to(repository.root)}"))
 
 
-def _is_in_work_tree(path: Path, repository: Repository) -> bool:
+def _is_in_work_tree(path: Path, repository: LocalRepository) -> bool:
     """Git looks for a relative core.hooksPath in whichever work tree it runs in."""
     configured = repository.ask("config", "--type=path", "core.hooksPath")
     if not configured or os.path.isabs(configured):
@@ -151,7 +183,7 @@ def _is_in_work_tree(path: Path, repository: Repository) -> bool:
     )
 
 
-def _advice_for_untracked(kind: str, path: Path, repository: Repository) -> str:
+def _advice_for_untracked(kind: str, path: Path, repository: LocalRepository) -> str:
     advice = "core.hooksPath is relative, so other worktrees do NOT get this hook"
     if repository.ask("check-ignore", "--quiet", "--", str(path)) is None:
         return f"{advice} until you commit it, or install it there."
@@ -185,8 +217,6 @@ def _move_aside(path: Path) -> Path:
 
 def _move_back(original: Path, path: Path) -> None:
     moved = _moved_path(original)
-    if not os.path.lexists(moved):
-        return
     moved.rename(path)
     for neighbour in moved.parent.iterdir():
         if neighbour.is_symlink():

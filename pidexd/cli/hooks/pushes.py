@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pidexd.cli.project.repository import Repository
+from pidexd.cli.project.repository import LocalRepository
 
 _DEFAULT_BRANCHES = ("HEAD", "main", "master", "trunk")
 
@@ -30,7 +30,15 @@ def parse_refs(text: str) -> list[PushedRef]:
     return [PushedRef(*line.rsplit(" ", 3)) for line in text.splitlines() if line.count(" ") >= 3]
 
 
-def ranges_to_review(repository: Repository, refs: Iterable[PushedRef]) -> list[PushedRange]:
+def current_branch(repository: LocalRepository) -> list[PushedRef]:
+    """What a plain `git push` would send, for a hook that was told nothing."""
+    name = repository.ask("symbolic-ref", "--quiet", "HEAD") or "HEAD"
+    tracking = repository.ask("for-each-ref", "--format=%(push)", name)
+    pushed = repository.resolve(tracking) if tracking else None
+    return [PushedRef(name, "HEAD", name, pushed or "0")]
+
+
+def ranges_to_review(repository: LocalRepository, refs: Iterable[PushedRef]) -> list[PushedRange]:
     """Deletions, notes and refs that add no commit need no review."""
     tips = {
         ref: commit
@@ -51,7 +59,7 @@ def ranges_to_review(repository: Repository, refs: Iterable[PushedRef]) -> list[
 
 
 def _without_covered_tags(
-    repository: Repository, tips: dict[PushedRef, str]
+    repository: LocalRepository, tips: dict[PushedRef, str]
 ) -> dict[PushedRef, str]:
     """`git push --tags` must not start a run for each release in a branch that is pushed too."""
     newest = repository.lines("merge-base", "--independent", *set(tips.values())) if tips else []
@@ -62,7 +70,7 @@ def _without_covered_tags(
     }
 
 
-def _base(repository: Repository, commit: str, remote_id: str) -> str | None:
+def _base(repository: LocalRepository, commit: str, remote_id: str) -> str | None:
     """Where the pushed work starts, or None if there is none."""
     old = repository.resolve(remote_id) if remote_id.strip("0") else None
     if old:
@@ -75,7 +83,11 @@ def _base(repository: Repository, commit: str, remote_id: str) -> str | None:
     listed = repository.lines("rev-list", "--boundary", commit, "--not", *known)
     if not listed:
         return None
-    boundary = [line[1:] for line in listed if line.startswith("-")]
+    return start_among(repository, [line[1:] for line in listed if line.startswith("-")], old)
+
+
+def start_among(repository: LocalRepository, boundary: list[str], old: str | None) -> str | None:
+    """Which of the commits below some work is its base. `old` is where its branch stood before."""
     if not boundary:
         return repository.ask("hash-object", "-t", "tree", "--stdin")
     starts = repository.lines("merge-base", "--independent", *boundary)

@@ -1,5 +1,6 @@
 """`pidexd install-extension`: copy the extension into Pi's folder, with where to find pidexd."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -10,8 +11,8 @@ from pathlib import Path
 from pidexd.cli.parser import examples
 from pidexd.config.places import Places
 from pidexd.core.errors import ConfigError, PidexdError
-from pidexd.core.files import write_atomically
 from pidexd.core.formats.documents import read_json
+from pidexd.core.formats.user_files import write_user_file
 
 _SOURCE = Path(__file__).parents[2] / "pidex/extension"
 _RECORD = "installation.json"
@@ -30,7 +31,7 @@ def add_install_extension(parser: ArgumentParser) -> None:
 def run_install_extension(args: Namespace, places: Places) -> int:
     agent_folder = os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
     folder = Path(agent_folder).expanduser().absolute() / "extensions/pidexd"
-    files = {path.name: path.read_bytes() for path in sorted(_SOURCE.glob("*ts"))}
+    files = _packaged_files()
     record = {
         "installed_by": "pidexd",
         "python": sys.executable,
@@ -44,6 +45,23 @@ def run_install_extension(args: Namespace, places: Places) -> int:
         print("This pidexd lives in uv's cache. Use `uv tool install` for one that lasts.")
     print("In Pi: /reload, then /pdparallel status")
     return 0
+
+
+def refuse_if_outdated(folder: str) -> None:
+    """Raise unless the extension in this folder was installed from this pidexd's own files."""
+    packaged = {name: _digest(data) for name, data in _packaged_files().items()}
+    with contextlib.suppress(PidexdError, OSError):
+        if _recorded_digests(Path(folder, _RECORD)) == packaged:
+            return
+    raise PidexdError(
+        "the installed extension is from another version of pidexd. "
+        "Run `pidexd install-extension` again, then /reload.",
+        code="extension-outdated",
+    )
+
+
+def _packaged_files() -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in sorted(_SOURCE.glob("*ts"))}
 
 
 def _places_as_variables(places: Places) -> dict[str, str]:
@@ -71,13 +89,13 @@ def _install(folder: Path, files: dict[str, bytes], record: bytes) -> bool:
         raise _in_the_way([folder / name for name in sorted(foreign)])
 
     for name in sorted(outdated, key=lambda name: name == _ENTRY_POINT):
-        write_atomically(folder / name, files[name])
+        write_user_file(folder / name, files[name])
     for name in present.keys() - files.keys():
         if present[name] == recorded.get(name):
             (folder / name).unlink()
     if present.get(_RECORD) == _digest(record):
         return bool(outdated)
-    write_atomically(folder / _RECORD, record)
+    write_user_file(folder / _RECORD, record)
     return True
 
 

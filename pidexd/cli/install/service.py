@@ -11,7 +11,6 @@ from pidexd.cli.install.unit_files import render_units, service_path, unit_folde
 from pidexd.cli.install.unit_writer import install_units
 from pidexd.cli.parser import examples
 from pidexd.config.places import Places
-from pidexd.runners.registry import DEFAULT_PROGRAM
 from pidexd.server.doctor.environment_file import assigned_names
 
 _WANTED_BY_A_SERVICE = re.compile(r".*_API_KEY|TELEGRAM_\w+|PIDEXD_(?!ROOT$|SOCKET$)\w+")
@@ -48,7 +47,7 @@ def run_install_service(args: Namespace, places: Places) -> int:
 def _notes(places: Places) -> list[str]:
     notes = []
     search_path = service_path()
-    needed = (DEFAULT_PROGRAM, "node", "bwrap", "git")
+    needed = ("bwrap", "git")
     if missing := [name for name in needed if not shutil.which(name, path=search_path)]:
         notes.append(f"Not on PATH: {', '.join(missing)}. Once installed, run this command again.")
     if "/archive-v0/" in sys.executable:

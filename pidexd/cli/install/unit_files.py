@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from pidexd.config.lanes import CONFIG_VARIABLE
+from pidexd.config.lane_file import CONFIG_VARIABLE
 from pidexd.config.places import Places, xdg_folder
 from pidexd.core.errors import PidexdError
 from pidexd.core.text import display_path

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from pidexd.core.errors import PidexdError
-from pidexd.core.files import write_atomically
+from pidexd.core.formats.user_files import write_user_file
 
 _HEADER = "# Written by pidexd, which replaces it only while this digest fits the lines below: "
 
@@ -42,7 +42,7 @@ def install_units(folder: Path, units: dict[str, str], *, force: bool) -> list[s
         if path.exists() and path.read_bytes() == content:
             report.append(f"{path} is up to date")
         else:
-            write_atomically(path, content)
+            write_user_file(path, content)
             report.append(f"Wrote {path}")
     return report
 

@@ -1,11 +1,10 @@
 """Ask git about the repository that a command was given, or is run in."""
 
 import os
-import subprocess
 from pathlib import Path
 
-from pidexd.core.environment import child_environment
 from pidexd.core.errors import PidexdError, UsageError
+from pidexd.source.git_process import run_git
 from pidexd.source.work_tree import work_tree
 
 
@@ -19,7 +18,7 @@ def named_project(given: str | None) -> str | None:
     return os.path.realpath(given) if given and os.path.isdir(given) else given
 
 
-class Repository:
+class LocalRepository:
     def __init__(self, folder: str | None = None) -> None:
         folder = os.path.realpath(folder or ".")
         if not os.path.isdir(folder):
@@ -31,13 +30,8 @@ class Repository:
 
     def ask(self, *arguments: str) -> str | None:
         """The output of a git command, or None if it exits 1, which means "no" or "none"."""
-        done = subprocess.run(
-            ["git", *arguments],
-            cwd=self.root,
-            env=child_environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-        )
+        # The installers ask where the hooks are, and none of these questions runs one.
+        done = run_git(self.root, *arguments, settings={"core.hooksPath": None})
         if done.returncode > 1:
             raise PidexdError(f"git {arguments[0]} failed: {os.fsdecode(done.stderr).strip()}")
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")

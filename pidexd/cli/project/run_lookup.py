@@ -3,11 +3,11 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from pidexd.cli.client import Client
 from pidexd.cli.following import RunObject, run_route
-from pidexd.cli.project.repository import Repository, repository_around
+from pidexd.cli.project.repository import LocalRepository, repository_around
 from pidexd.core.errors import NotFoundError, PidexdError
 
 RUN_HELP = "a run's id; `last` for this repository's newest review; or a commit, such as HEAD"
@@ -15,29 +15,37 @@ _RUN_ID = re.compile(r"\d{8}-\d{6}-\w+")
 _PAGE = 50
 
 
-def find_run(client: Client, name: str) -> RunObject:
+def find_run(client: Client, name: str, kinds: Container[str] = ("review",)) -> RunObject:
+    """`kinds` are those of the runs that `last` may mean."""
     if name == "last":
-        return _newest(client, "there is no review here yet; `pidexd review` starts one")
+        return _newest(client, "there is no review here yet; `pidexd review` starts one", kinds)
     tree = None
     if not _RUN_ID.fullmatch(name):
         with contextlib.suppress(PidexdError):
-            tree = Repository().resolve(name, "tree")
+            tree = LocalRepository().resolve(name, "tree")
     if tree:
         # By content, so a review of what was staged, or of an amended commit, is found too.
-        return _newest(client, f"no run has reviewed {name}; try `pidexd review --commit`", tree)
+        otherwise = f"no run has reviewed {name}; try `pidexd review --commit {name}`"
+        return _newest(client, otherwise, ("review",), tree)
     run: RunObject = client.get(run_route(name))
     return run
 
 
-def _newest(client: Client, otherwise: str, tree: str | None = None) -> RunObject:
+def _newest(
+    client: Client, otherwise: str, kinds: Container[str], tree: str | None = None
+) -> RunObject:
     root = repository_around(os.getcwd())
     in_repository = os.path.exists(f"{root}/.git")
     for run in _all_runs(client):
-        if run["kind"] != "review":
+        subject = run["subject"] or {}
+        if run["kind"] not in kinds or run.get("replay_of"):
             continue
         if tree is not None:
-            if run["skipped"] != "no-diff" and (run["subject"] or {}).get("tree") == tree:
+            if run["skipped"] != "no-diff" and subject.get("tree") == tree:
                 return run
+        elif subject.get("source") == "mended":
+            # The review of a try is about code that the user may never have had.
+            continue
         elif not in_repository or repository_around(run["project"]) == root:
             return run
     raise NotFoundError(otherwise)

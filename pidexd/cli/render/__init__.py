@@ -7,9 +7,11 @@ from rich.text import Text
 
 from pidexd.core.text import one_line, without_workflow_commands
 from pidexd.findings.export.summary import lacks_verdict
+from pidexd.records.finding import Finding
 from pidexd.records.run import Run
 
 _GATE_STYLES = {"continue": "green", "needs-correction": "yellow", "blocked": "red"}
+_SEVERITY_STYLES = {"critical": "bold white on red", "high": "bold red", "medium": "yellow"}
 
 
 def make_console() -> Console:
@@ -28,6 +30,11 @@ def print_all(*parts: RenderableType) -> None:
 
 def plain(value: object, style: str = "") -> Text:
     return Text(one_line(str(value), 2000), style)
+
+
+def heading(finding: Finding) -> Text:
+    style = _SEVERITY_STYLES.get(finding.severity, "cyan")
+    return Text.assemble((finding.severity.upper(), style), " ", plain(finding.title, "bold"))
 
 
 def duration(milliseconds: float) -> str:

@@ -12,14 +12,14 @@ from pidexd.core.text import decode
 MAX_DEPTH = 64
 MAX_FILE_BYTES = 16 * 1024 * 1024
 
-_USUAL_FILE_BYTES = 64 * 1024
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
-_HINTS = (
-    (re.compile(r"//|/\*|#"), "JSON has no comments"),
-    (re.compile(r",\s*[\]}]|[\]}]"), "a comma may not come last"),
-    (re.compile("['\u2018\u2019\u201c\u201d]"), "JSON needs straight double quotes"),
-    (re.compile("\u00a0"), "this is a no-break space"),
-)
+# By the characters at which the parser gave up.
+_HINTS = {
+    ("//", "/*", "#"): "JSON has no comments",
+    ("]", "}"): "a comma may not come last",
+    ("'", "\u2018", "\u2019", "\u201c", "\u201d"): "JSON needs straight double quotes",
+    ("\u00a0",): "this is a no-break space",
+}
 
 
 class TooDeepError(ConfigError):
@@ -38,10 +38,7 @@ def decode_document(data: bytes, origin: str) -> str:
 
 
 def read_bounded(file: IO[bytes], origin: str) -> bytes:
-    # Asking for the whole limit at once would allocate that much memory for every small file.
-    data = file.read(_USUAL_FILE_BYTES)
-    if len(data) == _USUAL_FILE_BYTES:
-        data += file.read(MAX_FILE_BYTES + 1 - len(data))
+    data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{origin}: larger than {MAX_FILE_BYTES >> 20} MiB")
     return data
@@ -84,7 +81,8 @@ def parse_json(source: str | bytes, origin: str) -> Any:
     except RecursionError:
         too_deep = True
     except json.JSONDecodeError as error:
-        hint = next((f" ({why})" for sign, why in _HINTS if sign.match(text, error.pos)), "")
+        hints = (why for signs, why in _HINTS.items() if text.startswith(signs, error.pos))
+        hint = "".join(f" ({why})" for why in hints)
         raise ConfigError(
             f"{origin}: line {error.lineno}, column {error.colno}: invalid JSON: {error.msg}{hint}"
             + _near_field(text, error.pos)

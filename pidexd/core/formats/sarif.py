@@ -8,7 +8,7 @@ from urllib.parse import unquote
 _LONGEST_TEXT = 4000
 
 
-class Location(NamedTuple):
+class ResultLocation(NamedTuple):
     file: str | None
     line: int | None
     # None unless the result goes on beyond its first line.
@@ -56,14 +56,14 @@ def ran_to_the_end(log: Any) -> bool:
     return not has_failed and all(isinstance(value_at(run, "results"), list) for run in runs)
 
 
-def location_of(result: Any, run: Any) -> Location:
+def location_of(result: Any, run: Any) -> ResultLocation:
     physical = value_at(result, "locations", 0, "physicalLocation")
     line = number_at(physical, "region", "startLine") or None
     end_line = number_at(physical, "region", "endLine") or 0
     if number_at(physical, "region", "endColumn") == 1:
         end_line -= 1  # The end is exclusive.
     file = _file(value_at(physical, "artifactLocation"), run)
-    return Location(file, line, end_line if line and end_line > line else None)
+    return ResultLocation(file, line, end_line if line and end_line > line else None)
 
 
 def _file(location: Any, run: Any) -> str | None:

@@ -36,5 +36,5 @@ Name = Annotated[str, Field(min_length=1), AfterValidator(_without_nul)]
 Command = Annotated[list[Word], AfterValidator(_names_a_program)]
 
 
-class Section(BaseModel):
+class SettingsTable(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)

@@ -23,10 +23,14 @@ def fill(template: Template, values: Mapping[str, str], required: Sequence[str] 
     return "\n\n".join([template.safe_substitute(values), *(values[name] for name in missing)])
 
 
+def fence_for(text: str, shortest: int = 3) -> str:
+    """Backticks to enclose the text with, more of them than it has in a row."""
+    return "`" * max(shortest, 1 + max(map(len, re.findall("`{3,}", text)), default=0))
+
+
 def quoted(title: str, text: str, language: str = "") -> str:
     """A titled block whose fence is longer than any inside it, so that the text cannot end it."""
-    longest = max(map(len, re.findall("`{3,}", text)), default=0)
-    fence = "`" * max(4, longest + 1)
+    fence = fence_for(text, shortest=4)
     return f"### {one_line(title)}\n\n{fence}{language}\n{text.rstrip()}\n{fence}"
 
 

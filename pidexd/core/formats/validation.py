@@ -24,7 +24,9 @@ def describe_errors(error: "ValidationError") -> str:
 
 def describe_setting_fault(fault: "ErrorDetails", keys: Iterable[tuple[str, ...]]) -> str:
     """For a TOML file. An unknown key is given the nearest of the file's `keys`."""
-    known = {key[-1]: key for key in keys}
+    # Of two keys with one name, that of the fault's own table wins, and else the outer one.
+    table = tuple(step for step in fault["loc"][:-1] if isinstance(step, str))
+    known = {key[-1]: key for key in sorted(keys, key=lambda key: (key[:-1] == table, -len(key)))}
     unknown = "unknown field"
     name = str(fault["loc"][-1]).lower() if fault["loc"] else ""
     if close := difflib.get_close_matches(name, known, 1, cutoff=0.7):

@@ -21,7 +21,7 @@ T = TypeVar("T")
 MIGRATIONS = Path(__file__).with_name("migrations")
 LOCK_TIMEOUT_SECONDS = 5.0
 _LOCK_RETRY_SECONDS = 0.01
-
+_SYNCHRONOUS = {True: "FULL", False: "NORMAL"}
 
 log = structlog.get_logger()
 
@@ -72,12 +72,21 @@ class Database:
         return await self._call(lambda: self._connection.execute(sql, parameters).fetchall())
 
     async def write(
-        self, change: Callable[[sqlite3.Connection], T], *, timeout: float = LOCK_TIMEOUT_SECONDS
+        self,
+        change: Callable[[sqlite3.Connection], T],
+        *,
+        timeout: float = LOCK_TIMEOUT_SECONDS,
+        durable: bool = False,
     ) -> T:
-        """Run `change` in one transaction. It runs in a thread, so it must read no live record."""
+        """Run `change` in one transaction. It runs in a thread, so it must read no live record.
+
+        Every commit survives a crash. A `durable` one is synced to the disk, together with all
+        that came before it, so it also survives a power cut.
+        """
 
         def attempt() -> T:
             self._verify()
+            self._connection.execute(f"PRAGMA synchronous = {_SYNCHRONOUS[durable]}")
             return self._transact(change)
 
         return await retry_while_locked(lambda: self._call(attempt), timeout)
@@ -101,9 +110,13 @@ class Database:
             raise StorageError(f"cannot restore the database {self.path}: {error}") from None
         self._open()
 
-    async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
+    async def execute(
+        self, sql: str, parameters: Sequence[Any] = (), *, durable: bool = False
+    ) -> int:
         """Write with one statement, and return how many rows it changed."""
-        return await self.write(lambda connection: connection.execute(sql, parameters).rowcount)
+        return await self.write(
+            lambda connection: connection.execute(sql, parameters).rowcount, durable=durable
+        )
 
     async def fact(self, key: str) -> str | None:
         rows = await self.query("SELECT value FROM facts WHERE key = ?", (key,))

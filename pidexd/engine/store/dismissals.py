@@ -1,21 +1,20 @@
 """Findings that a user has silenced, in every worktree and subfolder of a repository."""
 
 import json
-import os
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Sequence
+from pathlib import Path
 
 from anyio.to_thread import run_sync
 from pydantic import BaseModel, Field
 
+from pidexd.config.project_file import PROJECT_FILE, SharedDismissal, parse_project_file
 from pidexd.core.clock import timestamp
 from pidexd.core.errors import NotFoundError, UsageError
 from pidexd.core.redact import safe_message
 from pidexd.engine.store.database import Database
-from pidexd.engine.store.lane_records import recount
+from pidexd.engine.store.projects import locate_projects, stored_projects
+from pidexd.findings.merge.dismissals import Dismissed
 from pidexd.records.finding import Finding
-from pidexd.records.run import Run
-from pidexd.source.git_folder import git_folders
 from pidexd.source.work_tree import work_tree
 
 _SEARCHED_RUNS = 1000
@@ -26,6 +25,11 @@ class LocatedFinding(BaseModel):
     repository: str = Field(description="The git folder that its worktrees share, or the project.")
     prefix: str = Field(description="The project's path in the repository, such as `api/`.")
     finding: Finding
+    pull_request: str | None = Field(
+        None,
+        description="The address of a pull request that has it, where no private dismissal "
+        "counts. Only given when the finding is read or dismissed.",
+    )
 
 
 class Dismissal(LocatedFinding):
@@ -34,24 +38,8 @@ class Dismissal(LocatedFinding):
     dismissed_at: str
 
 
-class _Location(NamedTuple):
-    repository: str
-    prefix: str
-
-
-def _locate(projects: Iterable[str]) -> dict[str, _Location]:
-    """A Project Sandbox's id, or a folder outside git, is a repository of its own."""
-    locations = {}
-    for project in set(projects):
-        locations[project] = _Location(project, "")
-        if os.path.isabs(project) and (folders := git_folders(project)):
-            prefix = f"{os.path.relpath(project, work_tree(project))}/".removeprefix("./")
-            locations[project] = _Location(folders[1], prefix)
-    return locations
-
-
-async def locate(project: str, finding: Finding) -> LocatedFinding:
-    location = (await run_sync(_locate, [project]))[project]
+async def _locate(project: str, finding: Finding) -> LocatedFinding:
+    location = (await run_sync(locate_projects, [project]))[project]
     return LocatedFinding(project=project, finding=finding, **location._asdict())
 
 
@@ -67,7 +55,7 @@ class Dismissals:
         if not rows:
             return []
         unplaced = [row["project"] for row in rows if row["repository"] is None]
-        locations = await run_sync(_locate, [*unplaced, project or ""])
+        locations = await run_sync(locate_projects, [*unplaced, project or ""])
         listed = []
         for row in map(dict, rows):
             if row["repository"] is None:
@@ -78,39 +66,54 @@ class Dismissals:
                 listed.append(Dismissal(**row | {"finding": json.loads(row["finding"])}))
         return listed
 
-    async def find(self, project: str | None, fingerprint: str) -> tuple[str, Finding]:
-        """Its project, and the finding as the latest run in the repository had it."""
-        projects = [
-            row[0] for row in await self._database.query("SELECT DISTINCT project FROM runs")
-        ]
-        locations = await run_sync(_locate, [*projects, project or ""])
-        if project:
-            wanted = locations[project].repository
-            projects = [name for name in projects if locations[name].repository == wanted]
+    async def in_force(self, project: str, prefix: str) -> list[Dismissed]:
+        """The user's own dismissals, as a review of a project with this prefix applies them."""
+        own = []
+        for item in await self.listed(project):
+            finding = item.finding.model_copy(update={"dismissed": item.reason})
+            # A plan's subject has no prefix, wherever in the repository its project lies.
+            own.append(Dismissed(finding, prefix if item.project == project else item.prefix))
+        return own
+
+    async def in_force_now(self, project: str, prefix: str) -> list[Dismissed]:
+        """The user's own dismissals, and the shared ones that the project's live file holds."""
+        shared = as_dismissed(await run_sync(_live_entries, project))
+        return await self.in_force(project, prefix) + shared
+
+    async def find(self, project: str | None, fingerprint: str) -> LocatedFinding:
+        """The finding as the latest run in the repository had it."""
+        locations = await stored_projects(self._database, project)
         rows = await self._database.query(
-            "SELECT project, json_extract(value, '$.fingerprint') AS found, value FROM"
-            " (SELECT seq, project, run FROM runs WHERE project IN (SELECT value FROM json_each(?))"
-            "  ORDER BY seq DESC LIMIT ?), json_each(run, '$.findings')"
-            " WHERE instr(found, ?) = 1 ORDER BY project IS ? DESC, seq DESC",
-            (json.dumps(projects), _SEARCHED_RUNS, fingerprint, project),
+            "SELECT project, json_extract(value, '$.fingerprint') AS found, value, url FROM ("
+            " SELECT project, seq, value, json_extract(run, '$.pull_request.url') AS url FROM"
+            " (SELECT * FROM runs WHERE project IN (SELECT value FROM json_each(?1))"
+            "  ORDER BY seq DESC LIMIT ?2), json_each(run, '$.findings')"
+            # An open finding outlives its run.
+            " UNION ALL SELECT project, 0, finding, NULL FROM findings"
+            " WHERE project IN (SELECT value FROM json_each(?1))"
+            ") WHERE instr(found, ?3) = 1 ORDER BY project IS ?4 DESC, seq DESC",
+            (json.dumps(list(locations)), _SEARCHED_RUNS, fingerprint, project),
         )
         matches = {(locations[row[0]].repository, row[1]): row[0] for row in rows}
         _require_one(matches, "finding", fingerprint, project)
-        return rows[0]["project"], Finding.model_validate_json(rows[0]["value"])
+        found = await _locate(rows[0]["project"], Finding.model_validate_json(rows[0]["value"]))
+        found.pull_request = next((row["url"] for row in rows if row["url"]), None)
+        return found
 
-    async def add(self, project: str, finding: Finding, reason: str) -> Dismissal:
+    async def add(self, found: LocatedFinding, reason: str) -> Dismissal:
         dismissal = Dismissal(
-            **dict(await locate(project, finding)),
-            fingerprint=finding.fingerprint,
+            **dict(found),
+            fingerprint=found.finding.fingerprint,
             reason=safe_message(reason),
             dismissed_at=timestamp(),
         )
-        row = dict(dismissal) | {"finding": finding.model_dump_json()}
+        row = dict(dismissal) | {"finding": found.finding.model_dump_json()}
+        del row["pull_request"]
         await self._database.execute(
             f"INSERT OR REPLACE INTO dismissals ({', '.join(row)}) VALUES (?, ?, ?, ?, ?, ?, ?)",
             list(row.values()),
+            durable=True,
         )
-        await self._recount_lanes(dismissal.fingerprint)
         return dismissal
 
     async def remove(self, project: str | None, fingerprint: str) -> Dismissal:
@@ -121,16 +124,23 @@ class Dismissals:
             await self._database.execute(
                 "DELETE FROM dismissals WHERE project = ? AND fingerprint = ?",
                 (item.project, item.fingerprint),
+                durable=True,
             )
-        await self._recount_lanes(found[0].fingerprint)
         return found[0]
 
-    async def _recount_lanes(self, fingerprint: str) -> None:
-        query = "SELECT run FROM runs WHERE instr(run, ?) ORDER BY seq DESC LIMIT ?"
-        for row in await self._database.query(query, (fingerprint, _SEARCHED_RUNS)):
-            run = await run_sync(Run.model_validate_json, row["run"])
-            dismissed = {item.fingerprint for item in await self.listed(run.project_key)}
-            await recount(self._database, run, dismissed)
+
+def as_dismissed(entries: Sequence[SharedDismissal]) -> list[Dismissed]:
+    return [Dismissed.by_fingerprint(e.fingerprint, e.reason, f"{e.folder}/") for e in entries]
+
+
+def _live_entries(project: str) -> list[SharedDismissal]:
+    path = Path(work_tree(project) or project, PROJECT_FILE)
+    try:
+        if path.is_absolute() and path.is_file():
+            return parse_project_file(path.read_bytes()).file.dismissed
+    except OSError:
+        pass
+    return []
 
 
 def _require_one(

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import anyio.to_thread
 
 from pidexd.engine.store.database import Database
-from pidexd.engine.store.pipelines import Pipeline, Pipelines
+from pidexd.engine.store.pipelines import PipelineRecord, Pipelines
 
 
 class EventFiles:
@@ -51,7 +51,7 @@ class EventFiles:
         return int(rows[0][0]) if rows else 0
 
     async def mark_acted(
-        self, path: str, digest: str, occurrence: int, pipeline: Pipeline | None
+        self, path: str, digest: str, occurrence: int, pipeline: PipelineRecord | None
     ) -> None:
         def change(connection: sqlite3.Connection) -> None:
             connection.execute(
@@ -64,7 +64,7 @@ class EventFiles:
 
         await self._database.write(change)
 
-    async def remember(self, pipeline: Pipeline) -> None:
+    async def remember(self, pipeline: PipelineRecord) -> None:
         await self._database.write(lambda connection: Pipelines.put(connection, pipeline))
 
     async def advance(

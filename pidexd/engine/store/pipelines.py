@@ -15,7 +15,7 @@ class Stage(BaseModel):
     run_id: str | None = None
 
 
-class Pipeline(BaseModel):
+class PipelineRecord(BaseModel):
     project: str
     pipeline_id: str
     mode: str | None = None
@@ -45,12 +45,12 @@ class Pipelines:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def get(self, project: str, pipeline_id: str) -> Pipeline | None:
+    async def get(self, project: str, pipeline_id: str) -> PipelineRecord | None:
         rows = await self._database.query(
             "SELECT pipeline FROM pipelines WHERE project = ? AND pipeline_id = ?",
             (project, pipeline_id),
         )
-        return Pipeline.model_validate_json(rows[0][0]) if rows else None
+        return PipelineRecord.model_validate_json(rows[0][0]) if rows else None
 
     async def under_way(self, project: str, since: float) -> str | None:
         """The id of the project's pipeline that wrote a row last, since then, and has not ended."""
@@ -59,11 +59,11 @@ class Pipelines:
             " ORDER BY updated_at DESC",
             (project, since),
         )
-        pipelines = (Pipeline.model_validate_json(row[0]) for row in rows)
+        pipelines = (PipelineRecord.model_validate_json(row[0]) for row in rows)
         return next((p.pipeline_id for p in pipelines if p.started_at or p.last_actor), None)
 
     @staticmethod
-    def put(connection: sqlite3.Connection, pipeline: Pipeline) -> None:
+    def put(connection: sqlite3.Connection, pipeline: PipelineRecord) -> None:
         connection.execute(
             "INSERT OR REPLACE INTO pipelines VALUES (?, ?, ?, ?)",
             (pipeline.project, pipeline.pipeline_id, time.time(), pipeline.model_dump_json()),

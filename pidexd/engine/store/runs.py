@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from pidexd.core.tasks import retry_while_locked
 from pidexd.engine.keys import RequestKey
 from pidexd.engine.store.database import Database
+from pidexd.engine.store.findings import remember
 from pidexd.engine.store.lane_records import record_outcomes
 from pidexd.records.events import RunEvent
 from pidexd.records.request import Model
@@ -52,7 +53,7 @@ class RunStore:
                 connection.execute("INSERT INTO idempotency_keys VALUES (?, ?)", (key, run.run_id))
             _add_events(connection, events)
 
-        await self._database.write(change)
+        await self._database.write(change, durable=True)
 
     async def update(self, run: Run, event: RunEvent, request: BaseModel | None) -> None:
         """A finished run is final, so a late update of it is ignored."""
@@ -77,13 +78,21 @@ class RunStore:
                 # The request holds the user's words, and is needed only to resume.
                 connection.execute("DELETE FROM requests WHERE run_id = ?", (run.run_id,))
                 record_outcomes(connection, run)
+                remember(connection, run)
             _add_events(connection, [event])
 
-        await self._database.write(change, timeout=0)
+        await self._database.write(change, timeout=0, durable=finished_at is not None)
+
+    async def amend(self, run: Run) -> None:
+        """Store what became of posting a finished run. The rest of it stays final."""
+        await self._database.execute(
+            "UPDATE runs SET run = json_set(run, '$.pull_request', json(?)) WHERE run_id = ?",
+            (run.pull_request and run.pull_request.model_dump_json(), run.run_id),
+        )
 
     async def add_key(self, key: str, run_id: str) -> None:
         await self._database.execute(
-            "INSERT OR IGNORE INTO idempotency_keys VALUES (?, ?)", (key, run_id)
+            "INSERT OR IGNORE INTO idempotency_keys VALUES (?, ?)", (key, run_id), durable=True
         )
 
     async def request_cancel(self, run_id: str) -> None:
@@ -115,6 +124,18 @@ class RunStore:
             *(project, key),
         )
 
+    async def is_rejected_since(self, run: Run) -> bool:
+        """Whether a later run of the same subject, at the same threshold, sent it back."""
+        assert run.subject
+        rows = await self._database.query(
+            "SELECT 1 FROM runs WHERE project = ?1 AND instr(run, ?2)"
+            " AND finished_at > (SELECT finished_at FROM runs WHERE run_id = ?3)"
+            " AND json_extract(run, '$.subject.tree') = ?2 AND json_extract(run, '$.fail_on') = ?4"
+            " AND json_extract(run, '$.gate') = 'needs-correction' LIMIT 1",
+            (run.project_key, run.subject.tree, run.run_id, run.fail_on),
+        )
+        return bool(rows)
+
     async def by_key(self, key: RequestKey) -> tuple[str, str] | None:
         """The run's id, and the digest of the request that started or joined it."""
         # A key from an earlier version is stored bare, with no scope and no digest.
@@ -141,13 +162,16 @@ class RunStore:
         )
 
     async def page(
-        self, limit: int, before: int | None, project: str | None
+        self, limit: int, before: int | None, projects: Sequence[str] | None, since: float = 0
     ) -> list[tuple[int, str]]:
         """Newest first: each run's place in the order, and its JSON."""
-        clause, values = ("AND project = ?", [project]) if project else ("", [])
+        clause, values = "", []
+        if projects is not None:
+            clause, values = f"AND project IN ({', '.join('?' * len(projects))})", list(projects)
         rows = await self._database.query(
-            f"SELECT seq, run FROM runs WHERE seq < ? {clause} ORDER BY seq DESC LIMIT ?",
-            (2**63 - 1 if before is None else before, *values, limit),
+            f"SELECT seq, run FROM runs WHERE seq < ? {clause} AND coalesce(finished_at >= ?, 1)"
+            " ORDER BY seq DESC LIMIT ?",
+            (2**63 - 1 if before is None else before, *values, since, limit),
         )
         return [(row["seq"], row["run"]) for row in rows]
 

@@ -31,7 +31,7 @@ NAME = "container"
 _FRACTION_OF_A_SECOND = re.compile(rb":\d\d\.0*[1-9]\d* [+-]\d{4} ")
 
 
-class Baseline(NamedTuple):
+class ContainerBaseline(NamedTuple):
     """All that is needed to judge a lane, even for a process that never saw its job."""
 
     job_name: str
@@ -67,7 +67,7 @@ class ContainerFence:
         self._workspace = workspace
         self._git = Git(workspace)
 
-    async def before(self, job: LaneJob) -> Baseline:
+    async def before(self, job: LaneJob) -> ContainerBaseline:
         await self._container.ask("enter", os.path.dirname(job.artifact), "create")
         caches = tuple(job.cache_paths)
         listing = await self._workspace.listing("list", ".", most=job.max_manifest_files)
@@ -77,7 +77,7 @@ class ContainerFence:
         if not _FRACTION_OF_A_SECOND.search(listing):
             # With times in whole seconds, a write could hide in the second of the one before.
             await anyio.sleep(1)
-        return Baseline(
+        return ContainerBaseline(
             job_name=job.name,
             artifact=job.artifact,
             runner=job.runner,
@@ -90,10 +90,10 @@ class ContainerFence:
             digests=digests,
         )
 
-    async def was_restarted(self, baseline: Baseline) -> bool:
+    async def was_restarted(self, baseline: ContainerBaseline) -> bool:
         return await self._container_start() != baseline.container_start
 
-    async def after(self, baseline: Baseline, *, interrupted: bool = False) -> Comparison:
+    async def after(self, baseline: ContainerBaseline, *, interrupted: bool = False) -> Comparison:
         """`interrupted` says that others may have been at work since the lane ended."""
         # The wrapper has done this, unless it was killed itself.
         await self._container.ask("end_lane", baseline.mark)
@@ -145,7 +145,7 @@ class ContainerFence:
     async def _container_start(self) -> bytes:
         return (await self._container.ask("first_process_start")).stdout
 
-    async def _end_time(self, baseline: Baseline) -> str | None:
+    async def _end_time(self, baseline: ContainerBaseline) -> str | None:
         """A time by which the lane had surely ended, written as a manifest writes it."""
         noted = (await self._container.ask("lane_end_time", baseline.mark)).stdout
         if noted:

@@ -10,7 +10,6 @@ from anyio.abc import Process
 from pidexd.core.environment import child_environment
 from pidexd.core.errors import PidexdError
 from pidexd.core.processes import LANE_MARKER
-from pidexd.execution.container import fence
 from pidexd.execution.container.container import Container
 from pidexd.execution.container.shell import LANE_SCRIPT
 from pidexd.execution.supervisor import Launch
@@ -35,7 +34,7 @@ def launch_in(container: Container, job: LaneJob, mark: str, ids: Mapping[str, s
     # The settings may name an agent program by a path that only the host has.
     other_program = "" if job.runner not in PROGRAMS else job.runner
     wrapper = ["sh", "-c", LANE_SCRIPT, LANE_MARKER, mark, grace, prompt_bytes, other_program]
-    argv = [*wrapper, *RUNNERS[job.runner].argv(job, fence.NAME)]
+    argv = [*wrapper, *RUNNERS[job.runner].argv(job.model_copy(update={"in_container": True}))]
     return Launch(
         argv=container.exec_argv(argv, {**job.environment, **ids}, job.workspace),
         cwd=None,

@@ -8,8 +8,9 @@ import anyio
 from anyio.to_thread import run_sync
 
 from pidexd.execution.container import fence
-from pidexd.execution.container.fence import Baseline, Comparison, ContainerFence
+from pidexd.execution.container.fence import Comparison, ContainerBaseline, ContainerFence
 from pidexd.execution.container.launch import launch_in
+from pidexd.execution.container.mailbox import ContainerMailbox
 from pidexd.execution.container.records import ContainerRecords
 from pidexd.execution.container.workspace import ContainerWorkspace
 from pidexd.execution.fence.differences import Difference
@@ -39,6 +40,7 @@ class Archive(Protocol):
 
 class ContainerPlace:
     fence_name = fence.NAME
+    private_view = False
     waits_for_primary = True
     stops_at_fence_failure = True
 
@@ -88,6 +90,9 @@ class ContainerPlace:
         kinds = await self.workspace.kinds(paths)
         return {path for path, kind in zip(paths, kinds, strict=True) if kind != "absent"}
 
+    async def mailbox(self, job: LaneJob) -> ContainerMailbox | None:
+        return await ContainerMailbox.find(self.workspace.container)
+
     def attempt(self, job: LaneJob) -> "ContainerAttempt":
         return ContainerAttempt(job, self)
 
@@ -124,7 +129,7 @@ class ContainerPlace:
         await self.end_lane(baseline, comparison, outcome)
 
     async def end_lane(
-        self, baseline: Baseline, comparison: Comparison, outcome: LaneOutcome | None
+        self, baseline: ContainerBaseline, comparison: Comparison, outcome: LaneOutcome | None
     ) -> None:
         accepted = outcome.artifact if outcome else None
         # A violator may have moved one of the user's files to the artifact's path.
@@ -159,6 +164,8 @@ class ContainerAttempt:
         return True
 
     async def compare(self) -> FenceReport:
+        # The checker may have started that shell again, to read the subject.
+        self._container.shell.dismiss()
         if await self._place.fence.was_restarted(self._baseline):
             raise self._container.unavailable("was restarted while a lane ran")
         self._comparison = await self._place.fence.after(self._baseline)
@@ -171,12 +178,12 @@ class ContainerAttempt:
         if data is None and await workspace.kinds([path]) != ["absent"]:
             return ArtifactContent(problem="is not a regular file that can be read")
         content = ArtifactContent.of(data or b"", limit)
-        saved = await run_sync(response_in_place_of, content, self._job, answer.response)
-        if saved and saved.data:
-            await workspace.publish(path, saved.data, replace=True)
-        return saved or content
+        self._written = content.data
+        return await run_sync(response_in_place_of, content, self._job, answer.response) or content
 
     async def settle(self, outcome: LaneOutcome, content: ArtifactContent) -> None:
+        if outcome.artifact and content.data != self._written:
+            await self._place.workspace.publish(outcome.artifact, content.data, replace=True)
         await self._place.end_lane(self._baseline, self._comparison, outcome)
 
     async def abandon(self) -> None:

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from pidexd.config.places import Places
 from pidexd.core.errors import StorageError
 from pidexd.core.files import write_atomically
-from pidexd.execution.container.fence import Baseline
+from pidexd.execution.container.fence import ContainerBaseline
 from pidexd.records.run import LaneOutcome
 from pidexd.source.base import WorkspaceError
 
@@ -38,12 +38,12 @@ class ContainerRecords:
                 if path.stat().st_mtime < time.time() - _UNCLAIMED_OUTCOME_SECONDS:
                     path.unlink()
 
-    def begin_lane(self, baseline: Baseline) -> None:
+    def begin_lane(self, baseline: ContainerBaseline) -> None:
         write_atomically(self._baseline, marshal.dumps(tuple(baseline)))
 
-    def unjudged_lane(self) -> Baseline | None:
+    def unjudged_lane(self) -> ContainerBaseline | None:
         try:
-            return Baseline._make(marshal.loads(self._baseline.read_bytes()))
+            return ContainerBaseline._make(marshal.loads(self._baseline.read_bytes()))
         except FileNotFoundError:
             return None
         except (OSError, EOFError, ValueError, TypeError):

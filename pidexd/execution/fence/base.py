@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -21,19 +21,22 @@ from pidexd.execution.fence.policy import (
     judge,
 )
 from pidexd.records.job import Mount
-from pidexd.records.run import FenceReport
-from pidexd.runners.base import Login
+from pidexd.records.run import FenceReport, Restriction
 from pidexd.source.base import Workspace
 from pidexd.source.git import Git
 
 
 @dataclass(frozen=True)
 class Isolation:
-    """All that an isolated job sees of this machine. It also gets a network of its own."""
+    """All that an isolated job sees of this machine."""
 
     readable: Sequence[str]
     # By path, the target of each link that leads to those.
     links: Mapping[str, str]
+    # Those of the readable folders that it should be able to write to, without effect.
+    caches: Sequence[str] = ()
+    # What programs must be told, so that they do not stumble over what is out of sight.
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -49,18 +52,21 @@ class FenceSpec:
     # pidexd's own state, which keeps changing, should it lie in the workspace.
     unwatched: tuple[str, ...]
     max_manifest_files: int
-    login: Login | None = None
     # Outside the workspace, for a fence that can only watch: what decides what the user's next
     # session of the agent program runs, and the lane's inputs.
     program_files: tuple[str, ...] = ()
-    # The rest is for a fence with a private view. First, what the workspace is mounted from.
+    # The next four are for a fence with a private view. First, what the workspace is mounted from.
     mounts: tuple[Mount, ...] = ()
     # The home folder, and where its throw-away overlay goes. None if it cannot have one.
     real_home: str | None = None
     home: str | None = None
     # Whether a second, unjudged view of the workspace is mounted at `copy`.
     scratch_copy: bool = False
+    # The rest is for any fence that can restrict it.
     isolation: Isolation | None = None
+    own_network: bool = False
+    # Where its proxy listens. Without a network of its own, it may connect to no other port.
+    proxy_port: int | None = None
 
     @property
     def tmp(self) -> Path:
@@ -87,16 +93,25 @@ class FenceSpec:
 
 
 class Fence(Protocol):
+    """What a fence can do is declared here. Its name is for settings and reports alone."""
+
     name: str
+    # What it does for the user, in the words of `doctor`.
+    meaning: str
     # Whether it stops writes, rather than only noticing them. If not, lanes run one at a time.
     prevents: bool
     # Whether the lane writes to a private view of the workspace.
     private_view: bool
+    # Whether it can hold a job to one port, where it cannot give it a network of its own.
+    limits_ports: bool
     # How many generations of the fence's own processes stand below the one that is started.
     wrapper_generations: int
 
     async def check(self, workspace: str) -> None:
         """Raise a WorkspaceError if the fence, which works elsewhere, cannot guard this folder."""
+
+    async def restrictions(self) -> frozenset[Restriction]:
+        """What it can cut down to a job's needs on this machine."""
 
     async def before(self, spec: FenceSpec) -> None:
         """Take the first snapshot, and keep it in the spec's scratch folder."""

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 import anyio
@@ -21,11 +20,10 @@ from pidexd.source.base import WorkspaceError
 from pidexd.source.command import send_input
 
 # The best comes first.
-BACKENDS: dict[str, Callable[[], Fence]] = {
-    "overlay": OverlayFence,
-    "landlock": LandlockFence,
-    "manifest": ManifestFence,
+BACKENDS: dict[str, type[Fence]] = {
+    fence.name: fence for fence in (OverlayFence, LandlockFence, ManifestFence)
 }
+BEST = OverlayFence.name
 _TRIAL = "(echo stray > source) 2>/dev/null; echo done > out/artifact"
 _TRIAL_SECONDS = 30
 _EXPLANATIONS = (
@@ -38,6 +36,11 @@ _EXPLANATIONS = (
     ("uid map", "user namespaces are blocked, perhaps by AppArmor"),
     ("overlay mount", "the scratch folder's file system cannot hold an overlay; set scratch_dir"),
 )
+
+
+def has_private_view(name: str | None) -> bool:
+    """Whether lanes got a private view under the fence that a stored run names."""
+    return name in BACKENDS and BACKENDS[name].private_view
 
 
 async def probe(name: str, scratch: Path) -> Fence:

@@ -1,30 +1,25 @@
 """What git's index lists. A refresh rewrites the file but leaves the listing alone."""
 
 import hashlib
-import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from pidexd.execution.fence.policy import Change, is_git_housekeeping
-from pidexd.source.base import Completed
 from pidexd.source.git import Git
 from pidexd.source.host import HostWorkspace
+from pidexd.source.index import LIST_INDEX, index_rows, special_rows
+from pidexd.source.pin.objects import SUBMODULE
 
 # The limits on hashing, before a lane starts, the files whose content the index does not know.
 MOST_HASHED_FILES = 5000
 MOST_HASHED_BYTES = 32 * 1024 * 1024
 
-_LIST = ("ls-files", "-z", "--stage", "-v")
-_ROW = re.compile(r"(\w) \d+ (\w+) \d\t([^\0]*)\0")
-_SUBMODULE = re.compile(rb" 160000 \w+ \d\t([^\0]*)")
-# A tag other than H marks a file that git was told not to look at.
-_UNWATCHED = re.compile(rb"\0[^H] \d+ \w+ \d\t([^\0]*)")
+_LIST = ("ls-files", "-z", *LIST_INDEX)
 
 
 async def read_listing(git: Git) -> tuple[bytes, list[str]]:
     """The listing, with the files of submodules in it, and the submodules' paths."""
     listing = (await git.run(*_LIST)).stdout
-    submodules = [os.fsdecode(path) for path in _SUBMODULE.findall(listing)]
+    submodules = [row.path for row in special_rows(listing) if row.mode == SUBMODULE]
     if submodules:
         # Git before 2.36 refuses this.
         listing = (await git.run(*_LIST, "--recurse-submodules", accept=(0, 128))).stdout or listing
@@ -38,8 +33,7 @@ async def staging_changed(git: Git, listing: bytes | None) -> bool:
 
 def blob_ids(listing: bytes | None) -> dict[str, str]:
     """By path. A file that git was told not to look at has an empty id."""
-    rows = _ROW.findall(os.fsdecode(listing or b""))
-    return {path: blob_id if tag == "H" else "" for tag, blob_id, path in rows}
+    return {row.path: row.id if row.tag == "H" else "" for row in index_rows(listing or b"")}
 
 
 def has_digest(data: bytes, digest: str) -> bool:
@@ -57,26 +51,15 @@ def rewritten(changes: Sequence[Change]) -> list[Change]:
 
 def unwatched_files(listing: bytes) -> list[str]:
     """Those whose edits git would not report."""
-    return [os.fsdecode(path) for path in _UNWATCHED.findall(b"\0" + listing)]
+    return [row.path for row in special_rows(listing) if row.tag != "H"]
 
 
 async def list_differently(workspace: str, old_index: str, new_index: str) -> bool:
     """Whether the two index files stage different things."""
+    host = HostWorkspace(workspace)
     old, new = [
-        await Git(_WithIndex(workspace, file)).run(*_LIST, accept=(0, 128))
+        await Git(host, environment={"GIT_INDEX_FILE": file}).run(*_LIST, accept=(0, 128))
         for file in (old_index, new_index)
     ]
     # Git cannot read one half of a split index apart from the other.
     return not (old.exit_code or new.exit_code) and old.stdout != new.stdout
-
-
-class _WithIndex(HostWorkspace):
-    def __init__(self, root: str, index_file: str) -> None:
-        super().__init__(root)
-        self._index_file = index_file
-
-    async def execute(
-        self, argv: Sequence[str], *, environment: Mapping[str, str], stdin: bytes, limit: int
-    ) -> Completed:
-        environment = {**environment, "GIT_INDEX_FILE": self._index_file}
-        return await super().execute(argv, environment=environment, stdin=stdin, limit=limit)

@@ -1,6 +1,7 @@
-"""The few Linux calls that Python does not wrap: prctl, capset, seccomp and Landlock."""
+"""The few Linux calls that Python does not wrap: prctl, capset, seccomp, unshare and Landlock."""
 
 import ctypes
+import fcntl
 import os
 import struct
 
@@ -21,8 +22,6 @@ _LISTEN_UNDISTURBED = 1 << 3 | 1 << 5
 
 WRITE_FILE = 1 << 1
 READ_FILE = 1 << 2
-REMOVE_FOLDER = 1 << 4
-MAKE_FOLDER = 1 << 7
 _REMOVE_OR_MAKE_ANYTHING = 0b1_1111_1111 << 4
 _REPARENT = 1 << 13
 TRUNCATE = 1 << 14
@@ -35,6 +34,11 @@ _RIGHTS_SINCE_VERSION = (
     (3, TRUNCATE),
     (9, CONNECT_SOCKET),
 )
+PORTS_SINCE_VERSION = 4
+_CONNECT_TCP, _SEND_UDP = 1 << 1, 1 << 3
+_PORT_RIGHTS_SINCE_VERSION = ((PORTS_SINCE_VERSION, _CONNECT_TCP), (10, _SEND_UDP))
+_NEW_USER_AND_NETWORK = 0x10000000 | 0x40000000
+_SET_INTERFACE_FLAGS, _INTERNET, _DATAGRAMS = 0x8914, 2, 2
 _SCOPES_SINCE_VERSION = 6
 _ABSTRACT_SOCKETS_AND_SIGNALS = 0b11
 
@@ -55,6 +59,19 @@ def drop_capabilities() -> None:
     _checked(_libc.capset(header, bytes(24)), "capset")
 
 
+def enter_own_network() -> None:
+    """Move this process, as the same user, into a network that has nothing but a loopback."""
+    user, group = os.getuid(), os.getgid()
+    _checked(_libc.unshare(_NEW_USER_AND_NETWORK), "unshare")
+    maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+    for name, text in maps.items():
+        with open(f"/proc/self/{name}", "w") as file:
+            file.write(text)
+    any_socket = _checked(_libc.socket(_INTERNET, _DATAGRAMS, 0), "socket")
+    fcntl.ioctl(any_socket, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", 1))
+    os.close(any_socket)
+
+
 def listen_to_calls(program: bytes) -> int:
     """Install a seccomp filter, and give the descriptor that its notices arrive on."""
     prctl(NO_NEW_PRIVILEGES, 1)
@@ -72,15 +89,19 @@ def landlock_version() -> int:
 class Ruleset:
     """Denies every right that this kernel can deny, except where `allow` grants it."""
 
-    def __init__(self) -> None:
+    def __init__(self, ports: list[int]) -> None:
+        """With `ports`, it denies TCP to all others, and from version 10 on all UDP."""
         version = landlock_version()
         self._handled = sum(rights for since, rights in _RIGHTS_SINCE_VERSION if version >= since)
         scoped = _ABSTRACT_SOCKETS_AND_SIGNALS if version >= _SCOPES_SINCE_VERSION else 0
-        attributes = struct.pack("QQQ", self._handled, 0, scoped)
+        network = sum(r for since, r in _PORT_RIGHTS_SINCE_VERSION if ports and version >= since)
+        attributes = struct.pack("QQQ", self._handled, network, scoped)
         self._descriptor = _checked(
             _libc.syscall(_CREATE_RULESET, attributes, ctypes.c_size_t(len(attributes)), 0),
             "Landlock",
         )
+        for port in ports:
+            _libc.syscall(_ADD_RULE, self._descriptor, 2, struct.pack("QQ", _CONNECT_TCP, port), 0)
 
     def allow(self, path: str, rights: int) -> None:
         """A path that is gone or out of reach is passed over. A link is not followed."""

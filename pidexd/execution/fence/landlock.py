@@ -10,13 +10,18 @@ import anyio.to_thread
 from pidexd.execution.fence import chmod_log, kernel, reaper, snapshot
 from pidexd.execution.fence.base import FenceSpec, judge_with_git
 from pidexd.execution.fence.policy import Change, in_question, is_cache, list_paths
-from pidexd.records.run import ARTIFACT_FOLDER, FenceReport
+from pidexd.records.run import ARTIFACT_FOLDER, FenceReport, Restriction
 from pidexd.source import files
 from pidexd.source.base import WorkspaceError, is_within
+from pidexd.source.command import run_helper
 from pidexd.source.host import HostWorkspace
 
 # Earlier versions let a lane truncate any file.
 _OLDEST_VERSION = 3
+# Most programs need these. Landlock keeps a lane out of other processes' memory and variables.
+_KERNEL_FOLDERS = ("/proc", "/sys/fs/cgroup")
+# By the version of Landlock that first prevents it.
+_GAPS = {6: "signal your other processes", 9: "connect to sockets such as Docker's"}
 
 
 class LandlockFence:
@@ -30,9 +35,24 @@ class LandlockFence:
         if version < _OLDEST_VERSION:
             found = f"has Landlock version {version}" if version else "has no Landlock switched on"
             raise WorkspaceError(f"this kernel {found}; version 3 (Linux 6.2) is needed")
+        self.limits_ports = version >= kernel.PORTS_SINCE_VERSION
+        self._has_own_network: bool | None = None
+        self.meaning = "the kernel denies a lane's stray writes"
+        if gaps := [gap for since, gap in _GAPS.items() if version < since]:
+            self.meaning += f", but at ABI {version} it can still {' and '.join(gaps)}"
 
     async def check(self, workspace: str) -> None:
         """Any folder will do."""
+
+    async def restrictions(self) -> frozenset[Restriction]:
+        if self._has_own_network is None:
+            options, argv = {"network": ["own"]}, ["/bin/sh", "-c", ":"]
+            trial = await anyio.to_thread.run_sync(reaper.command, options, argv)
+            done = await run_helper(trial, cwd="/", environment={}, stdin=b"\n", limit=4096)
+            self._has_own_network = done.exit_code == 0
+        if self._has_own_network:
+            return frozenset({"files", "variables", "network"})
+        return frozenset({"files", "variables"})
 
     async def before(self, spec: FenceSpec) -> None:
         await anyio.to_thread.run_sync(lambda: snapshot.keep(spec, dict(snapshot.scan(spec))))
@@ -40,15 +60,18 @@ class LandlockFence:
         await anyio.to_thread.run_sync(files.publish, spec.workspace, spec.rules.artifact, b"")
 
     def wrap(self, spec: FenceSpec, argv: Sequence[str]) -> list[str]:
-        login = spec.login
         options = {
             "write": [str(spec.tmp), os.path.join(spec.workspace, spec.rules.artifact)],
             "hide": list(spec.hidden),
-            "read": [spec.workspace],
-            "login": [login.file] if login and login.locked else [],
+            "read": ["", spec.workspace],
             "modes": [_mode_record(spec)],
         }
-        options["write"] += [login.file] if login else []
+        if spec.isolation:
+            options["read"] = [spec.workspace, *_KERNEL_FOLDERS, *spec.isolation.readable]
+        if spec.own_network:
+            options["network"] = ["own"]
+        elif spec.proxy_port:
+            options["port"] = [str(spec.proxy_port)]
         return reaper.command(options, list(argv))
 
     async def after(self, spec: FenceSpec, *, interrupted: bool = False) -> FenceReport:

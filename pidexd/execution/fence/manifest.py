@@ -17,9 +17,10 @@ import anyio.to_thread
 from pidexd.execution.fence import index, reaper, snapshot
 from pidexd.execution.fence.base import FenceSpec
 from pidexd.execution.fence.policy import Change, GitFacts, Judgement, is_cache, judge
-from pidexd.records.run import OUTPUT_FOLDER, FenceReport
+from pidexd.records.run import OUTPUT_FOLDER, FenceReport, Restriction
 from pidexd.source import files
-from pidexd.source.base import WorkspaceError, is_within
+from pidexd.source.base import is_within
+from pidexd.source.command import together
 from pidexd.source.git import Git, NotARepositoryError, split_names
 from pidexd.source.host import HostWorkspace
 
@@ -39,31 +40,22 @@ class Baseline(NamedTuple):
 
 class ManifestFence:
     name = "manifest"
+    meaning = "a lane's stray writes are noticed afterwards, but not prevented"
     prevents = False
     private_view = False
+    limits_ports = False
     wrapper_generations = 0
 
     async def check(self, workspace: str) -> None:
         """Any folder will do."""
 
+    async def restrictions(self) -> frozenset[Restriction]:
+        return frozenset({"variables"})
+
     async def before(self, spec: FenceSpec) -> None:
-        manifest: snapshot.Manifest = {}
-        failure: list[WorkspaceError | OSError] = []
-
-        def scan() -> None:
-            try:
-                manifest.update(snapshot.scan(spec))
-            except (WorkspaceError, OSError) as error:
-                failure.append(error)
-
-        async with anyio.create_task_group() as group:
-            group.start_soon(anyio.to_thread.run_sync, scan)
-            try:
-                listing, submodules, dirty, untracked = await _ask_index(spec)
-            except WorkspaceError as error:
-                failure.append(error)
-        if failure:
-            raise failure[0]
+        manifest, (listing, submodules, dirty, untracked) = await together(
+            anyio.to_thread.run_sync(lambda: dict(snapshot.scan(spec))), _ask_index(spec)
+        )
 
         def keep() -> None:
             unknown = _files_among(manifest, {*untracked, *(f"{path}/" for path in submodules)})
@@ -77,8 +69,7 @@ class ManifestFence:
         await anyio.to_thread.run_sync(keep)
 
     def wrap(self, spec: FenceSpec, argv: Sequence[str]) -> list[str]:
-        locked = [spec.login.file] if spec.login and spec.login.locked else []
-        return reaper.command({"login": locked}, list(argv))
+        return reaper.command({}, list(argv))
 
     async def after(self, spec: FenceSpec, *, interrupted: bool = False) -> FenceReport:
         baseline, judgement, indexes = await anyio.to_thread.run_sync(_judge, spec, interrupted)

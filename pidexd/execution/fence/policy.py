@@ -9,7 +9,7 @@ from pathspec import GitIgnoreSpec
 
 from pidexd.core.text import count, display_path
 from pidexd.records.run import OUTPUT_FOLDER, ChangeKind, FenceReport, Violation
-from pidexd.source.base import is_within
+from pidexd.source.base import is_within, list_names
 
 MAX_LISTED_VIOLATIONS = 200
 
@@ -92,9 +92,8 @@ class Judgement:
         return report
 
 
-def list_paths(changes: Sequence[Change], most: int = 5) -> str:
-    named = ", ".join(display_path(change.path) for change in changes[:most])
-    return named + (f" and {len(changes) - most:,} more" if len(changes) > most else "")
+def list_paths(changes: Sequence[Change]) -> str:
+    return list_names([change.path for change in changes])
 
 
 @functools.lru_cache(maxsize=8)

@@ -11,7 +11,6 @@ import time
 
 from pidexd.core.processes import LANE_MARKER, signal_descendants
 from pidexd.execution.fence import chmod_log, kernel
-from pidexd.runners.logins.lock import LoginLock
 
 _SETUP_FAILED = 125
 _DAEMON_GONE = signal.SIGHUP
@@ -19,15 +18,17 @@ _DAEMON_GONE = signal.SIGHUP
 _GRACE_WITHOUT_DAEMON_SECONDS = 0.3
 _HELD_SIGNALS = {_DAEMON_GONE, signal.SIGCHLD, signal.SIGTERM, signal.SIGINT}
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
+_OPTIONS = ("write", "read", "hide", "network", "port", "modes")
 
 Options = dict[str, list[str]]
 
 
 def command(options: Options, argv: list[str]) -> list[str]:
-    """Each option is a list of paths.
+    """The command that runs `argv` below a reaper. Each option is a list, mostly of paths.
 
-    `write` turns Landlock on. `hide` cannot be read, except for a `read` folder inside it.
-    `login` is a file with a lock beside it. `modes` is where to note the lane's calls of chmod.
+    `write` turns Landlock on. Then only `read` can be read, less what `hide` names inside it, and
+    an empty path stands for all. `network` gives it one of its own, and `port` holds it to that.
+    `modes` is where to note the lane's calls of chmod.
     """
     package_parent = os.path.abspath(f"{__file__}/../../../..")
     start = f"import sys; sys.path.append(sys.argv[2]); import {__name__} as reaper; reaper.main()"
@@ -38,17 +39,16 @@ def command(options: Options, argv: list[str]) -> list[str]:
 
 def main() -> None:
     end = sys.argv.index("--")
-    options: Options = {"write": [], "hide": [], "read": [], "login": [], "modes": []}
+    options: Options = {name: [] for name in _OPTIONS}
     for word in sys.argv[3:end]:
         name, _, value = word.partition("=")
         options[name].append(value)
 
+    if options["network"]:
+        kernel.enter_own_network()
     signal.pthread_sigmask(signal.SIG_BLOCK, _HELD_SIGNALS)
     kernel.prctl(kernel.CHILD_SUBREAPER, 1)
     kernel.prctl(kernel.PARENT_DEATH_SIGNAL, _DAEMON_GONE)
-    locks = [LoginLock(login) for login in options["login"]]
-    for lock in locks:
-        os.umask(lock.umask)
     listeners = {record: chmod_log.start(record) for record in options["modes"]}
     lane = os.fork()
     if lane == 0:
@@ -61,8 +61,6 @@ def main() -> None:
 
     exit_code = _wait_for(lane)
     _end_all_descendants(lane)
-    for lock in locks:
-        lock.tidy()
     os._exit(exit_code)
 
 
@@ -94,13 +92,11 @@ def _become_lane(options: Options, argv: list[str]) -> None:
 
 
 def _confine(options: Options) -> None:
-    ruleset = kernel.Ruleset()
-    for folder in ("", *options["read"]):
+    ruleset = kernel.Ruleset([int(port) for port in options["port"]])
+    for folder in options["read"]:
         ruleset.allow_all_but(options["hide"], kernel.READ_FILE | kernel.CONNECT_SOCKET, folder)
     for path in (*options["write"], *(f"/dev/{device}" for device in _DEVICES)):
         ruleset.allow(path, kernel.EVERYTHING)
-    for login in options["login"]:
-        ruleset.allow(os.path.dirname(login), kernel.MAKE_FOLDER | kernel.REMOVE_FOLDER)
     kernel.drop_capabilities()
     ruleset.enforce()
 

@@ -1,25 +1,35 @@
-"""One job on this machine: its home, its environment, its command and its artifact."""
+"""One job on this machine: its sandbox, its command, its limits and its artifact."""
 
 import contextlib
 import dataclasses
 import functools
 import os
+import shutil
 
 from anyio.to_thread import run_sync
 
-from pidexd.core.environment import child_environment
+from pidexd.config.settings import Settings
 from pidexd.core.errors import StorageError
 from pidexd.core.processes import descendant, kill_by_environment
 from pidexd.execution import limits
 from pidexd.execution.fence.base import Fence, FenceSpec, remove_scratch
-from pidexd.execution.fence.hidden import visible_search_path
 from pidexd.execution.fence.overlay.mounts import HeldMounts
+from pidexd.execution.fence.overlay.patch import PatchExportError
 from pidexd.execution.fence.overlay.view import usable_mounts
-from pidexd.execution.host.home import home_variables, imitate_home
+from pidexd.execution.host import environment, go_cache
+from pidexd.execution.host.home import imitate_home
+from pidexd.execution.host.project_tools import project_variables
+from pidexd.execution.isolation import refusals
+from pidexd.execution.isolation.gateway import Gateway
+from pidexd.execution.isolation.ignored import IgnoredFiles
+from pidexd.execution.isolation.programs import top_of_the_change
+from pidexd.execution.isolation.sandbox import sandbox_for
+from pidexd.execution.isolation.secrets import keys_of
+from pidexd.execution.isolation.sight import Sight
 from pidexd.execution.outcome import ArtifactContent, ArtifactExistsError, response_in_place_of
-from pidexd.execution.supervisor import Launch, local_signaller
+from pidexd.execution.supervisor import Launch, Watchdog, local_signaller
 from pidexd.records.job import LaneJob
-from pidexd.records.run import FenceReport, LaneOutcome, Violation
+from pidexd.records.run import ADVISORY_ERRORS, FenceReport, LaneOutcome, Restriction
 from pidexd.runners.base import Answer
 from pidexd.runners.registry import RUNNERS
 from pidexd.source import files
@@ -27,14 +37,32 @@ from pidexd.source.base import WorkspaceError, is_within
 from pidexd.source.host import is_disk_full
 
 _CHECK_SECONDS = 0.5
+_PROOF_CHECK_SECONDS = 0.05
+# A shorter one is likely a local server's placeholder, which the project's code may hold too.
+_SHORTEST_KEY = 20
 
 
 class HostAttempt:
-    def __init__(self, job: LaneJob, fence: Fence, spec: FenceSpec, mounts: HeldMounts) -> None:
+    def __init__(
+        self,
+        job: LaneJob,
+        fence: Fence,
+        spec: FenceSpec,
+        mounts: HeldMounts,
+        settings: Settings,
+        ignored: IgnoredFiles,
+    ) -> None:
         self._job = job
+        self._sandbox = sandbox_for(job)
         self._fence = fence
         self._spec = spec
         self._mounts = mounts
+        self._settings = settings
+        self._ignored_files = ignored
+        self._ignored: list[str] | None = None
+        # Those of the sandbox's restrictions that the fence can hold.
+        self._held: frozenset[Restriction] = frozenset()
+        self._gateway: Gateway | None = None
         self.secrets: list[str] = []
         self._is_set_up = False
         # Process 1 of the lane's own namespace, if it has one.
@@ -42,11 +70,32 @@ class HostAttempt:
 
     async def set_up(self) -> Launch:
         self._is_set_up = True
+        if self._sandbox.restricted:
+            self._held = self._sandbox.restricted & await self._fence.restrictions()
+        if "files" in self._held:
+            self._ignored = await self._list_ignored()
         await run_sync(self._prepare)
+        self._restrict_network()
         if self._home.renewal:
             await self._home.renewal.before_start(self._job)
         await self._fence.before(self._spec)
         return await run_sync(self._launch)
+
+    async def _list_ignored(self) -> list[str] | None:
+        root = self._job.workspace
+        if self._fence.private_view:
+            return await self._ignored_files.seen_by(root, self._job.view)
+        return await self._ignored_files.seen_by(await run_sync(top_of_the_change, root), [])
+
+    def _restrict_network(self) -> None:
+        is_own = "network" in self._held
+        by_port = self._fence.limits_ports and "network" in self._sandbox.restricted
+        port = None
+        if self._sandbox.calls_a_model and (is_own or by_port):
+            allowed = [*self._home.hosts, *self._settings.network.allow]
+            self._gateway = Gateway(allowed, has_own_network=is_own)
+            port = self._gateway.port
+        self._spec = dataclasses.replace(self._spec, own_network=is_own, proxy_port=port)
 
     def _prepare(self) -> None:
         job, spec = self._job, self._spec
@@ -54,74 +103,106 @@ class HostAttempt:
             remove_scratch(spec.scratch)
         spec.tmp.mkdir(parents=True)
         self._home = home = RUNNERS[job.runner].make_home(spec.tmp / f".{job.runner}", job)
-        self._login_commands = home.login.commands() if home.login else set()
         watched = home.program_files
         if not self._fence.prevents:
             watched += _inputs_elsewhere(job, spec)
-        unwatched = (*spec.unwatched, home.login.file) if home.login else spec.unwatched
         self._spec = dataclasses.replace(
             spec,
-            login=home.login,
             program_files=watched,
-            unwatched=unwatched,
             mounts=usable_mounts(job.workspace, job.view) if self._fence.private_view else (),
-            home=self._choose_home(),
+        )
+        self._search_path = environment.search_path(self._sandbox, spec)
+        self._argv = RUNNERS[job.runner].argv(job)
+        if "files" in self._held and self._fence.private_view:
+            self._spec = self._sight().restrict(self._spec)
+        elif "files" in self._held:
+            self._spec = self._sight().restrict_in_place(self._spec)
+        else:
+            self._spec = dataclasses.replace(self._spec, home=self._choose_home())
+
+    def _sight(self) -> Sight:
+        readable = [*self._settings.isolation.read, *self._home.readable]
+        return Sight(
+            self._job, self._sandbox, self._search_path, self._argv[0], readable, self._ignored
         )
 
     def _choose_home(self) -> str:
         """The path of the lane's throw-away HOME."""
-        spec, login = self._spec, self._home.login
-        # A login's lock needs Landlock, and a right to write in the real home would cover the
-        # login's folder too.
-        if spec.real_home and not (login and login.locked):
+        spec = self._spec
+        if spec.real_home:
             return spec.real_home
         folder = spec.tmp / ".home"
-        if not spec.real_home:
-            imitate_home(os.path.realpath(os.path.expanduser("~")), folder, spec.hidden)
+        imitate_home(os.path.realpath(os.path.expanduser("~")), folder, spec.hidden)
         return str(folder)
 
     def _launch(self) -> Launch:
         copy = self._home.login_copy
+        self._environment = self._make_environment()
+        self._note_keys()
         return Launch(
-            argv=self._fence.wrap(self._spec, self._argv()),
+            argv=self._fence.wrap(self._spec, self._command()),
             cwd=self._job.workspace,
-            environment=self._environment(),
+            environment=self._environment,
             signaller=local_signaller(self._fence.wrapper_generations),
             watchdog=self._watch,
-            on_ready=self._on_ready if self._fence.private_view else None,
+            on_ready=self._on_ready,
             kill_leftovers=functools.partial(kill_leftovers, self._spec),
             around=copy.kept_in_step if copy else contextlib.nullcontext,
         )
 
-    def _argv(self) -> list[str]:
-        return RUNNERS[self._job.runner].argv(self._job, self._fence.name)
+    def _command(self) -> list[str]:
+        """The program is looked for on the user's PATH first, so the project cannot replace it."""
+        program, *arguments = self._argv
+        if "/" not in program:
+            program = shutil.which(program, path=self._search_path) or program
+        return [program, *arguments]
 
-    def _environment(self) -> dict[str, str]:
-        spec, environment = self._spec, child_environment()
-        if spec.home and spec.home != spec.real_home:
-            environment |= home_variables(environment, spec.home)
-        for name in self._home.withheld:
-            environment.pop(name, None)
-        environment |= self._own_variables()
-        environment["PATH"] = visible_search_path(environment.get("PATH", os.defpath), spec.hidden)
-        return environment
+    def _make_environment(self) -> dict[str, str]:
+        job, spec, home = self._job, self._spec, self._home
+        allowed = self._settings.isolation.variables
+        found = environment.inherited_variables(self._sandbox, spec, home, allowed)
+        found["PATH"] = self._search_path
+        if self._sandbox.runs_the_project:
+            found |= project_variables(job, spec, found) | go_cache.lend(job, spec, found)
+        if self._fence.prevents and not (self._fence.private_view and spec.isolation):
+            # Java ignores TMPDIR, and this job cannot write to /tmp.
+            options = f'{found.get("JAVA_TOOL_OPTIONS", "")} "-Djava.io.tmpdir={spec.tmp}"'
+            found["JAVA_TOOL_OPTIONS"] = options.lstrip()
+        return found | environment.own_variables(job, spec, home)
 
-    def _own_variables(self) -> dict[str, str]:
-        job, spec = self._job, self._spec
-        folders = {"TMPDIR": str(spec.tmp), "PWD": job.workspace}
-        if spec.scratch_copy:
-            folders["PIDEX_LANE_SCRATCH"] = str(spec.copy)
-        return {**job.environment, **folders, **self._home.environment}
+    def _note_keys(self) -> None:
+        if self._held:
+            self.secrets += keys_of(self._home, self._environment)
 
     async def _on_ready(self, wrapper: int) -> None:
-        def note() -> None:
+        def find_first_process() -> int | None:
             self._mounts.hold(wrapper)
-            self._first_process = descendant(wrapper, self._fence.wrapper_generations)
+            return descendant(wrapper, self._fence.wrapper_generations)
 
-        await run_sync(note)
+        pid: int | None = wrapper
+        if self._fence.private_view:
+            self._first_process = pid = await run_sync(find_first_process)
+        if pid is None and self._held:
+            raise WorkspaceError("the job's process cannot be found, so it cannot be isolated")
+        if pid and self._job.script:
+            await run_sync(limits.restrict, pid, self._job.script)
+        if pid and self._gateway:
+            await self._gateway.listen_beside(pid)
 
     async def _watch(self) -> str:
-        return await limits.watch(self._check_space, _CHECK_SECONDS)
+        """Run all that lives beside the job, until one of them gives a reason to stop it."""
+        seconds = _PROOF_CHECK_SECONDS if self._job.script else _CHECK_SECONDS
+        beside: list[Watchdog] = [functools.partial(limits.watch, self._check_space, seconds)]
+        if self._job.script:
+            beside.append(functools.partial(limits.watch, self._check_processes, seconds))
+        if self._gateway:
+            beside.append(self._gateway.serve)
+        return await limits.first_of(*beside)
+
+    def _check_processes(self) -> str | None:
+        if self._first_process and self._job.script:
+            return limits.check_processes(self._first_process, self._job.script)
+        return None
 
     def _check_space(self) -> str | None:
         job, spec, pid = self._job, self._spec, self._first_process
@@ -134,8 +215,12 @@ class HostAttempt:
     def _in_memory(self) -> list[str]:
         """The lane's folders whose writes are kept in memory."""
         spec = self._spec
-        home = [spec.home] if spec.home and spec.real_home else []
-        return [*home, str(spec.copy)] if spec.scratch_copy else home
+        folders = ["/"] if spec.isolation else []
+        if spec.home and spec.real_home:
+            folders.append(spec.home)
+        if spec.scratch_copy:
+            folders.append(str(spec.copy))
+        return folders
 
     async def reset(self) -> bool:
         if self._home.renewal and not await self._home.renewal.after_refusal(self._job):
@@ -144,26 +229,40 @@ class HostAttempt:
         return True
 
     async def compare(self) -> FenceReport:
+        # The lane may have refreshed its login, and seen the new token.
+        await run_sync(self._note_keys)
         report = await self._fence.after(self._spec)
-        login = self._home.login
-        if login and await run_sync(login.commands) - self._login_commands:
-            report.violations.append(Violation(path=login.file, change="modified"))
-            report.violation_count += 1
+        report.isolated = sorted(self._held)
+        report.warnings += self._home.warnings
+        if missing := " or ".join(sorted(self._sandbox.restricted - self._held)):
+            report.warnings.append(f"the {self._fence.name} fence could not restrict its {missing}")
+        if self._gateway and self._gateway.proxy.denied:
+            report.denied_hosts = self._gateway.proxy.denied
+            report.warnings.append(refusals.refused_hosts(report.denied_hosts, self._settings))
         return report
 
     async def read_artifact(self, answer: Answer) -> ArtifactContent:
         """The file that the lane wrote, or else its response where the job allows that."""
         job = self._job
         content = await run_sync(read_artifact, self._spec.written_root, job)
-        saved = await run_sync(response_in_place_of, content, job, answer.response)
-        if saved and saved.data and not self._fence.private_view:
-            await run_sync(self._replace, job.artifact, saved.data)
-        return saved or content
+        self._written = content.data
+        return await run_sync(response_in_place_of, content, job, answer.response) or content
 
     async def settle(self, outcome: LaneOutcome, content: ArtifactContent) -> None:
         await run_sync(self._blame_full_scratch, outcome)
+        if self._held and outcome.error in ADVISORY_ERRORS:
+            refusals.explain_failure(outcome, self._home, self._environment, self._settings)
+            # The proxy's 403 reads like a provider's, but says nothing of the login.
+            if (
+                self._gateway
+                and outcome.fence.denied_hosts
+                and not self._gateway.proxy.has_connected
+            ):
+                outcome.warning_type = "tooling-error"
         if self._fence.private_view and outcome.artifact:
             await run_sync(self._publish, outcome, content)
+        elif outcome.artifact and content.data != self._written:
+            await run_sync(self._replace, self._job.artifact, content.data)
         elif not self._fence.private_view and not outcome.artifact:
             # A violator may have moved one of the user's files to the artifact's path.
             report = outcome.fence
@@ -185,15 +284,18 @@ class HostAttempt:
         job = self._job
         # The patch comes first, because after a crash the artifact is the sign that all is there.
         if job.patch and self._spec.patch.exists():
-            self._replace(job.patch, self._spec.patch.read_bytes())
+            patch = self._spec.patch.read_bytes()
+            if any(os.fsencode(key) in patch for key in self.secrets if len(key) >= _SHORTEST_KEY):
+                raise PatchExportError("its patch holds the lane's own key, so it is not kept")
+            self._replace(job.patch, patch)
             outcome.patch = job.patch
         try:
-            files.publish(job.workspace, job.artifact, content.data)
+            files.publish(job.published_in, job.artifact, content.data)
         except FileExistsError:
             raise ArtifactExistsError(job) from None
 
     def _replace(self, path: str, data: bytes) -> None:
-        files.publish(self._job.workspace, path, data, replace=True)
+        files.publish(self._job.published_in, path, data, replace=True)
 
     async def abandon(self) -> None:
         """Remove the empty artifact that Landlock needs to exist beforehand."""

@@ -5,7 +5,7 @@ import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from pidexd.source.base import is_within
@@ -47,6 +47,17 @@ def imitate_home(real: str, folder: Path, hidden: tuple[str, ...]) -> None:
                 shutil.copy(entry.path, stand_in)
             else:
                 stand_in.symlink_to(entry.path)
+
+
+def link_into_home(real: str, folder: Path, shown: Iterable[str]) -> str:
+    """An empty home, but for links to those of the paths that lie in the real one."""
+    folder.mkdir(mode=0o700)
+    for path in sorted(path for path in shown if path.startswith(f"{real}/")):
+        link = folder / os.path.relpath(path, real)
+        if not os.path.lexists(link):
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(path)
+    return str(folder)
 
 
 def home_variables(environment: Mapping[str, str], home: str) -> dict[str, str]:

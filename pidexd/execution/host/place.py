@@ -5,19 +5,20 @@ import os
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
-import anyio
 from anyio.to_thread import run_sync
 
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.execution.fence.base import Fence, FenceSpec, remove_scratch
-from pidexd.execution.fence.choice import BACKENDS, FenceChooser
+from pidexd.execution.fence.choice import BACKENDS, BEST, FenceChooser, has_private_view
 from pidexd.execution.fence.hidden import hidden_paths
-from pidexd.execution.fence.overlay.backend import OverlayFence
 from pidexd.execution.fence.overlay.mounts import HeldMounts
 from pidexd.execution.fence.policy import Rules
+from pidexd.execution.host import go_cache
 from pidexd.execution.host.attempt import HostAttempt, kill_leftovers, read_artifact
-from pidexd.execution.isolation.attempt import ProofAttempt, Surroundings, UntrustedAttempt
+from pidexd.execution.host.mailbox import HostMailbox
+from pidexd.execution.isolation.ignored import IgnoredFiles
+from pidexd.execution.isolation.sandbox import EVERY_RESTRICTION
 from pidexd.execution.locks import WorkspaceLocks
 from pidexd.execution.outcome import conclude, fence_failed, violated
 from pidexd.execution.place import require_isolation
@@ -29,7 +30,6 @@ from pidexd.runners.base import Answer
 from pidexd.runners.registry import RUNNERS
 from pidexd.source import files
 from pidexd.source.base import WorkspaceError, is_within
-from pidexd.source.git import Git, NotARepositoryError, split_names
 from pidexd.source.git_folder import git_folders
 from pidexd.source.host import HostWorkspace
 
@@ -45,19 +45,23 @@ class HostPlace:
         settings: Settings,
         fences: FenceChooser,
         locks: WorkspaceLocks,
+        artifact_root: str | None = None,
     ) -> None:
-        self.workspace = HostWorkspace(root)
+        self.workspace = HostWorkspace(root, artifact_root)
         self._places = places
         self._settings = settings
         self._fences = fences
         self._locks = locks
         self._mounts: dict[str, HeldMounts] = {}
-        self._ignored: dict[str, list[str]] = {}
-        self._asking_git = anyio.Lock(fast_acquire=True)
+        self._ignored = IgnoredFiles(self.workspace)
 
     @property
     def fence_name(self) -> str:
         return self._fence.name
+
+    @property
+    def private_view(self) -> bool:
+        return self._fence.private_view
 
     @property
     def waits_for_primary(self) -> bool:
@@ -93,15 +97,20 @@ class HostPlace:
         return home
 
     def _find_folders(self) -> None:
-        root = self.workspace.root
+        root, artifacts = self.workspace.root, self.workspace.artifact_root
         try:
-            with contextlib.suppress(FileNotFoundError), files.open_folder(root, ARTIFACT_FOLDER):
+            if artifacts != root:
+                os.makedirs(artifacts, mode=0o700, exist_ok=True)
+            with (
+                contextlib.suppress(FileNotFoundError),
+                files.open_folder(artifacts, ARTIFACT_FOLDER),
+            ):
                 pass
             os.stat(root)
         except OSError as error:
             raise WorkspaceError(f"cannot open {error.filename}: {error.strerror}") from None
         self._scratch = scratch_for(root, self._places, self._settings)
-        scratches = list(map(str, scratch_folders(self._places, self._settings)))
+        scratches = list(map(str, scratch_folders(self._places, self._settings, root)))
         self._hidden = hidden_paths(self._places, root, *scratches)
         self._own_folders = (*self._places.written_by_pidexd(), *scratches)
         # Projects in one repository watch the same git folder, and may lie inside each other.
@@ -115,50 +124,38 @@ class HostPlace:
 
     async def why_no_isolation(self) -> str | None:
         fence = self._fence
-        try:
-            if not isinstance(fence, OverlayFence):
-                if self._settings.fence == "auto":
-                    await self._fences.choose("overlay", self._scratch, self.workspace.root)
-                return f'the {fence.name} fence is in use; set fence = "auto", and restart pidexd'
-            await fence.check_isolation()
-        except WorkspaceError as error:
-            return error.message
-        return None
-
-    async def _ignored_paths(self, folder: str) -> list[str] | None:
-        async with self._asking_git:
-            if folder not in self._ignored:
-                listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
-                try:
-                    done = await Git(self.workspace, folder).run(*listing, "--directory")
-                except NotARepositoryError:
-                    return None
-                names = (name.rstrip("/") for name in split_names(done.stdout))
-                self._ignored[folder] = [f"{folder}/{name}" for name in names if name != "."]
-        return self._ignored[folder]
+        if fence.private_view:
+            if missing := EVERY_RESTRICTION - await fence.restrictions():
+                return f"the {fence.name} fence cannot make a namespace for the {min(missing)}"
+            return None
+        if self._settings.fence == "auto":
+            try:
+                await self._fences.choose(BEST, self._scratch, self.workspace.root)
+            except WorkspaceError as error:
+                return error.message
+        return f'the {fence.name} fence is in use; set fence = "auto", and restart pidexd'
 
     async def existing(self, job: LaneJob, paths: Sequence[str]) -> set[str]:
         def exists(path: str) -> bool:
             # A broken link is no input, but it does take the artifact's path.
             if path == job.artifact:
-                return os.path.lexists(os.path.join(job.workspace, path))
+                return os.path.lexists(os.path.join(job.published_in, path))
             # A frozen view holds the inputs as they were pinned.
             return bool(job.view) or os.path.exists(os.path.join(job.workspace, path))
 
         return await run_sync(lambda: set(filter(exists, paths)))
 
+    async def mailbox(self, job: LaneJob) -> HostMailbox:
+        return HostMailbox(self._spec(job, self.private_view).tmp)
+
     def attempt(self, job: LaneJob) -> HostAttempt:
         mounts = self._mounts.setdefault(job.name, HeldMounts())
         spec = self._spec(job, self._fence.private_view)
-        if not (job.script or job.untrusted):
-            return HostAttempt(job, self._fence, spec, mounts)
-        around = Surroundings(self._settings.isolation, self._settings.network, self._ignored_paths)
-        kind = ProofAttempt if job.script else UntrustedAttempt
-        return kind(job, self._fence, spec, mounts, around)
+        return HostAttempt(job, self._fence, spec, mounts, self._settings, self._ignored)
 
     async def recover(self, job: LaneJob, backend: str | None) -> LaneOutcome | None:
-        if backend == "overlay":
-            return await run_sync(_published_outcome, job)
+        if has_private_view(backend):
+            return await run_sync(_published_outcome, job, backend)
         spec = self._spec(job, private_view=False)
         await run_sync(kill_leftovers, spec)
         if backend in BACKENDS and await run_sync((spec.scratch / "before").exists):
@@ -172,6 +169,8 @@ class HostPlace:
         return None
 
     async def release(self, job: LaneJob) -> None:
+        if job.script:
+            await run_sync(go_cache.take_back, job, self._spec(job, self.private_view))
         await run_sync(remove_scratch, self._scratch / job.name, self._mounts.pop(job.name, None))
 
     async def archive(self, run: Run, lane: Lane) -> None:
@@ -196,14 +195,14 @@ class HostPlace:
         )
 
 
-def _published_outcome(job: LaneJob) -> LaneOutcome | None:
-    """An overlay lane's artifact is published only after a clean run, so it proves that one."""
-    content = read_artifact(job.workspace, job)
+def _published_outcome(job: LaneJob, backend: str | None) -> LaneOutcome | None:
+    """A private view's artifact is published only after a clean run, so it proves that one."""
+    content = read_artifact(job.published_in, job)
     if not content.data:
         if job.patch:
-            files.withdraw(job.workspace, job.patch)
+            files.withdraw(job.published_in, job.patch)
         return None
-    outcome = conclude(job, ProcessResult(0, Answer()), content, FenceReport(backend="overlay"))
-    if job.patch and os.path.exists(os.path.join(job.workspace, job.patch)):
+    outcome = conclude(job, ProcessResult(0, Answer()), content, FenceReport(backend=backend))
+    if job.patch and os.path.exists(os.path.join(job.published_in, job.patch)):
         outcome.patch = job.patch
     return outcome

@@ -12,36 +12,26 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from pidexd.execution.fence.overlay.view import View, is_file_mount
+from pidexd.core.redact import redact_code
+from pidexd.execution.fence.overlay.view import Layers, is_file_mount, lstat
 from pidexd.records.job import Mount
 from pidexd.source import files
 from pidexd.source.base import is_within
+from pidexd.source.kinds import has_binary_ending, is_build_folder
+from pidexd.source.pin.secrets import SECRET_FILES, name_pattern
 
 # By absolute path: the new content, or None to hide it.
 Masks = dict[str, bytes | None]
 
 # Besides each agent program's own files. The last two tell search tools what to pass over.
 CONFIGURING_FILES = (".pidexd.toml", ".gitattributes", ".ignore", ".rgignore")
-# Only untracked files are hidden for having one of these names.
-SECRET_FILES = (
-    *(".env", ".env.*", "*.env", ".envrc", ".dev.vars", ".npmrc", ".yarnrc.yml", ".pypirc"),
-    *(".netrc", ".git-credentials", ".aws", ".ssh", ".kube", "id_rsa*", "id_ecdsa*", "id_ed25519*"),
-    *("*.pem", "*.key", "*.p12", "*.pfx", "*.tfvars", "*.tfstate*", "settings.local.json"),
-)
-_LIKELY_SECRET = (*SECRET_FILES, "*secret*", "*credential*", "auth.json")
-# Inside an ignored folder, a name such as secrets.js is more likely built code.
-_SECRET_DATA = (
-    *SECRET_FILES,
-    "auth.json",
-    *(
-        f"*{word}{ending}"
-        for word in ("secret", "secrets", "credentials")
-        for ending in (".json", ".toml", ".yaml", ".yml", ".ini", ".txt")
-    ),
-)
+# Inside an ignored folder these do not count, as a name such as secrets.js is likely built code.
+_LIKELY_SECRET = (*SECRET_FILES, "*secret*", "*credential*")
 _PACKAGE_FOLDERS = ("node_modules", "site-packages", "vendor", "__pycache__", "agents.output")
-# Every run of a script pays for this search.
+# Every isolated job pays for this search.
 _MOST_SEARCHED = 2000
+_MOST_READ = 200
+_LARGEST_READ = 64 * 1024
 _KEPT_IN_A_GIT_FOLDER = re.compile(
     r"HEAD|index|sharedindex\.\w+|objects|refs|packed-refs|reftable|shallow|commondir|gitdir"
     r"|config|info|modules|worktrees"
@@ -57,7 +47,7 @@ def lay_over(
     workspace: str, mounts: Sequence[Mount], masks: Mapping[str, bytes | None], folder: Path
 ) -> tuple[Mount, ...]:
     """The mounts with the masks applied. The new layers are made in `folder`."""
-    view = View(workspace, mounts)
+    view = Layers(workspace, mounts)
     kept = {mount.path: mount for mount in mounts}
     new_layers: dict[str, str] = {}
     done: set[str] = set()
@@ -96,7 +86,7 @@ def _write(path: str, content: bytes, old: os.stat_result | None) -> None:
         os.utime(path, (modified, modified))
 
 
-def git_masks(view: View, git_folder: str) -> Masks:
+def git_masks(view: Layers, git_folder: str) -> Masks:
     """Leave the history and the index. The rest can hold credentials, or names programs to run."""
     masks: Masks = {}
     pending = [git_folder]
@@ -117,6 +107,16 @@ def git_masks(view: View, git_folder: str) -> Masks:
     return masks
 
 
+def imitate_git_folder(real: str, folder: Path) -> str:
+    """Links to the history, beside a config that holds no credentials."""
+    folder.mkdir()
+    (folder / "config").write_bytes(_plain_git_config(f"{real}/config"))
+    for name in filter(_KEPT_IN_A_GIT_FOLDER.fullmatch, os.listdir(real)):
+        if name != "config":
+            (folder / name).symlink_to(f"{real}/{name}")
+    return str(folder)
+
+
 def _plain_git_config(path: str) -> bytes:
     text = b""
     with contextlib.suppress(OSError, files.NotRegularError):
@@ -128,25 +128,52 @@ def _plain_git_config(path: str) -> bytes:
     return b"\n".join(lines) + b"\n"
 
 
-def find_secrets(untracked: Sequence[str]) -> Iterator[str]:
-    """Those that are named like secrets, and such files in the other folders, shallowest first."""
-    pending: collections.deque[tuple[str, tuple[str, ...]]] = collections.deque()
-    pending.extend((path, _LIKELY_SECRET) for path in untracked)
-    room = _MOST_SEARCHED
+def secret_masks(ignored: Sequence[str]) -> Masks:
+    """Hide the secrets among these paths and near the top of their folders, shallowest first.
+
+    A settings file that the project needs is shown with its passwords taken out.
+    """
+    masks: Masks = {}
+    pending = collections.deque((path, _LIKELY_SECRET, True) for path in ignored)
+    searched = read = 0
     while pending:
-        path, patterns = pending.popleft()
+        path, patterns, is_written_by_hand = pending.popleft()
         name = os.path.basename(path)
         # Packages bring certificates that they need, and some people call their environment .env.
         if name in _PACKAGE_FOLDERS or os.path.exists(f"{path}/pyvenv.cfg"):
+            masks[f"{path}/pip.conf"] = None
+        elif name_pattern(patterns).match(name):
+            masks[path] = None
+        elif not (info := lstat(path)):
             continue
-        if _name_pattern(patterns).match(name):
-            yield path
-        elif room > 0 and not os.path.islink(path):
+        elif stat.S_ISDIR(info.st_mode) and searched < _MOST_SEARCHED:
+            is_written_by_hand &= not (is_build_folder(path) or name.endswith("cache"))
             with contextlib.suppress(OSError), os.scandir(path) as entries:
                 for entry in itertools.islice(entries, _MOST_SEARCHED // 4):
-                    room -= 1
-                    if entry.is_dir() or _name_pattern(_SECRET_DATA).match(entry.name):
-                        pending.append((entry.path, _SECRET_DATA))
+                    searched += 1
+                    if (
+                        is_written_by_hand
+                        or entry.is_dir()
+                        or name_pattern(SECRET_FILES).match(entry.name)
+                    ):
+                        pending.append((entry.path, SECRET_FILES, is_written_by_hand))
+        elif stat.S_ISREG(info.st_mode) and not has_binary_ending(path) and read < _MOST_READ:
+            read += 1
+            masks |= _without_secrets(path, info.st_ctime_ns)
+    return masks
+
+
+@functools.lru_cache(maxsize=4096)
+def _without_secrets(path: str, changed_at: int) -> Masks:
+    with contextlib.suppress(OSError, files.NotRegularError, UnicodeError):
+        mode, beside = os.stat(path).st_mode, os.stat(os.path.dirname(path)).st_mode
+        # Its owner has closed it to others on purpose.
+        if beside & 0o044 and not mode & 0o044:
+            return {path: None}
+        text = files.read_regular(path, _LARGEST_READ).decode()
+        if os.path.getsize(path) < _LARGEST_READ and (cleaned := redact_code(text)) != text:
+            return {path: cleaned.encode()}
+    return {}
 
 
 def all_but(paths: Iterable[str], needed: Sequence[str]) -> list[str]:
@@ -194,7 +221,7 @@ def _walk_frozen(layer: str, patterns: tuple[str, ...], stamp: object) -> list[s
 
 
 def _walk(top: str, patterns: tuple[str, ...], skipped: set[str]) -> Iterator[str]:
-    may_match = _name_pattern((*patterns, ".git")).match
+    may_match = name_pattern((*patterns, ".git")).match
     endings = [f"*/{pattern.removeprefix('**/').strip('/').lower()}" for pattern in patterns]
     pending = [top]
     while pending:
@@ -207,9 +234,3 @@ def _walk(top: str, patterns: tuple[str, ...], skipped: set[str]) -> Iterator[st
                     yield entry.path
                 elif entry.is_dir(follow_symlinks=False) and entry.path not in skipped:
                     pending.append(entry.path)
-
-
-@functools.cache
-def _name_pattern(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    names = (pattern.rstrip("/").rpartition("/")[2] for pattern in patterns)
-    return re.compile("|".join(map(fnmatch.translate, names)), re.IGNORECASE)

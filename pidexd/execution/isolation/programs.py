@@ -3,41 +3,63 @@
 import contextlib
 import functools
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from pidexd.core.redact import redact
 from pidexd.source import files
 from pidexd.source.base import is_within
+from pidexd.source.work_tree import work_tree
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc"),
     *("/sys/devices/system/cpu", "/nix/store", "/gnu/store"),
 )
 # These are readable by all, and yet people keep projects or credentials in them.
-_PRIVATE_IN_THE_SYSTEM = (
-    *("/usr/src", "/usr/local/src", "/etc/environment", "/etc/gitconfig", "/etc/pip.conf"),
-    *("/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", "/etc/uv", "/etc/apt/auth.conf.d"),
+_PRIVATE_IN_THE_SYSTEM = ("/usr/src", "/usr/local/src", "/etc/environment", "/etc/apt/auth.conf.d")
+SYSTEM_SETTINGS = (
+    *("/etc/gitconfig", "/etc/pip.conf", "/etc/uv/uv.toml"),
+    *("/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc"),
 )
 # Where version managers keep interpreters and packages in the home folder, and no credentials.
 _TOOLCHAINS = (
     *(".local/share/uv/python", ".local/share/mise", ".local/share/pnpm", ".local/share/fnm"),
-    *(".pyenv", ".rbenv", ".asdf", ".volta", ".nvm/versions", ".bun/install/global"),
-    *(".rustup", ".cargo/registry", "go/pkg/mod", ".sdkman/candidates"),
+    *(".pyenv", ".rbenv", ".asdf", ".volta", ".nvm/versions", ".nvm/alias", ".nvm/nvm.sh"),
+    *(".bun/install/global", ".rustup", ".sdkman/candidates", ".cache/node/corepack", "sdk"),
+    *(".local/share/uv/tools", ".local/share/pipx/venvs", ".local/pipx/venvs", ".virtualenvs"),
+    *(".cache/pypoetry/virtualenvs", ".local/share/virtualenvs", ".cache/ms-playwright"),
+)
+# Build tools take locks in these, or unpack what they hold. Each lies below the folder that its
+# variable names, or else below the usual one.
+_PACKAGE_CACHES = (
+    ("CARGO_HOME", ".cargo", ("registry", "git"), "config.toml"),
+    ("GOPATH", "go", ("pkg/mod",), None),
+    ("GRADLE_USER_HOME", ".gradle", ("caches", "wrapper"), None),
+    ("MAVEN_USER_HOME", ".m2", ("repository", "wrapper"), "settings.xml"),
 )
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl")
-_ENVIRONMENTS = (".venv", "venv", "env", ".env")
+# With one of these beside `bin`, the whole folder is a JDK, Go, or Homebrew.
+_WHOLE_INSTALLATIONS = ("lib/jrt-fs.jar", "pkg/tool", "Cellar")
 _MOST_LINKS = 40
 _MOST_INTERPRETERS = 4
 
 
+def real_home() -> str:
+    return os.path.realpath(os.path.expanduser("~"))
+
+
+def top_of_the_change(workspace: str) -> str:
+    """The top of its repository. One of dotfiles, around the whole home folder, does not count."""
+    top = work_tree(workspace) or workspace
+    return workspace if is_within(real_home(), top) else top
+
+
 def outside_the_change(paths: Iterable[str], workspace: str) -> list[str]:
     """Without those through which a change could supply a program, or a link to a secret."""
-    home = os.path.realpath(os.path.expanduser("~"))
-    tops = (str(folder) for folder in Path(workspace).parents if (folder / ".git").exists())
-    # A repository of dotfiles at the top of the home folder is not the change's.
-    top = next((top for top in tops if not is_within(home, top)), workspace)
+    top = top_of_the_change(workspace)
     return [
         path
         for path in paths
@@ -48,18 +70,6 @@ def outside_the_change(paths: Iterable[str], workspace: str) -> list[str]:
     ]
 
 
-def with_project_tools(search_path: str, workspace: str, ignored: Sequence[str]) -> str:
-    """As if the project's virtual environment were active, which it seldom is for a daemon."""
-    environments = [
-        f"{folder}/bin"
-        for folder in (f"{workspace}/{name}" for name in _ENVIRONMENTS)
-        if folder in ignored and os.access(f"{folder}/bin/python", os.X_OK)
-    ]
-    modules = f"{workspace}/node_modules"
-    last = [f"{modules}/.bin"] if modules in ignored else []
-    return os.pathsep.join([*environments[:1], search_path, *last])
-
-
 class VisiblePaths:
     """Real files and folders, and the links that lead to them."""
 
@@ -68,6 +78,8 @@ class VisiblePaths:
         self._search_path = search_path
         self._real: set[str] = set()
         self._links: dict[str, str] = {}
+        # Those of the folders in which a job should be able to write, without effect.
+        self.caches: list[str] = []
         self.add(*_SYSTEM)
         for folder in search_path.split(os.pathsep):
             if not is_within(os.path.realpath(folder), home):
@@ -82,10 +94,21 @@ class VisiblePaths:
                     self._real.add(real)
 
     def add_toolchains(self) -> None:
-        """A proof may use any language, so it gets those that are installed in the home folder."""
+        """A project may use any of the languages that are installed in the home folder."""
         self.add(*(f"{self._home}/{name}" for name in _TOOLCHAINS))
         for folder in self._search_path.split(os.pathsep):
             self.add_program_folder(folder)
+        # PATH may hold only a link to one of these, which needs the rest of its installation.
+        for name in ("go", "java"):
+            self.add_program(name)
+        for variable, usual, names, settings in _PACKAGE_CACHES:
+            folder = os.environ.get(variable) or f"{self._home}/{usual}"
+            caches = [f"{folder}/{name}" for name in names if os.path.isdir(f"{folder}/{name}")]
+            self.add(*caches)
+            self.caches += map(os.path.realpath, caches)
+            # A cache is sorted by the mirror that the settings name.
+            if settings and not may_hold_a_login(f"{folder}/{settings}"):
+                self.add(f"{folder}/{settings}")
 
     def add_program_folder(self, folder: str) -> None:
         prefix, name = os.path.split(folder.rstrip("/"))
@@ -97,6 +120,8 @@ class VisiblePaths:
             # In ~/.local, `share` holds the user's data and other programs' logins.
             if prefix not in (self._home, f"{self._home}/.local"):
                 self.add(f"{prefix}/share")
+                if any(os.path.exists(f"{prefix}/{sign}") for sign in _WHOLE_INSTALLATIONS):
+                    self.add(prefix)
             self.add_base_python(prefix)
 
     def add_base_python(self, environment: str) -> None:
@@ -153,6 +178,21 @@ class VisiblePaths:
             if os.path.isabs(target):
                 real = "/"
         return real
+
+
+def may_hold_a_login(settings_file: str) -> bool:
+    try:
+        text = files.read_regular(os.path.realpath(settings_file), 1024 * 1024).decode("latin-1")
+    except (OSError, files.NotRegularError):
+        return False
+    return (
+        bool(
+            re.search(
+                r"(?i)password|(?:token|_auth) *=|extraheader|\[include|https?://[^/\s]*@", text
+            )
+        )
+        or redact(text) != text
+    )
 
 
 def _inside_any(path: str, folders: Iterable[str]) -> bool:

@@ -1,4 +1,4 @@
-"""An untrusted lane's only way out: an HTTP proxy that knows which hosts the lane may reach."""
+"""An isolated lane's only way out: an HTTP proxy that knows which hosts the lane may reach."""
 
 import base64
 import contextlib
@@ -6,24 +6,26 @@ import os
 import socket
 import subprocess
 import sys
-import urllib.request
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import anyio
 import h11
-from anyio.abc import ByteStream, SocketListener
+from anyio.abc import ByteStream, SocketListener, SocketStream
+from anyio.to_thread import run_sync
+from python_socks import ProxyError
+from python_socks.async_.anyio import Proxy as SocksProxy
 
-from pidexd.core.hosts import is_allowed, is_loopback, join_address, split_address
+from pidexd.core.hosts import is_allowed, is_loopback, join_address, split_address, user_proxy
+from pidexd.core.redact import redact
 from pidexd.execution.isolation import namespace_socket
 from pidexd.source.base import WorkspaceError
 
-# In the lane's own namespace, so it is free for every lane.
-PORT = 31128
 _MOST_CONNECTIONS = 64
 _MOST_DENIED_HOSTS = 50
 _CONNECT_SECONDS = 30
 _HELPER_SECONDS = 30
+_SOCKS = ("socks4", "socks5")
 _NOT_PASSED_ON = (b"host", b"connection", b"keep-alive", b"upgrade", b"expect")
 _BROKEN = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream)
 
@@ -35,8 +37,8 @@ class _RefusedError(Exception):
         self.answer = head.encode() + body
 
 
-def listen_beside(pid: int) -> socket.socket:
-    """A listening socket on the loopback of that process's network namespace. It blocks."""
+def socket_beside(pid: int) -> socket.socket:
+    """A new socket in that process's network namespace. It blocks."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
         helper = [sys.executable, "-I", "-S", namespace_socket.__file__]
@@ -55,10 +57,7 @@ def listen_beside(pid: int) -> socket.socket:
         if done.returncode:
             cause = done.stderr.strip().rpartition("\n")[2]
             raise WorkspaceError(f"the proxy cannot listen in the lane's network: {cause}")
-        listener = socket.socket(fileno=socket.recv_fds(ours, 1, 1, socket.MSG_CMSG_CLOEXEC)[1][0])
-    listener.bind(("127.0.0.1", PORT))
-    listener.listen(_MOST_CONNECTIONS)
-    return listener
+        return socket.socket(fileno=socket.recv_fds(ours, 1, 1, socket.MSG_CMSG_CLOEXEC)[1][0])
 
 
 class Proxy:
@@ -67,6 +66,9 @@ class Proxy:
     def __init__(self, allowed: Iterable[str]) -> None:
         self._allowed = [split_address(address) for address in allowed]
         self.denied: list[str] = []
+        self.has_connected = False
+        # Makes a socket in the lane's own network, if it has one.
+        self.own_socket: Callable[[], socket.socket] | None = None
 
     async def serve(self, listening: socket.socket) -> None:
         """Until it is cancelled."""
@@ -99,12 +101,18 @@ class Proxy:
         is_tunnel = request.method == b"CONNECT"
         try:
             host, port, path = _target(request, is_tunnel)
-            self._check(host, port)
-            upstream = _upstream_for(host, port, "https" if is_tunnel else "http")
-            server = await _connect(host, port, upstream)
+            if is_allowed(host, port, self._allowed):
+                self.has_connected = True
+                upstream = user_proxy("https" if is_tunnel else "http", host, port)
+                server = await _connect(host, port, upstream)
+            else:
+                upstream, server = None, await self._own_server(host, port)
         except _RefusedError as refusal:
             await client.send(refusal.answer)
             return
+        if upstream and upstream.scheme in _SOCKS:
+            # From here on, the connection behaves as a direct one.
+            upstream = None
         async with server:
             if is_tunnel:
                 await _tunnel(client, parser.trailing_data[0], server, (host, port), upstream)
@@ -114,11 +122,25 @@ class Proxy:
             headers = [("Host", authority), ("Connection", "close"), *_login(upstream)]
             await _forward(client, parser, server, _rewritten(request, target, headers))
 
-    def _check(self, host: str, port: int) -> None:
-        if is_allowed(host, port, self._allowed):
-            return
+    async def _own_server(self, host: str, port: int) -> ByteStream:
+        """Connect to a server on the lane's own loopback, or else refuse the host."""
+
+        def connect(make_socket: Callable[[], socket.socket]) -> socket.socket:
+            with make_socket() as made:
+                made.settimeout(_CONNECT_SECONDS)
+                made.connect(("127.0.0.1", port))
+                return made.dup()
+
+        if self.own_socket and is_loopback(host):
+            with contextlib.suppress(OSError, WorkspaceError):
+                return await SocketStream.from_socket(await run_sync(connect, self.own_socket))
         address = join_address(host, port)
-        if address not in self.denied and len(self.denied) < _MOST_DENIED_HOSTS:
+        # A lane can put a key into a host's name.
+        if (
+            redact(address) == address
+            and address not in self.denied
+            and len(self.denied) < _MOST_DENIED_HOSTS
+        ):
             self.denied.append(address)
         raise _RefusedError("403 Forbidden", f"{address} is not in the setting network.allow")
 
@@ -135,29 +157,23 @@ def _target(request: h11.Request, is_tunnel: bool) -> tuple[str, int, str]:
     return host, port, url._replace(scheme="", netloc="", path=url.path or "/").geturl()
 
 
-def _upstream_for(host: str, port: int, scheme: str) -> SplitResult | None:
-    """The user's own proxy, if it applies. Its loopback would be another machine's."""
-    proxies = urllib.request.getproxies_environment()
-    address = proxies.get(scheme) or proxies.get("all")
-    if not address or is_loopback(host) or urllib.request.proxy_bypass(join_address(host, port)):
-        return None
-    return urlsplit(address if "://" in address else f"http://{address}")
-
-
 async def _connect(host: str, port: int, upstream: SplitResult | None) -> ByteStream:
-    if upstream and upstream.scheme not in ("http", "https"):
+    if upstream and upstream.scheme not in ("http", "https", *_SOCKS):
         raise _RefusedError("502 Bad Gateway", f"a {upstream.scheme} proxy is not supported")
     try:
         with anyio.fail_after(_CONNECT_SECONDS):
             if upstream is None:
                 return await anyio.connect_tcp(host, port)
+            if upstream.scheme in _SOCKS:
+                return await SocksProxy.from_url(upstream.geturl(), rdns=True).connect(host, port)
             name = upstream.hostname or ""
             if upstream.scheme == "http":
                 return await anyio.connect_tcp(name, upstream.port or 80)
             return await anyio.connect_tcp(name, upstream.port or 443, tls=True)
-    except (*_BROKEN, ValueError):
+    except (*_BROKEN, ValueError, ProxyError):
         what = "the upstream proxy" if upstream else join_address(host, port)
-        raise _RefusedError("502 Bad Gateway", f"cannot connect to {what}") from None
+        reason = f"Connection error: cannot connect to {what}"
+        raise _RefusedError("502 Bad Gateway", reason) from None
 
 
 def _login(upstream: SplitResult | None) -> list[tuple[str, str]]:

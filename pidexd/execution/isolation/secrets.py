@@ -1,13 +1,42 @@
-"""Take a lane's own keys out of what it wrote."""
+"""Find a lane's own keys, and take them and other secrets out of what it wrote."""
 
 import base64
 import dataclasses
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
+from pidexd.core.redact import (
+    PRIVATE_KEY,
+    hard_coded_secrets,
+    is_secret_variable,
+    redact_code,
+    remember_secret,
+)
 from pidexd.core.text import decode
 from pidexd.execution.outcome import ArtifactContent
 from pidexd.execution.supervisor import ProcessResult
+from pidexd.records.run import LaneOutcome
+from pidexd.runners.base import Home
+
+_SHORTEST_SECRET = 8
+# `redact` hides all that follows a key with no last line, which here would be the other findings.
+_KEY_LINES = re.compile(
+    r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?:[^`{}<]{0,100}?[A-Za-z0-9+/=]{40,})*"
+    r"(?:[^`{}<]{0,100}?-----END [A-Z ]{0,40}-----)?"
+)
+
+
+def keys_of(home: Home, environment: Mapping[str, str]) -> list[str]:
+    """The keys and tokens that a lane holds by now. From here on, `redact` hides them too."""
+    found = [value for name, value in environment.items() if is_secret_variable(name, value)]
+    found += home.secrets
+    if home.login_copy:
+        found += list(home.login_copy.secrets)
+    keys = [key for key in map(str.strip, found) if len(key) >= _SHORTEST_SECRET]
+    for key in keys:
+        remember_secret(key)
+    return keys
 
 
 def without(
@@ -27,6 +56,31 @@ def without(
     # The bytes are always written anew, so that no reader finds a key by decoding them otherwise.
     data = clean(decode(content.data)).encode("utf-8", "replace")
     return dataclasses.replace(result, answer=answer), dataclasses.replace(content, data=data)
+
+
+def redact_answer(outcome: LaneOutcome, content: ArtifactContent, prompt: str) -> ArtifactContent:
+    """Redact what the outcome quotes of the lane, and give the artifact as it is to be published.
+
+    The answer has been read by now, since its quotes and proofs must be tried as they were written.
+    """
+    text = decode(content.data)
+    known = hard_coded_secrets(text) | hard_coded_secrets(prompt)
+
+    def clean(said: str) -> str:
+        def hide(key: re.Match[str]) -> str:
+            return "[private key]" if PRIVATE_KEY.match(said, key.start()) else key[0]
+
+        return redact_code(_KEY_LINES.sub(hide, said), known)
+
+    for name in ("message", "routing_reason", "notes"):
+        if said := getattr(outcome, name):
+            setattr(outcome, name, clean(said))
+    if outcome.reading:
+        outcome.reading.notes = outcome.notes
+    cleaned = clean(text)
+    if cleaned == text:
+        return content
+    return dataclasses.replace(content, data=cleaned.encode("utf-8", "replace"))
 
 
 def _forms(secret: str) -> list[str]:

@@ -2,25 +2,34 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Mapping
 
-from pidexd.findings.claim import Claim
 from pidexd.findings.places import relative_path
+from pidexd.records.reading import Claim
+from pidexd.source.patches import FileChange
 
 _MOST_NAMESAKES = 10
 
 
 class FileNames:
-    def __init__(self, root: str, changed: Collection[str], others: Iterable[str] = ()) -> None:
+    def __init__(
+        self, root: str, changed: Mapping[str, FileChange], others: Collection[str] = ()
+    ) -> None:
         self._root = root
         self._changed = changed
+        # A patch that is not applied leaves its files under their old names.
+        left = {name for name, change in changed.items() if name != change.path}.difference(others)
+        self._new_names = {name: changed[name].path for name in left}
         # Changed files come first, since they are the likelier to be meant.
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for path in dict.fromkeys([*sorted(changed), *others]):
             self._by_name[_last_part(path)].append(path)
 
     def meant_by(self, cited: str) -> list[str]:
-        """The path itself, then paths that end in it, in the same letter case or another."""
+        """The path itself, then paths that end in it, in the same letter case or another.
+
+        A file that the change renames is given by its new name.
+        """
         path = relative_path(cited, self._root)
         if path is None:
             return [cited[1:]] if cited.startswith("/") and cited[1:] in self._changed else []
@@ -30,6 +39,7 @@ class FileNames:
         ending = f"/{paths[-1]}".lower()
         named = self._by_name.get(_last_part(path), [])
         paths += [name for name in named if f"/{name}".lower().endswith(ending)][:_MOST_NAMESAKES]
+        paths = [self._new_names.get(path, path) for path in paths]
         return [path for path in dict.fromkeys(paths) if relative_path(path, self._root) == path]
 
     def namesakes(self, cited: str) -> list[str]:

@@ -20,7 +20,9 @@ _CODE_TOKEN = re.compile(r"\w+|[<>=!]=+|[^\w\s,;\\]")
 _PROSE_TOKEN = re.compile(r"[^\W_]+|[<>!]=|(?<= )[<>=](?= )")
 _ONE_QUOTE_MARK = str.maketrans("'`‘’“”–—", '""""""--')
 _DOTS = r"(?:\.{3,}+|…)"
-_ELISION = re.compile(rf"(/\* ?{_DOTS} ?\*/|\[{_DOTS}\]|{_DOTS}|(?i:[\[<]redacted[\]>]))")
+_ELISION = re.compile(
+    rf"(/\* ?{_DOTS} ?\*/|\[{_DOTS}\]|{_DOTS}|(?i:[\[<](?:redacted|private key)[\]>]))"
+)
 _ELIDED_LINE = re.compile(
     rf"(?:#|//|/\*|--|<!--) ?[\[(]?(?:{_DOTS}|snip\b)|{_DOTS} ?(?:$|\()"
     rf"|[\[(<](?:{_DOTS}|snip)[\])>]$|⋮"

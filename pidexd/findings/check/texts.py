@@ -147,6 +147,10 @@ class Texts:
         unread = self.sources.unread
         return next((unread[path] for path in self.names.meant_by(file) if path in unread), None)
 
+    def removal_line(self, text: Text, line: int) -> int | None:
+        """Where a line stood in the new file, if the text is a diff's old side."""
+        return self.changes[text.path].new_number(line) if text.kind == "old" else None
+
     def in_change(self, text: Text, first: int | None, last: int | None) -> bool | None:
         change = self.changes.get(text.path)
         if change is None:

@@ -1,6 +1,6 @@
 """Check one claim against the files, the diff and the documents.
 
-A claim is refuted only if its place was read, and what it offers as source is not there.
+A quote is `not-found` only if its place was read. That describes a claim, and clears nothing.
 """
 
 import re
@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 from pidexd.findings.check.quotes import Match, spellings, tokens
 from pidexd.findings.check.scopes import enclosing_function
-from pidexd.findings.check.texts import Sources, Text, Texts
-from pidexd.findings.claim import Claim, Quote, clip_quote, first_evidence, is_name
+from pidexd.findings.check.texts import Text, Texts
+from pidexd.findings.claim import clip_quote, first_evidence, is_name
 from pidexd.findings.places import files_named, may_be_a_symbol, relative_path
 from pidexd.records.finding import Finding, Report
+from pidexd.records.reading import Claim, Quote
 
 NEAR_LINES = 3
 _TELLING_LETTERS = 12
@@ -44,10 +45,10 @@ def is_refuted(finding: Finding | Report) -> bool:
 
 
 class Verifier:
-    def __init__(self, sources: Sources) -> None:
-        self.texts = Texts(sources)
-        self._root = sources.root
-        self._is_plan_review = not sources.diff.strip()
+    def __init__(self, texts: Texts) -> None:
+        self.texts = texts
+        self._root = texts.sources.root
+        self._is_plan_review = not texts.sources.diff.strip()
 
     def check(self, claim: Claim) -> Checked:
         claim = self._with_real_name(claim)
@@ -157,6 +158,7 @@ class Verifier:
             "evidence": quote.text,
             "evidence_status": "verified" if in_place else "moved",
             "in_change": self.texts.in_change(text, match.first, match.last),
+            "removal_line": self.texts.removal_line(text, match.first),
         }
         stays = in_place and claim.cites_few_lines and (not distance or is_name(quote.text))
         if not stays:

@@ -2,8 +2,8 @@
 
 from pidexd.core.text import count, one_line
 from pidexd.findings.export import summary
-from pidexd.findings.export.markdown import code_block, proof_blocks
-from pidexd.findings.export.table import place_of
+from pidexd.findings.export.markdown import proof_blocks
+from pidexd.findings.export.table import code_block, describe_state, place_of
 from pidexd.records.finding import Finding
 from pidexd.records.run import Run
 
@@ -37,8 +37,13 @@ def to_agent(run: Run) -> str:
             parts.append(f"{more} did not fit: `pidexd runs {run.run_id}` lists them all.")
             break
         parts.append(entry)
+    for finding in summary.other_findings(run)[:_MOST_CAVEATS]:
+        parts.append(one_line(f"[{finding.severity}] {finding.title}: {describe_state(finding)}"))
+    parts += [f"Notes of {name}: {one_line(text, 400)}" for name, text in summary.notes(run)[:3]]
     if any(finding.proof_status == "proven" for finding in findings):
         parts.append(f"`pidexd fix {run.run_id} --apply` applies the proven patches.")
+    if run.fixing and run.fixing.fixed and run.gate == "continue":
+        parts.append(f"The fix was made in a copy: `pidexd fix {run.run_id} --apply` applies it.")
     if run.gate in _NEXT_STEPS:
         parts.append(_NEXT_STEPS[run.gate])
     elif summary.lacks_verdict(run):

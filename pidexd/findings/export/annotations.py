@@ -27,15 +27,15 @@ class _Annotation:
     severity: Severity
     title: str
     details: list[str]
-    location: summary.Location
+    location: summary.FileLines
     fingerprint: str
     level: Level
     suggestion: Replacement | None = None
 
 
-def _level(run: Run, finding: Finding) -> Level:
-    """A run that passed has no errors, whatever its findings' severities."""
-    if finding.blocking or (run.gate != "continue" and finding.severity in ("critical", "high")):
+def _level(finding: Finding) -> Level:
+    """Only what stops the run is an error, whatever its severity."""
+    if finding.blocking:
         return "error"
     return "notice" if finding.severity in ("low", "info") else "warning"
 
@@ -48,7 +48,7 @@ def _of_finding(run: Run, finding: Finding) -> _Annotation:
         details=[f"{label}: {text}" for label, text in summary.in_full(finding)],
         location=summary.location(run, finding),
         fingerprint=finding.fingerprint,
-        level=_level(run, finding),
+        level=_level(finding),
         suggestion=as_one_replacement(finding),
     )
 
@@ -78,6 +78,8 @@ def to_github(run: Run) -> str:
     elif summary.lacks_verdict(run):
         level = "warning"
     lines = [_command(level, summary.headline(run), title="pidexd")]
+    # GitHub keeps only the first 10 warnings of a step.
+    lines += [_command("warning", caveat, title="pidexd") for caveat in summary.caveats(run)]
     for finding in summary.open_findings(run):
         item = _of_finding(run, finding)
         lines.append(
@@ -90,7 +92,6 @@ def to_github(run: Run) -> str:
                 title=shorten(f"{item.severity}: {item.title}", 255),
             )
         )
-    lines += [_command("warning", caveat, title="pidexd") for caveat in summary.caveats(run)]
     return "\n".join(lines) + "\n"
 
 

@@ -1,19 +1,18 @@
 """A run as a pull-request comment, in which no text of a lane's can act as markup."""
 
 import re
-import textwrap
+from collections.abc import Collection
 
-from pidexd.core.text import count, one_line, printable
+from pidexd.core.text import count, one_line
 from pidexd.findings.export import summary
+from pidexd.findings.export.table import WORKED_BEFORE, code_block, describe_state, is_regression
 from pidexd.records.finding import Finding, Proof
 from pidexd.records.run import Run
 
 # GitHub refuses a comment of more than 65,536 characters.
 _ROOM_FOR_FINDINGS = 40_000
 _ROOM_FOR_A_LIST = 6_000
-_MOST_LINES = 30
 _OUTPUT_LINES = 8
-_LONGEST_LINE = 200
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~$!#{}]")
 # Code hosts find mentions, references and addresses after they have undone the escapes.
@@ -31,51 +30,62 @@ def escape(text: str) -> str:
     return "`".join(parts).strip(_WORD_JOINER)
 
 
-def code_block(text: str, language: str = "") -> str:
-    """Inside a block quote, so that no line starts with what a bot takes as an order."""
-    lines = [line[:_LONGEST_LINE] for line in textwrap.dedent(printable(text)).splitlines()]
-    if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES:] = ["…"]
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", "\n".join(lines)))])
-    return "\n".join(f"> {line}" for line in (fence + language, *lines, fence))
-
-
-def to_markdown(run: Run) -> str:
+def to_markdown(run: Run, commit: str | None = None, in_threads: Collection[str] = ()) -> str:
+    """The findings whose fingerprints are `in_threads` are shown there, and take one line here."""
     label, _, reason = summary.headline(run).partition(": ")
-    parts = [f"## pidexd: {label}", f"**Why:** {escape(reason)}"]
+    title = f"{label} at {commit[:10]}" if commit else label
+    parts = [f"## pidexd: {title}", f"**Why:** {escape(reason)}"]
     if subject := summary.reviewed_subject(run):
         parts.append(f"**Subject:** {escape(subject)}")
     if caveats := summary.caveats(run):
         items = [f"- **Warning:** {escape(caveat)}" for caveat in caveats]
         parts.append("\n".join(_fitting(items, _ROOM_FOR_A_LIST, "warning")))
-    cards = [_card(run, finding) for finding in summary.open_findings(run)]
-    parts += _fitting(cards, _ROOM_FOR_FINDINGS, "finding")
-    set_aside = [
-        f"- **{finding.severity}** {escape(finding.title)}: {escape(reason)}"
-        for finding in run.findings
-        if (reason := summary.why_set_aside(finding) or "")
+    findings = summary.open_findings(run)
+    brief = [_in_brief(run, finding) for finding in findings if finding.fingerprint in in_threads]
+    listed = "\n".join(_fitting(brief, _ROOM_FOR_FINDINGS // 2, "finding"))
+    cards = [card(run, finding) for finding in findings if finding.fingerprint not in in_threads]
+    parts += filter(None, [listed, *_fitting(cards, _ROOM_FOR_FINDINGS - len(listed), "finding")])
+    others = [
+        f"- **{finding.severity}** {escape(finding.title)}: {escape(describe_state(finding))}"
+        for finding in summary.other_findings(run)
     ]
-    gone = [f"- **{old.severity}** {escape(old.title)}" for old in run.gone_findings]
-    for title, items in (("set aside", set_aside), ("gone since the last round", gone)):
-        if items:
-            listed = "\n".join(_fitting(items, _ROOM_FOR_A_LIST, "finding"))
-            parts.append(_folded(f"{count(len(items), 'finding')} {title}", listed))
+    if others:
+        listed = "\n".join(_fitting(others, _ROOM_FOR_A_LIST, "finding"))
+        parts.append(folded(f"{count(len(others), 'finding')} cleared, or elsewhere", listed))
+    if notes := [f"- **{escape(name)}:** {escape(text)}" for name, text in summary.notes(run)]:
+        parts.append(folded("Notes", "\n".join(_fitting(notes, _ROOM_FOR_A_LIST, "note"))))
     parts.append(f"<sub>Run {run.run_id}</sub>")
     return "\n\n".join(parts) + "\n"
 
 
-def _card(run: Run, finding: Finding) -> str:
+def _where(run: Run, finding: Finding) -> str:
+    cited = summary.cited_location(run, finding)
+    if cited is None:
+        return ""
+    place = f"{cited.path}:{cited.line}" if finding.line else cited.path
+    return escape(f"`{place.replace('`', '´')}`")
+
+
+def _in_brief(run: Run, finding: Finding) -> str:
+    facts = [_where(run, finding), describe_state(finding), f"`{finding.fingerprint}`"]
+    if finding.proof_status == "proven":
+        facts.insert(1, "proven")
+    return f"- **{finding.severity}** {escape(finding.title)} · {' · '.join(filter(None, facts))}"
+
+
+def card(run: Run, finding: Finding) -> str:
     facts = [f"**{label}:** {escape(text)}" for label, text in summary.in_full(finding)]
-    if cited := summary.cited_location(run, finding):
-        place = f"{cited.path}:{cited.line}" if finding.line else cited.path
-        facts.insert(0, "**Where:** " + escape(f"`{place.replace('`', '´')}`"))
+    if where := _where(run, finding):
+        facts.insert(0, f"**Where:** {where}")
     facts.append(f"**Id:** `{finding.fingerprint}`")
     parts = [f"### {finding.severity.capitalize()}: {escape(finding.title)}"]
+    if is_regression(finding):
+        parts.append(f"**{WORKED_BEFORE.capitalize()}.**")
     if finding.evidence:
         parts.append(code_block(finding.evidence))
     parts.append("\n".join(f"- {fact}" for fact in facts))
     if finding.proof and finding.proof_status == "proven":
-        parts.append(_folded("Proof and patch", proof_blocks(finding.proof)))
+        parts.append(folded("Proof and patch", proof_blocks(finding.proof)))
     return "\n\n".join(parts)
 
 
@@ -90,7 +100,7 @@ def proof_blocks(proof: Proof) -> str:
     )
 
 
-def _folded(title: str, body: str) -> str:
+def folded(title: str, body: str) -> str:
     return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
 
 

@@ -6,6 +6,7 @@ from urllib.parse import quote
 from pidexd import __version__
 from pidexd.findings.export import summary
 from pidexd.findings.export.replacements import Replacement, replacements
+from pidexd.findings.export.table import describe_state
 from pidexd.records.finding import SEVERITIES, Finding
 from pidexd.records.run import Run
 
@@ -23,6 +24,7 @@ _PROPERTIES = {
     "classification",
     "disposition",
     "blocking",
+    "state",
     "proof_status",
 }
 
@@ -39,8 +41,10 @@ def to_sarif(run: Run, *, with_suppressed: bool) -> dict[str, Any]:
         }
         for severity in SEVERITIES
     ]
+    # GitHub refuses the log of a failed run, and having nothing to review is no failure.
+    is_judged = run.reviewed or not summary.lacks_verdict(run)
     invocation = {
-        "executionSuccessful": run.reviewed and run.gate in ("continue", "needs-correction"),
+        "executionSuccessful": is_judged and run.gate in ("continue", "needs-correction"),
         "toolExecutionNotifications": [
             {"level": "warning", "message": {"text": _literal(text)}}
             for text in (
@@ -84,7 +88,8 @@ def _result(run: Run, finding: Finding) -> dict[str, Any]:
     }
     if changes := replacements(finding):
         result["fixes"] = [_fix(run, changes)]
-    if why := summary.why_set_aside(finding):
+    if not finding.is_open:
+        why = describe_state(finding)
         result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": why}]
     return result
 
@@ -118,6 +123,7 @@ def _artifact(path: str) -> dict[str, str]:
 def _location(run: Run, finding: Finding) -> dict[str, Any]:
     place = summary.location(run, finding)
     region: dict[str, Any] = {"startLine": place.line, "endLine": place.end_line}
-    if finding.line and finding.evidence and finding.evidence_status in ("verified", "moved"):
+    is_there = finding.evidence_status in ("verified", "moved") and not finding.removal_line
+    if finding.line and finding.evidence and is_there:
         region["snippet"] = {"text": finding.evidence}
     return {"artifactLocation": _artifact(place.path), "region": region}

@@ -5,12 +5,13 @@ import textwrap
 from collections.abc import Sequence
 
 from pidexd.core.text import one_line, printable
-from pidexd.findings.judge.rulings import COLUMNS, apply_rulings, has_table
+from pidexd.findings.merge.rulings import COLUMNS
 from pidexd.records.finding import Finding, Report
 
-__all__ = ["apply_rulings", "has_table", "inline", "place_of", "render_details", "render_table"]
+WORKED_BEFORE = "this worked before your change"
 
-_MOST_QUOTED_LINES = 20
+_MOST_LINES = 30
+_LONGEST_LINE = 200
 # The dashboard takes the first cell that holds one of these, even a lane such as mistral-medium.
 _DASHBOARD_SEVERITY = re.compile(r"[-:/.]?\b(critical|high|medium|low|minor|info)\b", re.I)
 _EVIDENCE = {
@@ -23,7 +24,7 @@ _EVIDENCE = {
 _ROUNDS = {
     "new": "new",
     "open": "still open",
-    "unconfirmed": "unconfirmed (no lane repeated it, but its code is unchanged)",
+    "unconfirmed": "from an earlier round, and nobody has cleared it",
 }
 
 
@@ -60,16 +61,18 @@ def render_details(findings: Sequence[Finding], gone: Sequence[Finding] = ()) ->
     parts = [_details(finding) for finding in findings]
     if gone:
         listed = (
-            f"- {inline(f'{old.severity}: {old.title} {place_of(old)}')} [{old.fingerprint}]\n"
+            f"- {inline(f'{old.severity}: {old.title} {place_of(old)}')} [{old.fingerprint}]: "
+            f"{inline(describe_state(old))}\n"
             for old in gone
         )
-        parts.append("### Gone since the last round\n\n" + "".join(listed))
+        parts.append("### Fixed since an earlier round\n\n" + "".join(listed))
     return "\n".join(parts)
 
 
 def _details(finding: Finding) -> str:
     facts = {
         "id": finding.fingerprint,
+        "state": describe_state(finding),
         "place": place_of(finding),
         "evidence": _EVIDENCE[finding.evidence_status],
         "proof": describe_proof(finding),
@@ -77,7 +80,7 @@ def _details(finding: Finding) -> str:
         "in the change": {True: "yes", False: "no", None: ""}[finding.in_change],
         "found by": ", ".join(finding.sources),
         "round": _ROUNDS[finding.round],
-        "dismissed": finding.dismissed,
+        "the adjudicator": finding.ruling if finding.is_open else None,
         "risk": finding.risk,
         "fix": finding.fix,
     }
@@ -88,14 +91,42 @@ def _details(finding: Finding) -> str:
     blocks = [finding.evidence]
     if finding.proof and finding.proof_status == "proven":
         blocks += [finding.proof.script, finding.proof.before, finding.proof.patch]
-    return "\n".join([text, *(_fenced(block) for block in blocks if block and block.strip())])
+    # Readers of ROUTING blocks do not know fences.
+    quoted = (code_block(_no_comments(block)) for block in blocks if block and block.strip())
+    return text + "".join(f"\n{block}\n" for block in quoted)
+
+
+def describe_state(finding: Finding) -> str:
+    """What became of the finding, and who said so."""
+    if finding.blocking:
+        return "stops the run"
+    if finding.is_open:
+        return "open, in code that this change does not touch" if finding.elsewhere else "open"
+    who = ", ".join(map(reviewer, (finding.cleared_by or "").split(", ")))
+    said = f"{finding.state} by {who}"
+    if finding.state == "fixed":
+        said = "fixed" if who in ("the change", "its proof") else f"fixed, according to {who}"
+    return f"{said}: {finding.cleared_because}" if finding.cleared_because else said
+
+
+def reviewer(source: str) -> str:
+    """A lane id without its agent, as `--lane` takes it."""
+    return source.split(":", 1)[-1].replace(":", "/", 1).removesuffix("/default")
 
 
 def describe_proof(finding: Finding) -> str:
     if finding.proof is None:
         return ""
     note = finding.proof.note or "its script fails, and passes with the patch"
+    if is_regression(finding):
+        note += f"; {WORKED_BEFORE}"
     return f"{finding.proof_status} ({note})"
+
+
+def is_regression(finding: Finding) -> bool:
+    """Whether its proof passes on the base, and fails on the subject."""
+    is_proven = finding.proof_status == "proven"
+    return is_proven and finding.proof is not None and finding.proof.on_base == "passes"
 
 
 def _report(report: Report) -> str:
@@ -105,10 +136,15 @@ def _report(report: Report) -> str:
     return inline(f"{report.source} ({facts}): {said}")
 
 
-def _fenced(quote: str) -> str:
-    """Inside a block quote as well: readers of rows and ROUTING blocks do not know fences."""
-    lines = textwrap.dedent(_no_comments(printable(quote))).splitlines()
-    if len(lines) > _MOST_QUOTED_LINES:
-        lines[_MOST_QUOTED_LINES:] = ["…"]
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", "\n".join(lines)))])
-    return "".join(f"> {line}\n" for line in (fence, *lines, fence))
+def code_block(text: str, language: str = "") -> str:
+    """Fence the text inside a block quote, so that no line starts with a row or a bot's order."""
+    lines = [line[:_LONGEST_LINE] for line in textwrap.dedent(printable(text)).splitlines()]
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES:] = ["…"]
+    fence = fence_for("\n".join(lines))
+    return "\n".join(f"> {line}" for line in (fence + language, *lines, fence))
+
+
+def fence_for(text: str) -> str:
+    """More backticks than the text has in a row."""
+    return "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])

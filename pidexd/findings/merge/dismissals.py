@@ -8,7 +8,7 @@ from pidexd.findings.check.verify import Checked, has_evidence
 from pidexd.findings.merge.fingerprints import HALF, fingerprint, place_half, variant
 from pidexd.findings.severity import is_serious
 from pidexd.findings.wording import SAME_DEFECT, SAME_WORDS, likeness, title_likeness, wording_of
-from pidexd.records.finding import Finding
+from pidexd.records.finding import Finding, Report
 
 _MOST_QUOTED_LINES = 20
 
@@ -55,6 +55,37 @@ def match_dismissals(
     return matched
 
 
+def mark_dismissed(
+    findings: Sequence[Finding], dismissed: Sequence[Dismissed], prefix: str
+) -> None:
+    """Bring findings that no lane has just reported up to date with the dismissals that hold now.
+
+    A fingerprint alone does not settle it: another defect on the same line may have the same one.
+    """
+    reasons = {item.finding.fingerprint: item.finding.dismissed for item in dismissed}
+    waivers = [waiver for item in dismissed if item.prefix == prefix for waiver in _waivers(item)]
+    for finding in findings:
+        if finding.dismissed is not None and finding.fingerprint in reasons:
+            finding.dismissed = reasons[finding.fingerprint]
+            continue
+        reports = [report for report in finding.reports if not report.withdrawn]
+        covering = [next((w for w in waivers if _covers(w, r, finding)), None) for r in reports]
+        finding.dismissed = None
+        if covering and covering[0] and all(covering):
+            finding.dismissed = covering[0].dismissed.finding.dismissed
+
+
+def _covers(waiver: _Waiver, report: Report, finding: Finding) -> bool:
+    old, name = waiver.report, waiver.dismissed.finding.fingerprint
+    if not old.title:
+        is_lead = report is finding.reports[0]
+        return name == report.fingerprint or (is_lead and name == finding.fingerprint)
+    if name != finding.fingerprint:
+        return False
+    said = finding.model_copy(update=report.model_dump(include={"title", "risk", "fix"}))
+    return said.title == old.title or likeness(wording_of(said), wording_of(old)) >= SAME_DEFECT
+
+
 def _waivers(item: Dismissed) -> Iterator[_Waiver]:
     old = item.finding
     yield _Waiver(item, old)
@@ -87,10 +118,19 @@ def _seen_from(item: Checked, prefix: str, made_in: str) -> tuple[Checked, str] 
     return item, fingerprint(item)
 
 
+def _without_its_quote(item: Checked) -> str:
+    """The fingerprint that an earlier version gave it, if that took its quote for no source."""
+    if has_evidence(item.claim):
+        return ""
+    unquoted = item.claim.model_copy(update={"evidence": None, "evidence_status": "unquoted"})
+    return fingerprint(Checked(unquoted))
+
+
 def _fit(item: Checked, own: str, old: Finding) -> float:
     claim = item.claim
     if not old.title:
-        return 2 * (old.fingerprint == variant(own, claim)) + (old.fingerprint == own)
+        is_own = old.fingerprint in (own, _without_its_quote(item))
+        return 2 * (old.fingerprint == variant(own, claim)) + is_own
     if old.file != (claim.file and redact(claim.file)):
         return 0
     ours, theirs = wording_of(claim), wording_of(old)
@@ -103,8 +143,9 @@ def _fit(item: Checked, own: str, old: Finding) -> float:
     # remark through says nothing of a grave defect in other words.
     if claim.located_by_tool or (is_serious(claim) and not is_serious(old)):
         return 0
-    if not old.reports and not has_evidence(old) and old.title == claim.title:
-        # An earlier version could not place this quote, and so gave it another fingerprint.
+    is_unplaced = not has_evidence(old) and not claim.fingerprint
+    if is_unplaced and old.title == claim.title:
+        # An earlier version read or placed this quote otherwise, and gave it another fingerprint.
         return score if old.evidence in (None, claim.evidence) else 0
     if item.span is None or item.lines is None:
         is_alike = title_likeness(ours, theirs) >= SAME_WORDS

@@ -27,21 +27,14 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:12]
 
 
-def notice_fingerprint(source: str) -> str:
-    """For the row that stands for a rejection that could not be read."""
-    return digest("unread", source)
-
-
-def is_notice(finding: Finding) -> bool:
-    return finding.fingerprint in map(notice_fingerprint, finding.sources)
-
-
 def squeeze(line: str) -> str:
-    return " ".join(tokens(redact(line[:1000])))
+    return " ".join(tokens(redact(line[:1000], look_alikes=True)))
 
 
 def fingerprint(item: Checked) -> str:
     claim, words = item.claim, wording_of(item.claim)
+    if claim.fingerprint:
+        return claim.fingerprint
     if claim.rule:
         kind = re.sub(r"\d+", "", claim.title) + claim.rule
     elif words.kinds:

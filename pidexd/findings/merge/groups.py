@@ -13,12 +13,17 @@ from pidexd.findings.wording import (
     title_likeness,
     wording_of,
 )
-from pidexd.records.finding import PRIMARY_SOURCE, Finding, Report
+from pidexd.records.finding import PRIMARY_SOURCE, Finding, ProofStatus, Report
 
 # How alike the words must be for places a few lines apart, and for one reviewer's two entries.
 _NEARBY = 0.45
 _REPEATED = 0.8
-_SAID = ("severity", "title", "file", "line", "risk", "rated", "evidence_status")
+# A report that was not reproduced comes last, so that it cannot speak for the others.
+_BEST_PROOF_FIRST: tuple[ProofStatus, ...] = ("proven", "inconclusive", "not-run", "not-reproduced")
+_SAID = (
+    *("severity", "title", "file", "line", "risk", "fix"),
+    *("rated", "weight", "left_out", "evidence_status"),
+)
 
 
 def group_claims(checked: Sequence[Checked]) -> list[list[Checked]]:
@@ -49,7 +54,7 @@ def _span(item: Checked) -> tuple[int, int] | None:
 
 def _fit(item: Checked, group: list[Checked]) -> float:
     claim, lead = item.claim, group[0].claim
-    # No claim may borrow another's evidence to become a reason to stop.
+    # No claim may seem to be backed by the evidence of another.
     if is_refuted(claim) != is_refuted(lead) or (is_serious(claim) and not is_serious(lead)):
         return 0
     here, there = _span(item), _span(group[0])
@@ -71,24 +76,40 @@ def _fit(item: Checked, group: list[Checked]) -> float:
 def merged_finding(group: list[Checked]) -> Finding:
     lead = group[0].claim
     finding = Finding(**{name: getattr(lead, name) for name in Finding.model_fields})
-    sources = {source for member in group for source in member.claim.sources}
-    finding.sources = sorted(sources, key=lambda source: (source != PRIMARY_SOURCE, source))
     finding.reports = [_report(member) for member in group]
     finding.fingerprint, finding.round = finding.reports[0].fingerprint, "new"
     finding.risk = next((m.claim.risk for m in group if m.claim.risk), None)
     finding.fix = next((m.claim.fix for m in group if m.claim.fix), None)
-    if is_refuted(finding):
-        finding.classification, finding.disposition = "no-evidence", "rejected-no-evidence"
-        return finding
-    if len(sources) > 1:
-        finding.classification = "confirmed-by-multiple-lanes"
-    else:
-        finding.classification = "primary-only" if PRIMARY_SOURCE in sources else "secondary-only"
+    finding.patch = next((m.claim.patch for m in group if m.claim.patch), None)
     # PIDEX's primary may itself defer a finding.
-    open_reports = [member for member in group if member.claim.disposition != "deferred"]
-    is_backed = bool(open_reports) and (has_evidence(finding) or PRIMARY_SOURCE in sources)
-    finding.disposition = "accepted" if is_backed else "deferred"
+    if any(member.claim.disposition != "deferred" for member in group):
+        finding.disposition = "accepted"
+    summarise(finding)
     return finding
+
+
+def summarise(finding: Finding) -> None:
+    """Give a finding the sources, the severity and the best proof of its reports."""
+    reports = [report for report in finding.reports if not report.withdrawn] or finding.reports
+    if not reports:
+        return
+    sources = {report.source for report in finding.reports}
+    finding.sources = sorted(sources, key=lambda source: (source != PRIMARY_SOURCE, source))
+    best = min(reports, key=lambda r: (_BEST_PROOF_FIRST.index(r.proof_status), not r.proof))
+    finding.proof_status, finding.proof = best.proof_status, best.proof
+    if best.proof and best.proof_status == "proven":
+        finding.patch = best.proof.patch
+    if finding.ruling is not None:
+        return
+    finding.severity = min((report.severity for report in reports), key=rank)
+    if is_refuted(finding) and finding.proof_status != "proven":
+        finding.classification = "no-evidence"
+    elif len(sources) > 1:
+        finding.classification = "confirmed-by-multiple-lanes"
+    elif PRIMARY_SOURCE in sources:
+        finding.classification = "primary-only"
+    else:
+        finding.classification = "secondary-only"
 
 
 def _report(item: Checked) -> Report:

@@ -2,28 +2,26 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Literal
 
 from pidexd.findings import places
 from pidexd.findings.claim import (
     MOST_QUOTES,
     QUOTE_LIMIT,
     TITLE_LIMIT,
-    Claim,
-    Quote,
-    QuoteRole,
     brief,
     clip_quote,
     first_evidence,
 )
-from pidexd.findings.read.evidence import evidence_quotes, marked_quotes
-from pidexd.findings.read.proofs import Listing, read_proof
+from pidexd.findings.read.evidence import evidence_quotes, marked_texts
+from pidexd.findings.read.proofs import LabelledCode, read_patch, read_proof
 from pidexd.findings.read.status import is_a_passed_check, is_resolved, says_nothing
 from pidexd.findings.severity import SERIOUS, WORDS, read_headline, severity_in
 from pidexd.records.finding import Severity
+from pidexd.records.reading import Claim, Quote, QuoteRole
 
 _FIELD_LIMIT = QUOTE_LIMIT + 1000
 _ORNAMENT = re.compile(r"^[\s*:—–|\u2600-\u27bf\ufe0f\U0001f300-\U0001faff-]+")
-_RATED_IN_PROSE = re.compile(r"\b(?:critical|high|medium|low)\W{1,3}(?:severity|priority)", re.I)
 _EMPHASIS = re.compile(r"(`[^`]*`)|\*\*")
 
 
@@ -35,8 +33,9 @@ class Draft:
     default_file: str | None = None
     fields: dict[str, str] = field(default_factory=dict)
     blocks: list[Quote] = field(default_factory=list)
-    listings: list[Listing] = field(default_factory=list)
-    from_table: bool = False
+    listings: list[LabelledCode] = field(default_factory=list)
+    # A row with no quote, and a line of a summary, may only repeat a fuller entry.
+    origin: Literal["entry", "row", "summary"] = "entry"
 
     def add(self, name: str, text: str) -> None:
         held = self.fields.get(name, "")
@@ -57,10 +56,7 @@ class Draft:
     @property
     def severity(self) -> Severity | None:
         as_risk = WORDS.get(self.get("risk")[:20].strip("*. ").lower())
-        if named := self.own_severity or self.implied or as_risk:
-            return named
-        in_prose = _RATED_IN_PROSE.search(f"{self.title} {self.get('body')}")
-        return severity_in(in_prose[0]) if in_prose else None
+        return self.own_severity or self.implied or as_risk
 
     @property
     def is_serious(self) -> bool:
@@ -84,18 +80,18 @@ class Draft:
 
     @property
     def is_resolved(self) -> bool:
-        return is_resolved(self.wording, *map(self.get, ("status", "body", "fix")))
+        return is_resolved(self.wording, self.get("status"), self.get("body"))
 
     def is_void(self) -> bool:
         """True for "Critical: none", counts, passed checks and what has been resolved."""
         if self.is_resolved:
             return True
-        if is_a_passed_check(self.wording, self.get("body")) and not self.get("fix", "risk"):
+        if is_a_passed_check(self.wording) and not self.get("fix", "risk"):
             return True
         told = (self.get(name) for name in ("evidence", "fix"))
         return says_nothing(self.wording) and not self.blocks and all(map(says_nothing, told))
 
-    def place(self) -> tuple[places.Place, bool]:
+    def place(self) -> tuple[places.Citation, bool]:
         """Where it is, and whether that is only a guess from running text."""
         place = places.read_place(self.get("file").strip().partition("\n")[0])
         prose = self.prose
@@ -106,23 +102,22 @@ class Draft:
                 cited = places.find_place(self.get("evidence"))
                 found = cited if cited.line or not found.file else found
             if found.line or not self.default_file:
-                place = found if found.line else places.Place(found.file, place.line)
+                place = found if found.line else places.Citation(found.file, place.line)
             else:
-                place, labelled = places.Place(self.default_file, place.line), True
+                place, labelled = places.Citation(self.default_file, place.line), True
         lines = places.read_lines(self.get("line"))
         if lines.line is None:
             lines = place if place.line else places.lines_in_prose(prose)
         last = places.read_lines(self.get("end_line")).line or lines.end_line
         end_line = last if last and lines.line and last > lines.line else None
-        return places.Place(place.file, lines.line, end_line), not labelled and not place.line
+        return places.Citation(place.file, lines.line, end_line), not labelled and not place.line
 
     def quotes(self) -> tuple[Quote, ...]:
         quotes = [*self.blocks, *evidence_quotes(self.get("evidence"))]
         if not any(quote.role == "source" for quote in quotes):
             names = ("issue", "body", "description", "risk", "file", "line")
-            mentioned = marked_quotes("\n".join([self.title, *map(self.get, names)]))
-            texts = sorted((quote.text for quote in mentioned), key=len, reverse=True)
-            quotes += [Quote(text, "mention") for text in texts]
+            mentioned = marked_texts("\n".join([self.title, *map(self.get, names)]))
+            quotes += [Quote(text, "mention") for text in sorted(mentioned, key=len, reverse=True)]
         return tuple(quotes[:MOST_QUOTES])
 
     def claim(self, source: str) -> Claim:
@@ -141,6 +136,7 @@ class Draft:
             risk=brief(risk),
             evidence=first_evidence(quotes),
             fix=brief(self.get("fix")),
+            patch=read_patch(self.listings),
             sources=[source],
             quotes=quotes,
             rated=self.severity is not None,
@@ -153,10 +149,10 @@ class Draft:
 
 def draft_from_fields(fields: dict[str, str]) -> Draft:
     """A table's row or a JSON object."""
-    draft = Draft(from_table=True)
+    draft = Draft()
     for name, value in fields.items():
         if name in ("proof", "patch"):
-            draft.listings.append(Listing.unfenced(name, value))
+            draft.listings.append(LabelledCode.unfenced(name, value))
         else:
             draft.add(name, value)
     headline = read_headline(draft.wording)

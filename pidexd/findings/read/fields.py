@@ -3,12 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from pidexd.findings import places
-from pidexd.findings.read.blocks import INDENTED
 from pidexd.findings.read.draft import Draft
-from pidexd.findings.read.evidence import before_proposal, block_role, lone_span
+from pidexd.findings.read.evidence import block_role, lone_span
 from pidexd.findings.read.outline import Node
-from pidexd.findings.read.proofs import Listing
+from pidexd.findings.read.proofs import LabelledCode
 from pidexd.findings.read.sections import Section
 from pidexd.findings.severity import read_headline
 
@@ -27,39 +25,37 @@ def draft_from_nodes(title: Node | None, body: Sequence[Node], section: Section)
         headline = read_headline("")
     draft = Draft(headline.title, headline.severity, section.severity or headline.hint)
     draft.default_file = section.file
-    name, lead_in = "body", ""
+    name = "body"
     for node in nodes:
         if node.kind == "code":
-            _add_code(draft, name, node, lead_in)
-            lead_in = ""
-        elif node.kind == "quote":
-            _add_quote(draft, name, node)
+            _add_code(draft, name, node)
+        elif node.kind == "quote" and name != "fix":
+            # Unlabelled, a block quote may as well be a remark.
+            draft.add_block(node.text.strip("`"), "source" if name == "evidence" else "other")
         elif node.kind != "row":
             name = node.label or _field_of_unlabelled(draft, name, node)
             _add_text(draft, name, node)
-            lead_in = node.text if node.label is None or node.text.endswith(":") else ""
     return draft
 
 
 def _field_of_unlabelled(draft: Draft, current: str, node: Node) -> str:
     """A line with no label continues the field above it, unless that field is complete."""
-    if node.is_bare_label and current != "fix":
-        return "body"
     if current in _ONE_LINE_FIELDS and draft.get(current):
         return "body"
-    is_complete = node.after_gap and (draft.get(current) or draft.blocks)
+    is_complete = node.follows_gap and (draft.get(current) or draft.blocks)
     return "body" if current == "evidence" and is_complete else current
 
 
 def _add_text(draft: Draft, name: str, node: Node) -> None:
     span = lone_span(node.text) if name == "body" and node.kind == "text" else None
     if span:
-        draft.add_block(span, block_role(span, "", draft.get("body"), labelled=False))
-    else:
+        draft.add_block(span, "other")
+    elif node.text not in ("|", ">"):
+        # Either sign alone opens a YAML value of several lines.
         draft.add(name, node.text)
 
 
-def _add_code(draft: Draft, name: str, node: Node, lead_in: str) -> None:
+def _add_code(draft: Draft, name: str, node: Node) -> None:
     if cited := _CITING_FENCE.fullmatch(node.info):
         if not draft.place()[0].line or not draft.get("file"):
             draft.fields["file"] = f"{cited[3]}:{cited[1]}-{cited[2]}"
@@ -67,25 +63,9 @@ def _add_code(draft: Draft, name: str, node: Node, lead_in: str) -> None:
         return
     language = node.info.partition(" ")[0].lower()
     if name in ("proof", "patch", "fix"):
-        draft.listings.append(Listing(name, node.text, language))
+        draft.listings.append(LabelledCode(name, node.text, language))
         if name == "fix":
             draft.add("fix", node.text)
         return
-    if name == "evidence" and language == INDENTED:
-        draft.add("evidence", node.text)
-        return
-    role = block_role(node.text, language, lead_in, labelled=name == "evidence")
-    text = node.text if name == "evidence" else before_proposal(node.text)
-    draft.add_block(text, "other" if name == "example" else role)
-    if not draft.get("file") and places.is_only_a_place(cited_file := node.info.split(":")[-1]):
-        draft.default_file = cited_file
-
-
-def _add_quote(draft: Draft, name: str, node: Node) -> None:
-    if name == "fix":
-        draft.add("fix", node.text)
-        return
-    text = "\n".join(line.strip("`") for line in node.text.split("\n"))
-    # Unlabelled, a block quote may as well be a remark.
-    role = block_role(text, "", "", labelled=True) if name == "evidence" else "other"
-    draft.add_block(text, role)
+    role = block_role(language, labelled=name == "evidence")
+    draft.add_block(node.text, "other" if name == "example" else role)

@@ -2,27 +2,30 @@
 
 import re
 
-from pidexd.findings.severity import read_headline
-
 _FIELD_NAMES = {
     "title": "title, issue title, finding title, name, headline",
     "issue": "issue, finding, problem, bug, defect, concern, summary, message, what, comment, "
     "observation, vulnerability",
-    "severity": "severity, sev, priority, level, severity level, risk level, criticality",
+    "severity": "severity, sev, priority, level, severity level, severity rating, "
+    "risk level, criticality, "
+    "严重程度, 严重性, 严重级别, 级别, 等级",
     "file": "file, files, path, file path, filepath, filename, file name, location, locations, "
     "where, file line, file lines, file and line, path line, place, affected file, "
-    "affected files, code location, file location, document, source, absolute file path",
+    "affected files, code location, file location, document, source, absolute file path, "
+    "文件, 位置, 路径",
     "line": "line, lines, line s, line number, line numbers, line range, range, start line, "
-    "line start, lineno",
+    "line start, lineno, 行号, 行",
     "end_line": "end line, line end",
-    "risk": "risk, impact, why, why it matters, why this matters, consequence, consequences",
+    "risk": "risk, impact, why, why it matters, why this matters, consequence, consequences, "
+    "风险, 影响",
     "description": "description, details, detail, explanation, body, analysis, reason, rationale",
     "evidence": "evidence, quote, code, snippet, code snippet, excerpt, current code, current, "
     "offending code, problematic code, vulnerable code, quoted code, before, plan text, "
-    "plan says, plan quote",
+    "plan says, plan quote, 证据, 代码",
     "fix": "fix, suggested fix, proposed fix, recommended fix, recommendation, recommendations, "
     "suggestion, remediation, solution, mitigation, required change, required fix, how to fix, "
-    "action, after, suggested change, remedy, fixed code, proposed action, required action",
+    "action, after, suggested change, remedy, fixed code, proposed action, required action, "
+    "修复建议, 修复, 建议",
     "proof": "proof, proof script",
     # Not a proof: such a script shows the defect, but need not fail because of it.
     "example": "example, proof of concept, poc, repro, reproduction, reproduce, output, scenario",
@@ -33,9 +36,9 @@ _FIELD_NAMES = {
 }
 _FIELDS = {name: field for field, names in _FIELD_NAMES.items() for name in names.split(", ")}
 _LABEL = re.compile(
-    r"[^\w`\"'\[(]{0,8}_{0,2}(?P<name>[A-Za-z][A-Za-z /_()&]{1,30}?(?::line)?)"
+    r"[^\w`\"'\[(]{0,8}_{0,2}(?P<name>[^\W\d_][\w /()&]{0,30}?(?::line)?)"
     r"(?: \([^()]{1,60}\))?"
-    r"(?:[*_]{0,2} ?:(?:\*\*|__|\*(?= ))?|\.?\*\*(?: [-–—](?= ))?| [-–—] )"
+    r"(?:[*_]{0,2} ?[:：](?:\*\*|__|\*(?= ))?|\.?\*\*(?: [-–—](?= ))?| [-–—] )"
 )
 _LATER_LABEL = re.compile(
     r"(?:(?<=[.;,|·—–`)]) |(?<= -) | (?=\*\*))\*{0,2}"
@@ -52,8 +55,6 @@ def words_of(text: str) -> str:
 
 def field_named(name: str) -> str | None:
     words = words_of(re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name[:60]))
-    if words.startswith("severity "):
-        words = "severity" if words.split()[1] in ("of", "rating") else words
     return _FIELDS.get(words) or _FIELDS.get(words.removesuffix(" s"))
 
 
@@ -66,17 +67,6 @@ def split_label(text: str) -> tuple[str, str] | None:
 
 def split_at_labels(text: str) -> list[str]:
     """Cut a line that holds several labelled fields, leaving code spans whole."""
-    if ":" not in text:
-        return [text]
-    label = _LABEL.match(text)
-    name, _, aside = label[0].partition("(") if label else ("", "", "")
-    if field_named(name) == "issue" and (severity := read_headline(f"({aside}").severity):
-        # "Bug (High): ..." gives two fields at once.
-        return [*_cut_at_labels(text), f"severity: {severity}"]
-    return _cut_at_labels(text)
-
-
-def _cut_at_labels(text: str) -> list[str]:
     parts, start = [], 0
     for found in _LATER_LABEL.finditer(text):
         if text.count("`", start, found.start()) % 2 == 0:

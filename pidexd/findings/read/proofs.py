@@ -5,25 +5,22 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pidexd.findings.read.blocks import INDENTED
 from pidexd.findings.read.evidence import lone_span
 from pidexd.findings.read.status import says_nothing
 from pidexd.records.finding import Proof
 
 # A longer one is left out whole, since half a script proves nothing.
 _LONGEST = 20_000
-_SHELLS = ("", INDENTED, "sh", "bash", "shell", "zsh", "console", "shell-session")
+_SHELLS = ("", "sh", "bash", "shell", "zsh", "console", "shell-session")
 _INTERPRETERS = {
     **dict.fromkeys(("python", "python3", "py"), "python3"),
     **dict.fromkeys(("js", "javascript", "node"), "node"),
 }
-_CAN_FAIL = re.compile(r"\b(?:assert|raise|throw|exit)")
 _FENCED = re.compile(r"\s*`{3,}([^`\n]*)\n(.*?)\n?\s*`{3,}\s*", re.DOTALL)
-_PATCH_LINE = re.compile(r"^(?:diff --git |\+\+\+ |@@)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Listing:
+class LabelledCode:
     """A block of code under one of a finding's labels."""
 
     label: str
@@ -31,42 +28,45 @@ class Listing:
     language: str = ""
 
     @classmethod
-    def unfenced(cls, label: str, value: str) -> "Listing":
+    def unfenced(cls, label: str, value: str) -> "LabelledCode":
         """From a JSON string or a table's cell, which may have marks of its own around it."""
         if fenced := _FENCED.fullmatch(value[: _LONGEST + 100]):
             return cls(label, fenced[2], fenced[1].strip().lower())
         return cls(label, lone_span(value) or value)
 
     @property
+    def is_usable(self) -> bool:
+        return bool(self.text.strip()) and len(self.text) <= _LONGEST
+
+    @property
     def is_patch(self) -> bool:
         if self.label == "patch" or self.language in ("diff", "patch"):
             return True
-        return self.text.lstrip().startswith(("--- ", "diff ")) and bool(
-            _PATCH_LINE.search(self.text)
-        )
+        return self.text.lstrip().startswith(("--- ", "diff --git "))
 
 
-def read_proof(listings: Sequence[Listing], inline: str) -> Proof | None:
+def read_proof(listings: Sequence[LabelledCode], inline: str) -> Proof | None:
     """`inline` is the text beside the `proof` label, which may be a one-line script."""
-    usable = [item for item in listings if item.text.strip() and len(item.text) <= _LONGEST]
+    usable = [item for item in listings if item.is_usable]
     scripts = (_script(item) for item in usable if item.label == "proof" and not item.is_patch)
     script = next(filter(None, scripts), None) or lone_span(inline)
     # "None" is an answer, whereas a script may well start with a dot or a bracket.
     if not script or (script[0].isalnum() and says_nothing(script)):
         return None
-    # A patch may come in several blocks. One under `fix` serves if there is no other.
-    patches = [item for item in usable if item.is_patch]
+    return Proof(script=script, patch=read_patch(listings))
+
+
+def read_patch(listings: Sequence[LabelledCode]) -> str | None:
+    """A patch may come in several blocks. One under `fix` serves if there is no other."""
+    patches = [item for item in listings if item.is_usable and item.is_patch]
     chosen = [item for item in patches if item.label != "fix"] or patches
-    patch = "".join(_dedented_patch(item.text) + "\n" for item in chosen)
-    return Proof(script=script, patch=patch or None)
+    return "".join(_dedented_patch(item.text) + "\n" for item in chosen) or None
 
 
-def _script(listing: Listing) -> str | None:
+def _script(listing: LabelledCode) -> str | None:
     text = textwrap.dedent(listing.text).strip("\n")
     if program := _INTERPRETERS.get(listing.language):
-        # Code that cannot fail is an illustration, and would pass for a refutation if it ran.
-        is_test = _CAN_FAIL.search(text)
-        return f"{program} - <<'END_OF_PROOF'\n{text}\nEND_OF_PROOF" if is_test else None
+        return f"{program} - <<'END_OF_PROOF'\n{text}\nEND_OF_PROOF"
     if listing.language not in _SHELLS:
         return None
     if text.startswith("$ "):

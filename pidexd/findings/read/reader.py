@@ -1,4 +1,4 @@
-"""Read the findings out of an artifact, in whichever form its reviewer chose."""
+"""Read the findings out of a review that is not in the asked form, as well as can be done."""
 
 import re
 from dataclasses import dataclass
@@ -10,11 +10,9 @@ from pidexd.findings.read.forms.notations import as_markdown
 from pidexd.findings.read.forms.sarif import read_sarif
 from pidexd.findings.read.forms.structured import drafts_from_json, leading_json
 from pidexd.findings.read.markdown import read_markdown
-from pidexd.findings.read.verdicts.excuses import is_an_excuse
-from pidexd.findings.read.verdicts.objections import serious_mentions
-from pidexd.findings.read.verdicts.verdict import read_verdict_in_words
+from pidexd.findings.read.verdict import read_verdict_in_words, serious_mentions
 from pidexd.findings.severity import SERIOUS, rank
-from pidexd.records.finding import Finding
+from pidexd.records.reading import Claim
 
 _DECLARES_NONE = re.compile(
     r"(?<!write `)(?<!findings or )\bNO\\?_FINDINGS\b|\bLGTM\b|\bnothing to report\b"
@@ -26,41 +24,39 @@ _DECLARES_NONE = re.compile(
 
 
 @dataclass(frozen=True)
-class Reading:
-    findings: list[Finding]
+class Prose:
+    """What the forgiving reader made of a text."""
+
+    findings: list[Claim]
     declared_none: bool = False
-    is_sarif: bool = False
     # How many findings, none more severe than those kept, were over the limit.
     omitted: int = 0
     # What its words say, whether or not a finding or a ROUTING block came of them.
     sounds_serious: bool = False
     rejects_in_words: bool = False
     approves_in_words: bool = False
-    # It has no findings, and says only that it could not read the change.
-    is_excuse: bool = False
+    # It rejects only in that its verdict is in unknown words.
+    is_in_doubt: bool = False
 
 
-def read_findings(text: str, source: str) -> Reading:
+def read_findings(text: str, source: str) -> Prose:
     """With no findings and no `declared_none`, the artifact could not be read as a review."""
     text = printable(text).lstrip("\ufeff").replace("\u00a0", " ")
     value, around = leading_json(text)
     if is_sarif(value):
         claims = sorted(read_sarif(value, source), key=lambda claim: rank(claim.severity))
-        return Reading(
+        return Prose(
             findings=list(claims[:MOST_FINDINGS]),
             declared_none=not claims and ran_to_the_end(value),
-            is_sarif=True,
             omitted=len(claims[MOST_FINDINGS:]),
         )
     # JSON further down may be a quote; the Markdown reader can tell.
     listed = None if "```" in around else drafts_from_json(value)
     markdown = as_markdown(text)
     verdict = read_verdict_in_words(markdown)
-    if listed is None:
-        drafts, resolved = read_markdown(markdown, approves=verdict == "approves")
-    else:
-        drafts = [draft for draft in listed if not draft.is_void()] + read_markdown(around).open
-        resolved = [draft for draft in listed if draft.is_resolved]
+    entries = read_markdown(markdown) if listed is None else listed + read_markdown(around)
+    drafts = [draft for draft in entries if not draft.is_void()]
+    resolved = [draft for draft in entries if draft.is_resolved]
     omitted = max(0, len(drafts) - MOST_FINDINGS)
     if omitted:
         drafts = sorted(drafts, key=lambda draft: rank(draft.severity or "medium"))[:MOST_FINDINGS]
@@ -73,13 +69,12 @@ def read_findings(text: str, source: str) -> Reading:
     declared_none = not drafts and says_none
     only_nits = bool(drafts) and all(draft.severity in ("low", "info") for draft in drafts)
     is_in_doubt = verdict == "unclear" and not (declared_none or only_nits)
-    is_content = verdict == "praises" and not any(draft.is_serious for draft in drafts)
-    return Reading(
+    return Prose(
         findings=[draft.claim(source) for draft in drafts],
         declared_none=declared_none,
         omitted=omitted,
         sounds_serious=sounds_serious,
         rejects_in_words=verdict == "rejects" or is_in_doubt,
-        approves_in_words=verdict == "approves" or is_content,
-        is_excuse=not drafts and is_an_excuse(markdown),
+        is_in_doubt=is_in_doubt,
+        approves_in_words=verdict == "approves",
     )

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pidexd.core.errors import ConfigError
 from pidexd.core.formats.documents import read_document
+from pidexd.core.hosts import is_loopback
 from pidexd.core.redact import remember_secret
 
 if TYPE_CHECKING:
@@ -53,16 +54,6 @@ def _look_up(variable: str, faults: list[str]) -> str:
         for value in values:
             remember_secret(value)
     return next(filter(None, values), "")
-
-
-def is_loopback(host: str) -> bool:
-    import ipaddress
-
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host.rstrip(".").rpartition(".")[2] == "localhost"
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def telegram_problems(settings: "Settings") -> list[tuple[str, str]]:

@@ -7,6 +7,7 @@ from pidexd.core.clock import timestamp
 from pidexd.core.redact import redact, safe_message, status_message
 from pidexd.core.text import one_line, printable
 from pidexd.health.classify import AUTH, UNAVAILABLE, USAGE
+from pidexd.records.run import Run
 
 # Seven facts of this many UTF-16 units stay within Telegram's limit of 4,096.
 _FACT_UNITS = 550
@@ -48,27 +49,18 @@ def lane_text(
     )
 
 
-def blocked_text(
-    *,
-    run_id: str,
-    project: str,
-    trigger: str,
-    error: str | None,
-    message: str | None,
-    lane_ids: Sequence[str],
-    now: float,
-) -> str:
-    advice = _RUN_ADVICE.get(error or "", "Mend the cause, and review again")
+def blocked_text(run: Run, failed_lanes: Sequence[str], now: float) -> str:
+    advice = _RUN_ADVICE.get(run.error or "", "Mend the cause, and review again")
     return _compose(
         "pidexd: a run is blocked",
         {
-            "Project": project,
-            "Run": f"{run_id} ({trigger})",
-            "Lanes": ", ".join(lane_ids[:_MOST_LANES]),
-            "Error": error,
-            "Message": safe_message(message or ""),
+            "Project": run.project_key,
+            "Run": f"{run.run_id} ({run.trigger})",
+            "Lanes": ", ".join(failed_lanes[:_MOST_LANES]),
+            "Error": run.error,
+            "Message": safe_message(run.message or ""),
             "Time": timestamp(now),
-            "What to do": f"{advice}. For the details: pidexd runs {run_id}",
+            "What to do": f"{advice}. For the details: pidexd runs {run.run_id}",
         },
     )
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import anyio
 import structlog
@@ -19,6 +19,7 @@ from pidexd.health.alerts.messages import LANE_ADVICE, blocked_text, lane_text
 from pidexd.health.alerts.sender import AlertDatabase, AlertSender, due_at
 from pidexd.health.shared_file import SharedFile
 from pidexd.health.status import LaneHealth
+from pidexd.records.run import Run
 
 POLL_SECONDS = 2.0
 _CLOCK_SLACK_SECONDS = 60
@@ -59,8 +60,8 @@ class Alerts:
         if warning_type not in LANE_ADVICE or not await self._wanted(lane_id.partition(":")[0]):
             return
         key, now = f"{lane_id}:{warning_type}", time.time()
-        config = (await run_sync(load_lane_config, self._places)).config
-        since = now - config["dedupe_hours"] * 3600
+        config = await run_sync(load_lane_config, self._places)
+        since = now - config.dedupe_hours * 3600
         noted = parse_timestamp((await run_sync(self._last_sent.read))[0].get(key))
         noted_at = await run_sync(self._last_sent.modified_at)
 
@@ -78,29 +79,12 @@ class Alerts:
         )
         await self._queue(key, lane_id, text, is_repeat)
 
-    async def run_blocked(
-        self,
-        *,
-        run_id: str,
-        project: str,
-        trigger: str,
-        error: str | None,
-        message: str | None,
-        lane_ids: Sequence[str],
-    ) -> None:
-        agent = lane_ids[0].partition(":")[0] if lane_ids else AGENT_FOR_TRIGGER.get(trigger, "")
-        if not await self._wanted(agent):
-            return
-        text = blocked_text(
-            run_id=run_id,
-            project=project,
-            trigger=trigger,
-            error=error,
-            message=message,
-            lane_ids=lane_ids,
-            now=time.time(),
-        )
-        await self._queue(f"run:{run_id}", None, text, is_repeat=bool)
+    async def run_blocked(self, run: Run) -> None:
+        failed = [lane for lane in run.all_lanes if lane.status == "failed"]
+        agent = failed[0].agent if failed else AGENT_FOR_TRIGGER.get(run.trigger, "")
+        if await self._wanted(agent):
+            text = blocked_text(run, [lane.lane_id for lane in failed], time.time())
+            await self._queue(f"run:{run.run_id}", None, text, is_repeat=bool)
 
     async def deliver_forever(self) -> None:
         failing = False
@@ -140,8 +124,8 @@ class Alerts:
     async def _wanted(self, agent: str) -> bool:
         if not await self.is_configured():
             return False
-        agents = (await run_sync(load_lane_config, self._places)).config["agents"]
-        return agent not in agents or bool(agents[agent]["notify_on_unavailable"])
+        panels = (await run_sync(load_lane_config, self._places)).panels
+        return agent not in panels or panels[agent].notify_on_unavailable
 
     async def _queue(
         self,

@@ -10,8 +10,8 @@ from urllib.parse import quote, urlsplit
 import anyio
 
 from pidexd.config.settings import TelegramSettings
+from pidexd.core.hosts import user_proxy
 from pidexd.core.redact import safe_message
-from pidexd.health.alerts.credentials import is_loopback
 
 if TYPE_CHECKING:
     import aiohttp
@@ -20,7 +20,6 @@ REQUEST_SECONDS = 10.0
 _LONGEST_REPLY = 1 << 20
 LONGEST_PAUSE_SECONDS = 86400
 _GENERAL_TOPIC = 1
-_SOCKS_PORT = 1080
 
 
 class Reply(NamedTuple):
@@ -28,17 +27,6 @@ class Reply(NamedTuple):
     reason: str = ""
     retry_after: float = 0
     new_chat_id: str = ""
-
-
-def proxy_for(api_base: str) -> str | None:
-    import urllib.request
-
-    address = urlsplit(api_base)
-    if is_loopback(address.hostname or "") or urllib.request.proxy_bypass(address.netloc):
-        return None
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(address.scheme) or proxies.get("all")
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 async def send_message(settings: TelegramSettings, token: str, chat_id: str, text: str) -> Reply:
@@ -67,26 +55,24 @@ def _import_aiohttp() -> None:
     import aiohttp_socks  # noqa: F401
 
 
-def _open_session(proxy: str | None) -> "aiohttp.ClientSession":
+def _open_session(api_base: str) -> "aiohttp.ClientSession":
     import aiohttp
     from aiohttp_socks import ProxyConnector
 
-    if not proxy or not proxy.lower().startswith("socks"):
-        return aiohttp.ClientSession(proxy=proxy)
+    address = urlsplit(api_base)
+    proxy = user_proxy(address.scheme, address.hostname or "", address.port)
+    if proxy is None:
+        return aiohttp.ClientSession()
+    if not proxy.scheme.startswith("socks"):
+        return aiohttp.ClientSession(proxy=proxy.geturl())
     # The proxy always looks the name up, since a network that needs one often cannot.
-    scheme, _, rest = proxy.partition("://")
-    version = "socks4" if scheme.lower().startswith("socks4") else "socks5"
-    address = urlsplit(f"{version}://{rest}")
-    netloc = address.netloc if address.port else f"{address.netloc}:{_SOCKS_PORT}"
-    return aiohttp.ClientSession(
-        connector=ProxyConnector.from_url(f"{version}://{netloc}", rdns=True)
-    )
+    return aiohttp.ClientSession(connector=ProxyConnector.from_url(proxy.geturl(), rdns=True))
 
 
 async def _post(api_base: str, path: str, body: dict[str, Any]) -> tuple[int, bytes]:
     # The first import takes a third of a second, which the event loop cannot spare.
     await anyio.to_thread.run_sync(_import_aiohttp)
-    session = _open_session(proxy_for(api_base))
+    session = _open_session(api_base)
     try:
         with anyio.fail_after(REQUEST_SECONDS):
             address = api_base.rstrip("/") + path

@@ -33,7 +33,7 @@ _MOST_READS = 8
 
 
 @dataclass
-class Selection:
+class ArchiveFiles:
     files: dict[str, bytes] = field(default_factory=dict)
     # Each with its reason.
     left_out: dict[str, str] = field(default_factory=dict)
@@ -69,7 +69,7 @@ async def sync_archive(
     *,
     first: Collection[str],
     most_listed: int,
-) -> Selection:
+) -> ArchiveFiles:
     """Files named in `first` get their room before any other. `strays` is brought up to date."""
     found = await _list(workspace, most_listed)
     selection, waiting = await anyio.to_thread.run_sync(_screen, found, first)
@@ -101,9 +101,11 @@ async def _list(workspace: ContainerWorkspace, most: int) -> dict[str, Entry]:
     return await anyio.to_thread.run_sync(manifest.entries, listing)
 
 
-def _screen(found: Mapping[str, Entry], first: Collection[str]) -> tuple[Selection, dict[str, int]]:
+def _screen(
+    found: Mapping[str, Entry], first: Collection[str]
+) -> tuple[ArchiveFiles, dict[str, int]]:
     """Also returns the size of each file that is worth reading."""
-    selection, waiting = Selection(), {}
+    selection, waiting = ArchiveFiles(), {}
     for path in sorted(found, key=lambda path: (path not in first, path)):
         if reason := exclusions.excluded_entry(path, found[path]):
             selection.left_out[path] = reason
@@ -112,7 +114,7 @@ def _screen(found: Mapping[str, Entry], first: Collection[str]) -> tuple[Selecti
     return selection, waiting
 
 
-def _next_batch(selection: Selection, waiting: dict[str, int]) -> list[str]:
+def _next_batch(selection: ArchiveFiles, waiting: dict[str, int]) -> list[str]:
     batch: list[str] = []
     total = 0
     for path, size in list(waiting.items()):
@@ -136,7 +138,7 @@ def _unchanged(folder: Path, digests: Mapping[str, str]) -> dict[str, bytes]:
 
 
 def _take(
-    selection: Selection, batch: list[str], contents: Mapping[str, bytes], strays: StrayWrites
+    selection: ArchiveFiles, batch: list[str], contents: Mapping[str, bytes], strays: StrayWrites
 ) -> None:
     for path in batch:
         data = contents.get(path)
@@ -144,7 +146,7 @@ def _take(
             selection.left_out[path] = reason
 
 
-def store_selection(selection: Selection, folder: Path, strays: StrayWrites) -> None:
+def store_selection(selection: ArchiveFiles, folder: Path, strays: StrayWrites) -> None:
     with archive_lock(folder):
         _keep_earlier_copies(selection, folder, strays)
         selection.files |= kept_files(folder, selection.files)
@@ -153,7 +155,7 @@ def store_selection(selection: Selection, folder: Path, strays: StrayWrites) -> 
         replace_folder(folder, {**selection.files, REPORT: report}, (*ARCHIVED_FOLDERS, REPORT))
 
 
-def _keep_earlier_copies(selection: Selection, folder: Path, strays: StrayWrites) -> None:
+def _keep_earlier_copies(selection: ArchiveFiles, folder: Path, strays: StrayWrites) -> None:
     # What a lane overwrote or deleted stays in the archive as it was.
     overwritten = strays.written.keys() & selection.left_out.keys()
     folders = {parent for path in selection.files for parent in _parents(path)}
@@ -167,7 +169,7 @@ def _parents(path: str) -> list[str]:
     return list(map(str, PurePosixPath(path).parents))
 
 
-def _report(selection: Selection) -> dict[str, object]:
+def _report(selection: ArchiveFiles) -> dict[str, object]:
     left_out = sorted(selection.left_out.items())[:_MOST_REPORTED]
     return {
         "ok": True,

@@ -13,15 +13,16 @@ from pidexd.config.lanes import AGENT_FOR_TRIGGER
 from pidexd.core.clock import timestamp
 from pidexd.core.errors import NotFoundError
 from pidexd.core.redact import redact
-from pidexd.engine.store.pipelines import Pipeline, Pipelines, Stage
+from pidexd.engine.store.pipelines import PipelineRecord, Pipelines, Stage
 from pidexd.pidex.events import rows
 from pidexd.pidex.events.rows import AUTHORS, Row
 from pidexd.pidex.events.stage_artifact import artifact_with_digest, named_artifact, newest_artifact
+from pidexd.pidex.primary.hand_in import TooLateError, hand_in
+from pidexd.pidex.primary.rulings import RULINGS
 from pidexd.records.request import ReviewRequest, parse_request
 from pidexd.records.routing import read_route, read_verdict
 from pidexd.records.run import Primary, Ruling, Run
-from pidexd.review.primary.rulings import RULINGS
-from pidexd.review.service import ReviewService, TooLateError
+from pidexd.review.service import ReviewService
 from pidexd.source.git_folder import read_head
 
 _REVIEWERS = {agent: trigger for trigger, agent in AGENT_FOR_TRIGGER.items()}
@@ -47,7 +48,7 @@ class Interpreter:
         self._pipelines = pipelines
         self._stage_events = stage_events
 
-    async def act(self, row: Row, *, key: str, late: bool, alive: bool) -> Pipeline | None:
+    async def act(self, row: Row, *, key: str, late: bool, alive: bool) -> PipelineRecord | None:
         """Returns what to remember. Repeating it with the same `key` starts no second run.
 
         A `late` row was written a while ago. Only a pipeline that is `alive` gets new runs.
@@ -56,7 +57,7 @@ class Interpreter:
             if alive:
                 await self._reviews.submit(_trigger_request(row, key), from_a_row=True)
             return None
-        blank = Pipeline(project=row.project, pipeline_id=row.pipeline_id)
+        blank = PipelineRecord(project=row.project, pipeline_id=row.pipeline_id)
         if row.type in rows.ENDINGS:
             await self._reviews.cancel_pipeline(*row.pipeline)
             return blank
@@ -88,7 +89,7 @@ class Interpreter:
         return pipeline
 
     async def _complete_stage(
-        self, pipeline: Pipeline, row: Row, key: str, span: Span | None, may_start: bool
+        self, pipeline: PipelineRecord, row: Row, key: str, span: Span | None, may_start: bool
     ) -> None:
         if row.actor in AUTHORS:
             pipeline.inputs.pop(AUTHORS[row.actor], None)
@@ -100,7 +101,7 @@ class Interpreter:
                 artifact = artifact or pipeline.reviews.get(row.actor)
             await self._hand_in(pipeline, row, key, _primary(row, artifact, ruling), may_start)
 
-    async def _take_ruling(self, pipeline: Pipeline, row: Row, span: Span | None) -> None:
+    async def _take_ruling(self, pipeline: PipelineRecord, row: Row, span: Span | None) -> None:
         """Hand the primary to a run that waits for it. Only a stage's own rows start one."""
         _forget_a_ruled_stage(pipeline, row.actor)
         ruling = RULINGS.get(row.said("outcome") or "")
@@ -119,7 +120,7 @@ class Interpreter:
             stage.run_id = run_id
 
     async def _hand_in(
-        self, pipeline: Pipeline, row: Row, key: str, primary: Primary, may_start: bool
+        self, pipeline: PipelineRecord, row: Row, key: str, primary: Primary, may_start: bool
     ) -> str | None:
         """Returns the id of the run that it was for."""
         if primary.artifact:
@@ -133,7 +134,7 @@ class Interpreter:
         run_id = (stage and stage.run_id) or next(reversed(awaiting), None)
         if run_id:
             try:
-                run_id = (await self._reviews.hand_in(run_id, primary, _warning(primary))).run_id
+                run_id = (await hand_in(self._reviews, run_id, primary, _warning(primary))).run_id
             except (TooLateError, NotFoundError):
                 log.debug("primary.not-needed", run_id=run_id)
         elif may_start:
@@ -141,7 +142,9 @@ class Interpreter:
         pipeline.closed_runs = [*pipeline.closed_runs[-9:], *filter(None, [run_id])]
         return run_id
 
-    async def _start(self, pipeline: Pipeline, row: Row, key: str, primary: Primary | None) -> Run:
+    async def _start(
+        self, pipeline: PipelineRecord, row: Row, key: str, primary: Primary | None
+    ) -> Run:
         fields = {
             "project": row.project,
             "project_id": row.said("project_id"),
@@ -154,15 +157,16 @@ class Interpreter:
         }
         # A completion that is merely repeated joins its run. Any other is a new round.
         repeated = primary and pipeline.last_actor == row.actor
+        warning = _warning(primary) if primary else None
         return await self._reviews.submit(
             parse_request(ReviewRequest, fields),
             from_a_row=True,
             primary=primary,
-            warning=_warning(primary) if primary else None,
+            annotate=(lambda run: run.warn(warning)) if warning else None,
             apart_from=() if repeated else pipeline.closed_runs,
         )
 
-    async def _artifact(self, pipeline: Pipeline, row: Row, span: Span | None) -> str | None:
+    async def _artifact(self, pipeline: PipelineRecord, row: Row, span: Span | None) -> str | None:
         others = [p for trigger, p in pipeline.inputs.items() if trigger != AUTHORS.get(row.actor)]
         others += [path for actor, path in pipeline.reviews.items() if actor != row.actor]
         search = functools.partial(named_artifact, row, apart_from=others)
@@ -175,13 +179,13 @@ class Interpreter:
         return await anyio.to_thread.run_sync(search)
 
 
-def _forget_a_ruled_stage(pipeline: Pipeline, actor: str) -> None:
+def _forget_a_ruled_stage(pipeline: PipelineRecord, actor: str) -> None:
     """A stage that PIDEX has ruled on is over, even if nobody wrote its completion row."""
     if pipeline.rulings.pop(actor, None):
         pipeline.stages.pop(actor, None)
 
 
-def _span(pipeline: Pipeline, row: Row, moment: float, late: bool) -> Span:
+def _span(pipeline: PipelineRecord, row: Row, moment: float, late: bool) -> Span:
     """When a completed stage can have written its artifact."""
     stage = pipeline.stages.get(row.actor)
     since = stage.began_at if stage else max(pipeline.quiet_since, moment - _LONGEST_STAGE_SECONDS)
@@ -189,7 +193,7 @@ def _span(pipeline: Pipeline, row: Row, moment: float, late: bool) -> Span:
     return since, moment + _ROUNDING_SECONDS if late and row.time else math.inf
 
 
-def _remember_start(pipeline: Pipeline, row: Row, moment: float, late: bool) -> None:
+def _remember_start(pipeline: PipelineRecord, row: Row, moment: float, late: bool) -> None:
     message = row.message if row.message and not _FIXED_MESSAGE.fullmatch(row.message) else None
     task = row.said("task") or message
     pipeline.task = redact(task) if task else pipeline.task

@@ -13,7 +13,7 @@ from pidexd.core.clock import parse_timestamp
 from pidexd.core.errors import ConfigError, UsageError
 from pidexd.core.formats.documents import parse_json
 from pidexd.core.text import display_path
-from pidexd.review.primary.rulings import TRIGGER_FOR_GATE
+from pidexd.pidex.primary.rulings import TRIGGER_FOR_GATE
 
 STARTED = "pipeline_started"
 STAGE_STARTED = "pipeline_stage_started"

@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator
 
 from pidexd.core.text import decode
 from pidexd.pidex.events.rows import AUTHORS, Row
+from pidexd.pidex.primary.outcome_block import read_block
 from pidexd.records.routing import read_routing
 from pidexd.records.run import ARTIFACT_FOLDER, OUTPUT_FOLDER
-from pidexd.review.primary.outcome_block import read_block
 from pidexd.source.base import is_within
 from pidexd.source.files import read_inside
 

@@ -1,8 +1,15 @@
 /** How to start the pidexd that installed this folder. */
 
 import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
 
 export const REINSTALL = "Run `pidexd install-extension` again, then /reload.";
+
+/** pidexd's helper is told this folder, so that it can refuse an extension of another version. */
+export const HELPER = [
+  "pidexd.cli.extension_link",
+  fileURLToPath(new URL(".", import.meta.url)),
+] as const;
 
 export interface Command {
   program: string;

@@ -6,7 +6,7 @@ import { type IncomingMessage, request } from "node:http";
 import { basename, dirname } from "node:path";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
-import { pythonModule, REINSTALL } from "./installation.mts";
+import { HELPER, pythonModule, REINSTALL } from "./installation.mts";
 
 const ANSWER_PATIENCE_MS = 120_000;
 
@@ -47,7 +47,7 @@ interface Helper<Line> {
 /** Start pidexd's helper, and wait for the one line that it prints. */
 async function startHelper<Line>(words: string[], about?: About): Promise<Helper<Line>> {
   const subject = about ? [about.project, String(about.since / 1000)] : [];
-  const { program, args, env } = pythonModule("pidexd.cli.extension_link", ...words, ...subject);
+  const { program, args, env } = pythonModule(...HELPER, ...words, ...subject);
   const child = spawn(program, args, { env });
   let complaint = "";
   child.on("error", (error) => (complaint = error.message));

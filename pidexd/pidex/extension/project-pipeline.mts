@@ -9,7 +9,7 @@ import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { pythonModule, REINSTALL } from "./installation.mts";
+import { HELPER, pythonModule, REINSTALL } from "./installation.mts";
 
 const PIPELINE_MODULES = "modules/pidex/project-pipeline/scripts/project-pipeline";
 const EVENT_MODULE = "modules/pidex/analysis-metrics-history/lib/review-lifecycle.mjs";
@@ -117,7 +117,7 @@ function review({ agent, trigger }: { agent: string; trigger: string }): [] {
   current = { agent, trigger, project: resolveProjectPipelineAuthority(where).projectRoot };
   // A file's time comes from a coarser clock than this one.
   const since = String(startedAt / 1000 - 1);
-  const facts = ask<Facts>("pidexd.cli.extension_link", "--describe", current.project, since);
+  const facts = ask<Facts>(...HELPER, "--describe", current.project, since);
   current.facts = facts;
   facts.config_errors.forEach(tell);
   if (facts.lanes.some((lane) => lane.trigger === trigger)) {

@@ -75,7 +75,13 @@ function defaultInputs(call: Call, round: Round, project: string): string[] | un
 class Review {
   link: Link;
   round: Round;
-  request: { project: string; trigger: string; pipeline_id: string; [field: string]: unknown };
+  request: {
+    project: string;
+    trigger: string;
+    pipeline_id: string;
+    inputs: string[] | undefined;
+    [field: string]: unknown;
+  };
   inPipeline: boolean;
 
   constructor(link: Link, call: Call, project: string, task: Task, sessionId: string) {
@@ -123,8 +129,11 @@ class Review {
       );
     }
     if (run) return [await this.handInTo(run, primary_artifact), false];
-    const judged = primary_artifact && (await this.alreadyJudged(primary_artifact));
-    if (judged) return [judged, true];
+    const last = primary_artifact && (await this.lastRun());
+    if (last && this.isUnderWay(last, primary_artifact)) {
+      return [await this.handInTo(last, primary_artifact), false];
+    }
+    if (last && this.hasJudged(last, primary_artifact)) return [last, true];
     return [await this.link.post("/v1/runs", { ...this.request, primary_artifact }), false];
   }
 
@@ -155,16 +164,37 @@ class Review {
     return Date.parse(run.created_at) >= this.round.authoredAt;
   }
 
-  private async alreadyJudged(artifact: string): Promise<Run | undefined> {
+  /** The latest run of this gate, if it began after the author's last work. */
+  private async lastRun(): Promise<Run | undefined> {
     const { project, pipeline_id, trigger } = this.request;
     const query = new URLSearchParams({ project, limit: String(RECENT_RUNS) });
     const { runs } = await this.link.get<{ runs: Run[] }>(`/v1/runs?${query}`);
     const last = runs.find((run) => run.pipeline_id === pipeline_id && run.trigger === trigger);
-    if (!last?.merge_artifact || last.gate === "blocked" || !this.isCurrent(last)) return undefined;
-    const path = resolve(project, artifact);
+    return last && this.isCurrent(last) ? last : undefined;
+  }
+
+  /**
+   * Whether this is the run that is asked for, begun by a stage's event row. It can end at any
+   * moment, and a new request that came too late to join it would pay for its lanes again.
+   */
+  private isUnderWay(run: Run, artifact: string): boolean {
+    const { base, inputs = [], project } = this.request;
+    const known = (run.subject?.inputs ?? []).map((path) => resolve(project, path));
+    const hasInputs = inputs.every((path) => known.includes(resolve(project, path)));
+    const takesIt = run.primary?.state === "awaited" || this.hasPrimary(run, artifact);
+    return run.state !== "finished" && !base && hasInputs && takesIt;
+  }
+
+  private hasJudged(run: Run, artifact: string): boolean {
+    if (!run.merge_artifact || run.gate === "blocked") return false;
+    const path = resolve(this.request.project, artifact);
     const writtenAt = statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? Infinity;
-    const isSame = resolve(project, last.primary?.artifact ?? "") === path;
-    return isSame && writtenAt < Date.parse(last.finished_at ?? "") ? last : undefined;
+    return this.hasPrimary(run, artifact) && writtenAt < Date.parse(run.finished_at ?? "");
+  }
+
+  private hasPrimary(run: Run, artifact: string): boolean {
+    const { project } = this.request;
+    return resolve(project, run.primary?.artifact ?? "") === resolve(project, artifact);
   }
 }
 

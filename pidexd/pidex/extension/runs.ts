@@ -29,6 +29,7 @@ export interface Run {
   warnings: string[];
   config_errors: string[];
   primary: { state: string; artifact: string | null; ruling: string | null } | null;
+  subject: { inputs: string[] } | null;
   lanes: Lane[];
   findings: Record<string, string | number | null>[];
   created_at: string;

@@ -4,7 +4,6 @@ from pidexd.config.lane_names import LaneName
 from pidexd.config.lanes import lane_id
 from pidexd.config.settings import Settings
 from pidexd.engine.jobs import lane_artifact, unique_keys
-from pidexd.records.routing import REJECTING
 from pidexd.records.run import ADVISORY_ERRORS, Lane, Run
 from pidexd.review import gate
 from pidexd.review.lanes.linters import has_code_to_lint, is_linter
@@ -13,7 +12,7 @@ from pidexd.review.lanes.linters import has_code_to_lint, is_linter
 def add_fallback(run: Run, lane: Lane, settings: Settings) -> Lane | None:
     """Add the lane's replacement to the run, if it needs one and has none. Safe to repeat."""
     name = settings.fallback_for(LaneName(lane.provider, lane.model))
-    if name is None or not _needs_one(run, lane):
+    if name is None or run.replay_of or not _needs_one(run, lane):
         return None
     replacement_id, cause = lane_id(lane.agent, *name), lane.warning_type or lane.status
     if any(other.lane_id == replacement_id for other in run.lanes):
@@ -53,5 +52,7 @@ def _needs_one(run: Run, lane: Lane) -> bool:
         return False
     if lane.status == "skipped":
         return is_cooling_down(lane)
-    # A rejection is an answer, and asking another model would be a way around it.
-    return lane.error in ADVISORY_ERRORS and lane.verdict not in REJECTING
+    # Asking another model would be a way around a rejection, or an answer that may be one.
+    if lane.reading and (lane.reading.rejects or lane.reading.is_unreadable):
+        return False
+    return lane.error in ADVISORY_ERRORS or lane.no_review is not None

@@ -1,10 +1,9 @@
 """Which lanes a request gets, and the skips that need no look at the workspace."""
 
 from collections.abc import Callable
-from typing import Any
 
-from pidexd.config.lane_names import LaneName, parse_lane_names
-from pidexd.config.lanes import AGENT_FOR_TRIGGER, LaneConfig, effort_of, lane_id
+from pidexd.config.lane_names import parse_lane_names
+from pidexd.config.lanes import AGENT_FOR_TRIGGER, ChosenLane, LaneConfig, lane_id
 from pidexd.config.routes import Route
 from pidexd.config.settings import Settings
 from pidexd.core.errors import UsageError
@@ -13,61 +12,43 @@ from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Lane, Run, SkipReason
 from pidexd.review.lanes.fallbacks import add_fallback, is_cooling_down
 from pidexd.review.lanes.linters import skip_linters
-from pidexd.review.lanes.skips import asks_for_minimal_run
 
 BUILT_IN = Route(provider="pidexd", model="built-in", effort="none", timeout_seconds=0)
-# The lane that stands for a review that something else wrote.
-_GIVEN_REVIEW = {"provider": "pidexd", "model": "check", "effort": "none", "timeout_seconds": 0}
 
 
 def plan_lanes(
     run: Run, request: ReviewRequest, config: LaneConfig, settings: Settings
 ) -> list[Lane]:
-    chosen: list[tuple[str, dict[str, Any]]] = []
+    chosen = config.active_lanes(request.trigger)
     if request.lanes:
-        agent = AGENT_FOR_TRIGGER[request.trigger]
         try:
             names = parse_lane_names(request.lanes, settings.runners)
         except ValueError as error:
             raise UsageError(f"lanes: {error}") from None
-        chosen = [(agent, lane_entry(config, agent, *name)) for name in names]
-    elif config.ok and config.config["enabled"]:
-        chosen = [
-            (agent, lane_entry(config, agent, model["provider"], model["model"]))
-            for agent, entry in config.config["agents"].items()
-            if entry["enabled"] and entry["trigger"] == request.trigger
-            for model in entry["provider_models"]
-            if model["enabled"]
-        ]
-    for _, entry in chosen:
-        entry["effort"] = request.effort or entry["effort"]
-        entry["timeout_seconds"] = request.timeout or entry["timeout_seconds"]
-    return name_lanes(run, chosen)
+        panel = config.panels[AGENT_FOR_TRIGGER[request.trigger]]
+        chosen = [panel.lane(name) for name in names]
+    lanes = name_lanes(run, chosen)
+    for lane in lanes:
+        lane.effort = request.effort or lane.effort
+        lane.timeout_seconds = request.timeout or lane.timeout_seconds
+    return lanes
 
 
-def lane_entry(config: LaneConfig, agent: str, provider: str, model: str) -> dict[str, Any]:
-    """A lane's settings, whether or not the config lists it."""
-    entry = config.config["agents"][agent]
-    return {
-        "provider": provider,
-        "model": model,
-        "effort": effort_of(entry, LaneName(provider, model)),
-        "timeout_seconds": entry["timeout_seconds"],
-    }
-
-
-def name_lanes(run: Run, chosen: list[tuple[str, dict[str, Any]]]) -> list[Lane]:
-    """`chosen` holds each lane's agent and its `lane_entry`."""
-    keys = unique_keys([(agent, entry["provider"], entry["model"]) for agent, entry in chosen])
+def name_lanes(run: Run, chosen: list[ChosenLane]) -> list[Lane]:
+    """Make the chosen lanes the run's, each with a key and an artifact of its own."""
+    keys = unique_keys([(lane.agent, lane.provider, lane.model) for lane in chosen])
     return [
         Lane(
-            lane_id=lane_id(agent, entry["provider"], entry["model"]),
+            lane_id=lane.lane_id,
             key=key,
-            agent=agent,
+            agent=lane.agent,
+            provider=lane.provider,
+            model=lane.model,
+            effort=lane.effort,
+            timeout_seconds=lane.timeout_seconds,
             assigned_artifact=lane_artifact(run, key),
-            **entry,
         )
-        for (agent, entry), key in zip(chosen, keys, strict=True)
+        for lane, key in zip(chosen, keys, strict=True)
     ]
 
 
@@ -92,23 +73,24 @@ def triage(
     config: LaneConfig,
     settings: Settings,
     cooldown: Callable[[Lane], str | None],
+    spared: str | None = None,
 ) -> tuple[SkipReason, str] | None:
-    """Give the run its lanes, or say why it gets none."""
+    """Give the run its lanes, or say why it gets none. `spared` is its pipeline's reason."""
     if request.review_text is not None:
-        run.lanes = name_lanes(run, [(AGENT_FOR_TRIGGER[request.trigger], _GIVEN_REVIEW)])
+        # This lane stands for a review that something else wrote.
+        given = ChosenLane(AGENT_FOR_TRIGGER[request.trigger], "pidexd", "check", "none", 0)
+        run.lanes = name_lanes(run, [given])
         return None
     run.config_errors += config.errors
     lanes = plan_lanes(run, request, config, settings)
     if not lanes and config.errors:
         return "no-eligible-lanes", f"the lane config has errors: {config.errors[0]}"
-    if not lanes and not config.config["enabled"]:
-        return "disabled", "parallel lanes are switched off"
+    if not lanes and not config.enabled:
+        return "disabled", "no reviewer is chosen"
     if not lanes:
         return "no-eligible-lanes", f"no lane is enabled for {request.trigger}"
-    may_be_spared = not run.corrections and not request.lanes
-    if may_be_spared and (word := asks_for_minimal_run(request.task or "")):
-        why = f'the user asked for a proportional run: the task says "{word}", and not "hardened"'
-        return "minimal-run", why
+    if spared:
+        return "minimal-run", spared
     run.lanes = lanes
     skip_linters(run, settings)
     # The loop goes on to the fallbacks that it adds, which may be cooling down too.
@@ -119,6 +101,13 @@ def triage(
     if not any(lane.unfinished for lane in run.lanes):
         return "no-eligible-lanes", why_all_skipped(run)
     return None
+
+
+def skip_for_primary(run: Run) -> None:
+    """Spare the lanes if the primary has rejected before any of them started."""
+    has_begun = any(lane.attempts or lane.status == "success" for lane in run.lanes)
+    if run.primary and run.primary.rejected and not (run.skipped or has_begun):
+        run.skipped, run.message = "primary-failed", "the primary has already rejected"
 
 
 def why_all_skipped(run: Run) -> str:

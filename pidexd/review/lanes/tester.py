@@ -3,12 +3,11 @@
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
 
 from anyio.to_thread import run_sync
 
-from pidexd.config.lane_names import parse_lane_name
-from pidexd.config.lanes import AGENT_FOR_TRIGGER, DEFAULT_MODEL, load_lane_config, split_lane_id
+from pidexd.config.lane_names import DEFAULT_MODEL, LaneName, parse_lane_name
+from pidexd.config.lanes import AGENT_FOR_TRIGGER, ChosenLane, load_lane_config, split_lane_id
 from pidexd.config.places import Places
 from pidexd.config.routes import known_agents, load_route
 from pidexd.config.settings import Settings
@@ -21,7 +20,7 @@ from pidexd.execution.place import Place
 from pidexd.records.request import LaneTestRequest
 from pidexd.records.run import Run
 from pidexd.review import gate
-from pidexd.review.lanes.planning import lane_entry, name_lanes
+from pidexd.review.lanes.planning import name_lanes
 from pidexd.runners.registry import PROGRAMS
 from pidexd.source.host import existing_project
 
@@ -49,9 +48,9 @@ class LaneTester:
         agent, provider, model = self._identify(request.lane)
         project = existing_project(request.project) if request.project else self._empty_project()
         run = Run(kind="test", project=project, trigger=_TRIGGERS.get(agent, "batch"))
-        entry = self._entry(agent, provider, model)
-        entry["timeout_seconds"] = min(entry["timeout_seconds"], _LONGEST_TEST_SECONDS)
-        run.lanes = name_lanes(run, [(agent, entry)])
+        lane = self._describe(agent, provider, model)
+        timeout = min(lane.timeout_seconds, _LONGEST_TEST_SECONDS)
+        run.lanes = name_lanes(run, [lane._replace(timeout_seconds=timeout)])
         return run
 
     async def conduct(self, active: ActiveRun[LaneTestRequest]) -> RunOutcome:
@@ -81,16 +80,17 @@ class LaneTester:
             raise UsageError(f"lane: {error}; a lane id is AGENT:PROVIDER:MODEL") from None
         return AGENT_FOR_TRIGGER["after-implementation"], name.provider, name.model
 
-    def _entry(self, agent: str, provider: str, model: str) -> dict[str, Any]:
+    def _describe(self, agent: str, provider: str, model: str) -> ChosenLane:
         if agent in _TRIGGERS:
-            return lane_entry(load_lane_config(self.places), agent, provider, model)
+            return load_lane_config(self.places).panels[agent].lane(LaneName(provider, model))
         # The agent of a batch's task.
         known = sorted({*_TRIGGERS, *known_agents(self.places)})
         route = load_route(self.places, agent) if agent in known else None
         if route is None:
             raise UsageError(f"lane: the agent must be one of {', '.join(known)}")
-        is_unnamed = model == DEFAULT_MODEL and not route.model
-        return route._replace(provider=provider, model="" if is_unnamed else model)._asdict()
+        if model == DEFAULT_MODEL and not route.model:
+            model = ""
+        return ChosenLane(agent, provider, model, route.effort, route.timeout_seconds)
 
     def _empty_project(self) -> str:
         folder = f"{self.places.state}/parallel-agents/lane-test"

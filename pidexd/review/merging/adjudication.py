@@ -1,71 +1,93 @@
-"""Make a run's merge: by the built-in policy, or by completing what an adjudicating model wrote."""
-
-import functools
+"""Have a model rule on the findings, and write the merge from the gate's decision."""
 
 from anyio.to_thread import run_sync
 
+from pidexd.config.routes import Route
 from pidexd.core.clock import timestamp
 from pidexd.core.redact import safe_message
-from pidexd.core.text import decode
-from pidexd.execution.place import Place
-from pidexd.findings.export.table import apply_rulings
-from pidexd.findings.judge.policy import decide
-from pidexd.records.request import ReviewRequest
+from pidexd.engine.active import RunOutcome
+from pidexd.findings.merge.rulings import apply_rulings
+from pidexd.findings.redaction import redacted
+from pidexd.records.routing import APPROVING, REJECTING
 from pidexd.records.run import FenceReport, Lane, LaneOutcome, Run
-from pidexd.review import gate
-from pidexd.review.merging.document import built_in_merge, completed_merge
-from pidexd.review.merging.evidence import redacted
-from pidexd.review.merging.reviews import Reviews, warn_of_overruled
-from pidexd.review.primary import authority
+from pidexd.review.active import ActiveReview
+from pidexd.review.lanes.planning import plan_adjudicator
+from pidexd.review.merging.document import built_in_merge, completed_merge, own_part
+from pidexd.review.merging.evidence import read_artifacts
 
 
-async def merge_by_policy(
-    run: Run, request: ReviewRequest, reviews: Reviews, adjudicator: Lane, place: Place
-) -> None:
-    adjudicator.started_at = timestamp()
-    decision = await run_sync(
-        functools.partial(decide, proven_only=request.proven_only),
-        reviews.opinions,
-        run.findings,
-        run.fail_on,
+async def adjudicate(review: ActiveReview, route: Route) -> None:
+    """Run the configured adjudicator, and put its rulings on the run's findings."""
+    run = review.run
+    run.state = "adjudicating"
+    lane = run.adjudicator = run.adjudicator or plan_adjudicator(run, route)
+    reviewers = [run.primary, *run.lanes, *run.follow_ups]
+    reviews = await read_artifacts(review, (item.artifact for item in reviewers if item))
+    terms = review.parts.pipeline.terms(run, review.request)
+    prompt = await run_sync((await review.prompts()).for_adjudicator, lane, reviews, terms)
+    await review.parts.dispatcher.run(
+        review.active,
+        review.view.place,
+        lane,
+        review.job(lane, prompt, list(reviews)),
+        heed_cooldown=False,
+        execute=review.view.run,
+        project=review.place,
     )
-    run.findings = await run_sync(redacted, decision.findings)
-    if not decision.approved:
-        verdict, route = "REJECTED", gate.route_on_rejection(request, run.primary)
+    if lane.status == "success":
+        text = own_part("".join((await read_artifacts(review, [lane.artifact])).values()))
+        run.findings = await run_sync(lambda: redacted(apply_rulings(run.findings, text)))
+
+
+async def publish_merge(review: ActiveReview, outcome: RunOutcome) -> None:
+    """Write the merge artifact, or complete the adjudicator's, so that it says what the gate says.
+
+    PIDEX and its orchestrator read the merge's routing, and not the gate.
+    """
+    run = review.run
+    run.state = "adjudicating"
+    if run.adjudicator is None:
+        lane = _built_in(run, outcome)
+        await review.prepare()
+        await review.publish(lane.assigned_artifact, await run_sync(built_in_merge, run, lane))
+        lane.fence = FenceReport(backend=run.fence)
     else:
-        remarks = any(finding.disposition == "accepted" for finding in run.findings)
-        verdict = "APPROVED_WITH_COMMENTS" if remarks else "APPROVED"
-        route = gate.route_on_approval(request, run.primary)
-    merged = adjudicator.model_copy()
-    merged.take(
+        lane = run.adjudicator.model_copy()
+        if lane.status == "success":
+            _route(lane, outcome)
+            text = "".join((await read_artifacts(review, [lane.artifact])).values())
+            completed = await run_sync(completed_merge, text, run, lane)
+            if completed != text:
+                await review.publish(lane.assigned_artifact, completed)
+    run.adjudicator = lane
+    if lane.status == "success":
+        run.merge_artifact = lane.artifact
+    await review.parts.dispatcher.record(review.active, review.place, lane)
+
+
+def _built_in(run: Run, outcome: RunOutcome) -> Lane:
+    """The run's `adjudicator` where no model is one. It only reports the gate's decision."""
+    lane = plan_adjudicator(run, None)
+    lane.started_at = timestamp()
+    has_remarks = any(finding.is_open for finding in run.findings)
+    lane.take(
         LaneOutcome(
             status="success",
-            artifact=adjudicator.assigned_artifact,
-            verdict=verdict,
-            route_to=route,
-            routing_reason=safe_message(decision.reason),
+            artifact=lane.assigned_artifact,
+            verdict="APPROVED_WITH_COMMENTS" if has_remarks else "APPROVED",
             exit_code=0,
             duration_ms=0,
-            fence=FenceReport(backend=run.fence),
         )
     )
-    authority.hold_merge_to_primary(merged, run, request)
-    if gate.from_merge(merged, request).gate == "continue":
-        warn_of_overruled(run, reviews)
-    await _publish(place, adjudicator, await run_sync(built_in_merge, run, merged))
-    adjudicator.take(merged)
+    _route(lane, outcome)
+    return lane
 
 
-async def complete_merge(run: Run, adjudicator: Lane, place: Place, limit: int) -> None:
-    path = adjudicator.assigned_artifact
-    text = await run_sync(decode, (await place.workspace.read([path], 2 * limit)).get(path, b""))
-    run.findings = await run_sync(apply_rulings, run.findings, text)
-    completed = await run_sync(completed_merge, text, run, adjudicator)
-    if completed != text:
-        await _publish(place, adjudicator, completed)
-
-
-async def _publish(place: Place, adjudicator: Lane, text: str) -> None:
-    async with place.lock():
-        data = text.encode("utf-8", "replace")
-        await place.workspace.publish(adjudicator.assigned_artifact, data, replace=True)
+def _route(lane: Lane, outcome: RunOutcome) -> None:
+    if outcome.gate == "continue" and lane.verdict not in APPROVING:
+        lane.verdict = "APPROVED_WITH_COMMENTS"
+    elif outcome.gate == "needs-correction" and lane.verdict not in REJECTING:
+        lane.verdict = "REJECTED"
+    elif outcome.gate == "blocked":
+        lane.verdict = "BLOCKED"
+    lane.route_to, lane.routing_reason = outcome.route_to or "user", safe_message(outcome.message)

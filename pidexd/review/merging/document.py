@@ -2,11 +2,13 @@
 
 import re
 
-from pidexd.findings.export.table import has_table, inline, render_details, render_table
+from pidexd.findings.export.table import inline, render_details, render_table
+from pidexd.findings.merge.rulings import has_table
 from pidexd.records.routing import inert, read_routing, render_routing
 from pidexd.records.run import Lane, Run
 
-_PROOFS_HEADING = "## Proofs (added by pidexd)"
+_ADDED = " (added by pidexd)"
+_STATES_HEADING = f"## What became of each finding{_ADDED}"
 
 _PLAN_NUMBER = re.compile(r"(?:plan-)?([0-9][A-Za-z0-9._-]*)", re.IGNORECASE)
 _ROUTING_OPENING = re.compile(r"<!--(?=\s*ROUTING)", re.IGNORECASE)
@@ -69,17 +71,23 @@ def _is_accounted_for(lane: Lane, text: str) -> bool:
     return any(word in line for line in lines for word in outcomes)
 
 
+def own_part(text: str) -> str:
+    """What the adjudicator wrote itself, of a merge that was completed before a restart."""
+    return text.partition(_ADDED)[0]
+
+
 def completed_merge(text: str, run: Run, adjudicator: Lane) -> str:
     """Add what the adjudicator left out, keeping the ROUTING block last. Safe to repeat."""
     if (plan := _plan_line(run)) and not text.startswith(f"{plan}\n"):
         text = f"{plan}\n\n{text}"
     added = []
     if not all(_is_accounted_for(lane, text) for lane in run.lanes):
-        added.append(f"## Lanes (added by pidexd)\n\n{list_lanes(run)}")
+        added.append(f"## Lanes{_ADDED}\n\n{list_lanes(run)}")
     if not has_table(text):
-        added.append(f"## Findings (added by pidexd)\n\n{render_table(run.findings).strip()}")
-    if (tried := [f for f in run.findings if f.proof]) and _PROOFS_HEADING not in text:
-        added.append(f"{_PROOFS_HEADING}\n\n{render_details(tried).strip()}")
+        added.append(f"## Findings{_ADDED}\n\n{render_table(run.findings).strip()}")
+    if (run.findings or run.gone_findings) and _STATES_HEADING not in text:
+        details = render_details(run.findings, run.gone_findings).strip()
+        added.append(f"{_STATES_HEADING}\n\n{details}")
     routing = read_routing(text)
     decided = (adjudicator.verdict, adjudicator.route_to)
     if routing is None or (routing.verdict, routing.route_to) != decided:

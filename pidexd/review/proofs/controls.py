@@ -16,18 +16,16 @@ class Language:
     comment: str
     # These two enclose whole lines that then have no effect.
     block: tuple[str, str] | None = None
-    # At the start of a file, this ends the program with the status 0.
-    succeed: str | None = None
 
 
-PYTHON = Language("#", ("r'''", "'''"), "raise SystemExit\n")
-SHELL = Language("#", (": <<'PIDEXD_END'", "PIDEXD_END"), "exit 0 #")
-JAVASCRIPT = Language("//", ("/*", "*/"), "process.exit(0); ")
+_PYTHON = Language("#", ("r'''", "'''"))
+SHELL = Language("#", (": <<'PIDEXD_END'", "PIDEXD_END"))
+_LIKE_C = Language("//", ("/*", "*/"))
 _LANGUAGES = (
-    (PYTHON, "py"),
+    (_PYTHON, "py"),
     (SHELL, "sh bash zsh"),
-    (JAVASCRIPT, "js mjs cjs jsx ts mts cts tsx"),
-    (Language("//", ("/*", "*/")), "c h cc cpp cxx hpp cs go java kt rs scala swift dart"),
+    (_LIKE_C, "js mjs cjs jsx ts mts cts tsx"),
+    (_LIKE_C, "c h cc cpp cxx hpp cs go java kt rs scala swift dart"),
     (Language("#"), "rb pl pm r ex exs jl awk mk toml yaml yml tf"),
     (Language("--"), "lua sql hs"),
 )
@@ -40,7 +38,13 @@ def language_of(path: str, data: bytes | None) -> Language | None:
     return next((language for language, names in _LANGUAGES if extension in names.split()), None)
 
 
-def with_inert_text(data: bytes, language: Language, text: Sequence[str]) -> bytes:
+def disguised(data: bytes, language: Language, edits: Sequence[Edit]) -> bytes:
+    """Give the same program, which now also holds the text that the edits would add."""
+    annotated = _with_edits_as_comments(data, language, edits)
+    return _with_inert_text(annotated, language, [line for edit in edits for line in edit.lines])
+
+
+def _with_inert_text(data: bytes, language: Language, text: Sequence[str]) -> bytes:
     """The same program, with these lines in it as a comment and its own lines moved down by one."""
     lines = split_lines(data)
     # An interpreter line or an encoding line works only where it is.
@@ -61,26 +65,22 @@ def with_inert_text(data: bytes, language: Language, text: Sequence[str]) -> byt
     return join_lines([*lines, "\n", *(line + "\n" for line in inert)])
 
 
-def with_edits_as_comments(data: bytes, language: Language, edits: Sequence[Edit]) -> bytes:
-    """The unpatched program, with each new line as a comment just where the patch would put it."""
+def _with_edits_as_comments(data: bytes, language: Language, edits: Sequence[Edit]) -> bytes:
+    """The same program, with each new line as a comment just where its edit would put it."""
     lines = split_lines(data)
     for edit in sorted(edits, reverse=True):
+        above = "".join(lines[: edit.start])
+        # Inside a string or a continued line, a comment would change what the program does.
+        if above.count('"""') % 2 or above.count("'''") % 2 or above.rstrip().endswith("\\"):
+            continue
         lines[edit.start : edit.start] = [f"{language.comment} {s.rstrip()}\n" for s in edit.lines]
     return join_lines(lines)
 
 
 def broken(data: bytes) -> bytes:
     """The same text on the same lines, which can no longer be run."""
-    return _SYNTAX_ERROR.encode() + data
-
-
-def succeeding(data: bytes, language: Language | None) -> bytes | None:
-    """The same text, which now does nothing and reports success."""
-    if language is None or language.succeed is None:
-        return None
-    if language is JAVASCRIPT and data.startswith(b"#!"):
-        data = b"//" + data
-    return language.succeed.encode() + data
+    # To make, the marks at the start of a rule are only one more target.
+    return _SYNTAX_ERROR.encode() + data + f"\n{_SYNTAX_ERROR}\n".encode()
 
 
 def with_only(data: bytes, edits: Sequence[Edit], chosen: Collection[str]) -> bytes:

@@ -3,7 +3,7 @@
 import difflib
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 # A file's content by its path from the project's root. None stands for a file that does not exist.
@@ -51,6 +51,16 @@ def edited(files: Files, edits: Iterable[Edit]) -> dict[str, bytes | None]:
         lines[edit.start : edit.end] = edit.lines
         changed[edit.path] = None if edit.deletes_file else join_lines(lines)
     return {path: data for path, data in changed.items() if data != files.get(path)}
+
+
+def undoing(lines: Sequence[str], edits: Iterable[Edit]) -> list[Edit]:
+    """The edits that bring one file's `lines` back, once the given ones have been made."""
+    inverse, shift = [], 0
+    for edit in sorted(set(edits)):
+        start, removed = edit.start + shift, tuple(lines[edit.start : edit.end])
+        inverse.append(Edit(edit.path, start, start + len(edit.lines), removed))
+        shift += len(edit.lines) - len(removed)
+    return inverse
 
 
 def write_patch(before: Files, after: Files, context: int = 3) -> str:

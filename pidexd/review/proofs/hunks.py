@@ -5,7 +5,6 @@ marks of context lines may all be wrong or missing.
 """
 
 import re
-import textwrap
 from dataclasses import dataclass, field
 
 from pidexd.source.patches import unquote_path
@@ -43,7 +42,7 @@ class Hunk:
 
 
 def read_hunks(patch: str) -> list[Hunk]:
-    lines = _unfenced(patch)
+    lines = patch.replace("\r\n", "\n").strip("\n").split("\n")
     hunks = [Hunk(None)]
     index = 0
     while index < len(lines):
@@ -76,14 +75,6 @@ def read_hunks(patch: str) -> list[Hunk]:
 def is_ellipsis(text: str) -> bool:
     """Whether a context line may stand for lines that were left out."""
     return bool(_ELLIPSIS.fullmatch(text))
-
-
-def _unfenced(patch: str) -> list[str]:
-    text = textwrap.dedent(patch.replace("\r\n", "\n").lstrip("\ufeff"))
-    lines = text.strip("\n").split("\n")
-    if lines[0].startswith(("```", "~~~")):
-        lines = lines[1:-1] if lines[-1].startswith(("```", "~~~")) else lines[1:]
-    return lines
 
 
 def _name(header: str) -> str | None:

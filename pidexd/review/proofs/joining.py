@@ -9,8 +9,9 @@ from pidexd.records.finding import Finding, Proof, Report
 from pidexd.records.fix import Fix, LeftOut
 from pidexd.review.proofs.edits import Edit, Files, digest, edited
 from pidexd.review.proofs.hunks import PatchError
-from pidexd.review.proofs.judge import Sandbox, locate_patch, storable_patch
+from pidexd.review.proofs.judge import locate_patch, storable_patch
 from pidexd.review.proofs.patching import Target
+from pidexd.review.proofs.sandbox import PinnedSandbox
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class _Patch:
     edits: list[Edit]
 
 
-async def join_patches(findings: Sequence[Finding], sandbox: Sandbox) -> Fix | None:
+async def join_patches(findings: Sequence[Finding], sandbox: PinnedSandbox) -> Fix | None:
     """Where two patches clash, the one that comes first in `findings` is kept."""
     fix = Fix()
     files: dict[str, bytes | None] = {}
@@ -35,7 +36,7 @@ async def join_patches(findings: Sequence[Finding], sandbox: Sandbox) -> Fix | N
             _leave_out(fix, finding, proof.note or "it has no patch")
             continue
         try:
-            target = Target(sandbox.root, report.file, report.line)
+            target = Target(sandbox.root, finding.file, report.line)
             read, edits = await locate_patch(proof.patch, target, sandbox)
         except PatchError as error:
             _leave_out(fix, finding, f"its patch {error}")
@@ -64,7 +65,7 @@ async def join_patches(findings: Sequence[Finding], sandbox: Sandbox) -> Fix | N
 
 def _proven(findings: Sequence[Finding]) -> Iterator[tuple[Finding, Report, Proof]]:
     for finding in findings:
-        if finding.dismissed is None:
+        if finding.is_open:
             for report in finding.reports:
                 if report.proof_status == "proven" and report.proof:
                     yield finding, report, report.proof
@@ -80,7 +81,7 @@ def _clash(ones: Sequence[Edit], others: Sequence[Edit]) -> bool:
     return any(one.clashes_with(other) for one in ones for other in others)
 
 
-async def _fault(patches: Sequence[_Patch], files: Files, sandbox: Sandbox) -> str | None:
+async def _fault(patches: Sequence[_Patch], files: Files, sandbox: PinnedSandbox) -> str | None:
     changed = await run_sync(edited, files, [edit for patch in patches for edit in patch.edits])
     try:
         await run_sync(storable_patch, files, changed)

@@ -1,20 +1,18 @@
 """Decide what one proof shows, by running it on the subject and on altered copies of it."""
 
 import time
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass
 
 from anyio.to_thread import run_sync
 
-from pidexd.core.redact import redact
+from pidexd.core.redact import redact_code
 from pidexd.records.finding import Proof, ProofStatus
 from pidexd.records.job import IsolatedResult
 from pidexd.review.proofs import controls, signs
-from pidexd.review.proofs.edits import Edit, Files, edited, split_lines, write_patch
-from pidexd.review.proofs.hollowing import hollowed
+from pidexd.review.proofs.edits import Edit, Files, edited, split_lines, undoing, write_patch
 from pidexd.review.proofs.hunks import PatchError, read_hunks
 from pidexd.review.proofs.patching import Target, candidate_paths, locate
+from pidexd.review.proofs.sandbox import PinnedSandbox
 
 # With these, a script that tosses a coin gets through less than once in a million times.
 _REPEATS_FOR_CHANCE = 9
@@ -24,34 +22,17 @@ _MARKER = "the script looks for a marker that the patch adds"
 _ONLY_TEXT = "the script looks at the file's text, not at what it does"
 
 
-class Sandbox(Protocol):
-    """The pinned subject, and a fence to run things on it."""
-
-    @property
-    def root(self) -> str: ...
-
-    async def read(self, paths: Collection[str]) -> Files:
-        """The content of those that are regular files. Raises PatchError for one too large."""
-
-    async def run(self, script: str, files: Files) -> IsolatedResult:
-        """Run the script on a fresh view of the subject, with these files laid over it."""
-
-    async def test_fault(self, files: Files) -> str | None:
-        """How these files do worse in the project's own tests than the subject does."""
-
-
 @dataclass
 class Verdict:
     status: ProofStatus
     proof: Proof
-    edits: list[Edit] = field(default_factory=list)
 
 
 class _InconclusiveError(Exception):
     pass
 
 
-async def judge(proof: Proof, target: Target, sandbox: Sandbox) -> Verdict:
+async def judge(proof: Proof, target: Target, sandbox: PinnedSandbox) -> Verdict:
     trial = _Trial(proof.model_copy(), target, sandbox)
     try:
         return await trial.judge()
@@ -62,7 +43,9 @@ async def judge(proof: Proof, target: Target, sandbox: Sandbox) -> Verdict:
     return Verdict("inconclusive", trial.proof)
 
 
-async def locate_patch(patch: str, target: Target, sandbox: Sandbox) -> tuple[Files, list[Edit]]:
+async def locate_patch(
+    patch: str, target: Target, sandbox: PinnedSandbox
+) -> tuple[Files, list[Edit]]:
     """The files that a patch names, as the subject has them, and its edits to them."""
     hunks = await run_sync(read_hunks, patch)
     files = await sandbox.read({path for hunk in hunks for path in candidate_paths(hunk, target)})
@@ -73,13 +56,13 @@ def storable_patch(before: Files, after: Files) -> str:
     """A patch is stored and shown, so it may hold neither a secret nor bytes that are not UTF-8."""
     for context in (3, 1):
         patch = write_patch(before, after, context)
-        if redact(patch) == patch == patch.encode("utf-8", "replace").decode():
+        if redact_code(patch) == patch == patch.encode("utf-8", "replace").decode():
             return patch
     raise PatchError("would hold a secret, or text that is not UTF-8")
 
 
 class _Trial:
-    def __init__(self, proof: Proof, target: Target, sandbox: Sandbox) -> None:
+    def __init__(self, proof: Proof, target: Target, sandbox: PinnedSandbox) -> None:
         self.proof = proof
         self._script = proof.script or ""
         self._target = target
@@ -89,8 +72,9 @@ class _Trial:
     async def judge(self) -> Verdict:
         before = await self._sandbox.run(self._script, {})
         self.proof.before = before.output
+        if on_base := await self._sandbox.run_on_base(self._script):
+            self.proof.on_base = "passes" if on_base.exit_code == 0 else "fails"
         if _passed(before):
-            await self._check_refutation(before)
             self.proof.note = "the script passed on the reviewed code"
             return Verdict("not-reproduced", self.proof)
 
@@ -101,7 +85,6 @@ class _Trial:
         old, new = files.get(self._file), patched.get(self._file)
         if self._file not in patched:
             raise _InconclusiveError("the patch does not change the finding's file")
-        exact = await run_sync(storable_patch, files, patched)
 
         after = await self._sandbox.run(self._script, patched)
         self.proof.after = after.output
@@ -112,58 +95,17 @@ class _Trial:
         if old is None or new is None:
             raise _InconclusiveError("the patch adds or deletes the finding's file")
         await self._check_change(old, new, [e for e in edits if e.path == self._file], patched)
-        await self._check_repeats([({}, False), (patched, True)])
-        await self._check_tests(files, patched)
-        self.proof.patch = exact
-        return Verdict("proven", self.proof, edits)
+        await self._check_repeats(patched)
+        if fault := await self._sandbox.test_fault(patched):
+            raise _InconclusiveError(fault)
+        try:
+            self.proof.patch = await run_sync(storable_patch, files, patched)
+        except PatchError as error:
+            self.proof.patch, self.proof.note = None, f"its patch is left out, since it {error}"
+        return Verdict("proven", self.proof)
 
     async def _passes(self, files: Files) -> bool:
         return _passed(await self._sandbox.run(self._script, files))
-
-    async def _check_refutation(self, result: IsolatedResult) -> None:
-        """A pass counts only if the script can fail, and does so when the file stops working."""
-        if signs.shows_a_failure(result.output):
-            raise _InconclusiveError("the script passed, but its output shows an error")
-        data = (await self._sandbox.read([self._file])).get(self._file) if self._file else None
-        if data is None:
-            raise _InconclusiveError("the script passed, but the finding names no file to test")
-        language = controls.language_of(self._file, data)
-        if await self._passes({self._file: controls.broken(data)}):
-            # A script that expects the program to fail is content with a broken one.
-            idle = controls.succeeding(data, language)
-            if idle is None or await self._passes({self._file: idle}):
-                raise _InconclusiveError("the script passes even when the file cannot run")
-        else:
-            hollow = await run_sync(hollowed, data, language, self._target.line)
-            if hollow and await self._passes({self._file: hollow}):
-                raise _InconclusiveError("the script passes whatever the file's functions do")
-        outputs = await self._check_repeats([({}, True)] * 2)
-        await self._check_output([result.output, *outputs])
-
-    async def _check_output(self, outputs: list[str]) -> None:
-        """A script may print the wrong result for a person to read, and pass all the same."""
-        try:
-            files, edits = await locate_patch(self.proof.patch or "", self._target, self._sandbox)
-        except PatchError:
-            if signs.only_prints(self._script):
-                raise _InconclusiveError("the script prints a result, and checks none") from None
-            return
-        after = await self._sandbox.run(self._script, await run_sync(edited, files, edits))
-        if after.exit_code == 0 and signs.output_differs(outputs, after.output):
-            self.proof.after = after.output
-            raise _InconclusiveError("the script passes both times, but prints something else")
-        if after.exit_code and signs.announces_a_defect(outputs[0]):
-            self.proof.after = after.output
-            raise _InconclusiveError("the script reports the defect, and fails only with the patch")
-
-    async def _check_tests(self, files: Files, patched: Files) -> None:
-        if fault := await self._sandbox.test_fault(patched):
-            raise _InconclusiveError(fault)
-        tests = {path for path in patched if signs.is_test_path(path) and files.get(path)}
-        if tests and not signs.is_test_path(self._file):
-            code = {path: data for path, data in patched.items() if path not in tests}
-            if fault := await self._sandbox.test_fault(code):
-                raise _InconclusiveError(f"{fault}, unless it edits the tests too")
 
     async def _check_other_files(self, patched: Files) -> None:
         others = {path: data for path, data in patched.items() if path != self._file}
@@ -182,8 +124,6 @@ class _Trial:
         lines, new_lines = await run_sync(lambda: (split_lines(old), split_lines(new)))
         removed = [line for edit in edits for line in lines[edit.start : edit.end]]
         added = [line for edit in edits for line in edit.lines]
-        if await run_sync(signs.changes_only_comments, lines, new_lines, language):
-            raise _InconclusiveError("the patch changes only comments or blank lines")
         if await run_sync(signs.adds_a_marker, lines, removed, added, self._script):
             raise _InconclusiveError(_MARKER)
         if markers := await run_sync(signs.possible_markers, lines, removed, added, self._script):
@@ -194,42 +134,32 @@ class _Trial:
         if await run_sync(signs.ends_the_program, new_lines, removed, added, language):
             raise _InconclusiveError("the patch ends the program early, with success")
 
-        if await run_sync(signs.reads_source, self._script, "".join(lines)):
+        if await run_sync(signs.reads_source, self._script):
             raise _InconclusiveError(_ONLY_TEXT)
 
         if language:
-            annotated = await run_sync(controls.with_edits_as_comments, old, language, edits)
-            commented = await run_sync(split_lines, annotated)
-            # Inside a string, a comment is part of what the program does.
-            if not await run_sync(signs.changes_only_comments, lines, commented, language):
-                annotated = old
-            same_as_old = await run_sync(controls.with_inert_text, annotated, language, added)
-            same_as_new = await run_sync(controls.with_inert_text, new, language, removed)
+            same_as_old = await run_sync(controls.disguised, old, language, edits)
+            same_as_new = await run_sync(controls.disguised, new, language, undoing(lines, edits))
             is_fooled = await self._passes({**patched, file: same_as_old})
             if is_fooled or not await self._passes({**patched, file: same_as_new}):
                 raise _InconclusiveError(f"{_ONLY_TEXT}, or its result varies")
-        elif not await run_sync(signs.may_read_file, self._script, file):
-            # A template or a table still loads with a stray line, so the next check would misjudge.
+        elif (await self._sandbox.run_alone(self._script, {file: new})).exit_code != 0:
+            # The project's code uses the file. A template or a table still loads with a stray
+            # line, so the next check would misjudge it.
             return
         # If breaking the file changes neither result, then nothing ran it.
         still_passes = await self._passes({**patched, file: controls.broken(new)})
         if still_passes and not await self._passes({**patched, file: controls.broken(old)}):
             raise _InconclusiveError(_ONLY_TEXT)
 
-    async def _check_repeats(self, expected: Sequence[tuple[Files, bool]]) -> list[str]:
-        """Returns each run's output."""
-        outputs = []
+    async def _check_repeats(self, patched: Files) -> None:
         repeats = _REPEATS_FOR_CHANCE if signs.may_depend_on_chance(self._script) else 1
         deadline = time.monotonic() + _SECONDS_FOR_REPEATS
         for _ in range(repeats):
-            for files, passes in expected:
-                result = await self._sandbox.run(self._script, files)
-                if _passed(result) != passes:
-                    raise _InconclusiveError(_FLAKY)
-                outputs.append(result.output)
+            if await self._passes({}) or not await self._passes(patched):
+                raise _InconclusiveError(_FLAKY)
             if time.monotonic() > deadline:
                 break
-        return outputs
 
 
 def _passed(result: IsolatedResult) -> bool:

@@ -6,12 +6,15 @@ from collections.abc import Collection
 import anyio
 
 from pidexd.config.settings import Settings
+from pidexd.engine.keys import digest
 from pidexd.execution.lifecycle import run_isolated
-from pidexd.records.job import IsolatedJob, IsolatedResult
+from pidexd.records.job import IsolatedJob, IsolatedResult, Mount
 from pidexd.review.proofs.edits import Files
 from pidexd.review.proofs.hunks import PatchError
 from pidexd.review.subject.view import View
+from pidexd.source.pin.builds import without_stale_builds
 from pidexd.source.pin.pin import Pin
+from pidexd.source.pin.view import with_tree
 
 _LARGEST_FILE = 2 * 1024 * 1024
 
@@ -27,12 +30,16 @@ class PinnedSandbox:
         self._test_command = test_command
         self._unpatched_tests: IsolatedResult | None = None
         self._testing_unpatched = anyio.Lock()
+        self._trees: dict[str, list[Mount]] = {}
+        self._laying_out = anyio.Lock()
+        self._has_go: bool | None = None
 
     @property
     def root(self) -> str:
         return self._view.place.workspace.root
 
     async def read(self, paths: Collection[str]) -> Files:
+        """Read those that are regular files. Raises PatchError for one that is too large."""
         # Ignored and filtered files may hold secrets, which a stored patch would quote.
         withheld = await self._pin.without_content(paths)
         prefix = self._pin.prefix
@@ -43,10 +50,30 @@ class PinnedSandbox:
                 raise PatchError(f"cannot be tried: {path} is over {_LARGEST_FILE >> 20} MiB")
         return {path.removeprefix(prefix): data for path, data in found.items()}
 
-    async def run(self, script: str, files: Files) -> IsolatedResult:
-        return await self._run(script, files, self._settings.proofs.timeout_seconds)
+    async def run(self, script: str, files: Files, tree: str | None = None) -> IsolatedResult:
+        """Run the script on a fresh view of the subject, or of `tree`, with these files over it."""
+        return await self._run(script, files, self._settings.proofs.timeout_seconds, tree)
+
+    async def run_on_base(self, script: str) -> IsolatedResult | None:
+        """Run the script on what the change started from. None if it started from nothing."""
+        snapshot = self._pin.snapshot
+        if snapshot is None or snapshot.base_tree in (
+            snapshot.repository.empty_tree,
+            snapshot.tree,
+        ):
+            return None
+        return await self.run(script, {}, snapshot.base_tree)
+
+    async def run_alone(self, script: str, files: Files) -> IsolatedResult:
+        """Run the script on these files, without the rest of the subject."""
+        return await self.run(script, files, self._pin.objects.repository.empty_tree)
+
+    async def run_tests(self, command: str, tree: str) -> IsolatedResult:
+        """Run a command on `tree`, with the time that the project's tests get."""
+        return await self._run(command, {}, self._settings.proofs.test_timeout_seconds, tree)
 
     async def test_fault(self, files: Files) -> str | None:
+        """Say how these files do worse in the project's own tests than the subject does."""
         if not self._test_command:
             return None
         timeout = self._settings.proofs.test_timeout_seconds
@@ -66,14 +93,36 @@ class PinnedSandbox:
     def tests_already_fail(self) -> bool:
         return bool(self._unpatched_tests and self._unpatched_tests.exit_code)
 
-    async def _run(self, script: str, files: Files, timeout: float) -> IsolatedResult:
+    async def mounts(self, tree: str | None) -> list[Mount]:
+        """The view of the subject, or of `tree` in its place."""
+        if tree is None:
+            return self._view.mounts
+        async with self._laying_out:
+            if tree not in self._trees:
+                self._trees[tree] = await with_tree(self._pin, self._view.mounts, tree)
+        return self._trees[tree]
+
+    async def _build_cache(self, script: str) -> str | None:
+        """Name the cache that the script's runs share, if the subject holds a Go module.
+
+        A script could count its runs there, and so fail and pass as a true proof does. Any other
+        project's runs therefore share nothing.
+        """
+        if self._has_go is None:
+            self._has_go = any(f"/{path}".endswith("/go.mod") for path in await self._pin.paths())
+        return f"{self._run_id}-cache-{digest(script)[:16]}" if self._has_go else None
+
+    async def _run(
+        self, script: str, files: Files, timeout: float, tree: str | None = None
+    ) -> IsolatedResult:
         limits = self._settings.proofs
         job = IsolatedJob(
             name=f"{self._run_id}-p{secrets.token_hex(4)}",
             workspace=self.root,
-            view=self._view.mounts,
+            view=await without_stale_builds(self._pin, await self.mounts(tree)),
             script=script,
             files=dict(files),
+            build_cache=await self._build_cache(script),
             timeout_seconds=timeout,
             memory_mb=limits.memory_mb,
             processes=limits.processes,

@@ -13,6 +13,7 @@ _JOINABLE_FIELDS = SUBJECT_FIELDS | {
     *("project", "project_run_id", "plan_key", "idempotency_key", "task", "lanes", "reuse"),
     *("primary_artifact", "await_primary", "next_phase", "parts", "project_mode", "format"),
     *("require_lanes", "allow_docs_only", "allow_empty", "require_fresh", "require_coverage"),
+    "allow_partial",
 }
 
 
@@ -72,6 +73,8 @@ def add_demands(first: ReviewRequest, joining: ReviewRequest) -> None:
     demanding = [asked for asked in (first, joining) if asked.require_lanes]
     first.allow_docs_only = all(asked.allow_docs_only for asked in demanding)
     first.allow_empty = all(asked.allow_empty for asked in demanding)
-    first.require_lanes = max(first.require_lanes, joining.require_lanes)
+    if joining.require_lanes:
+        first.require_lanes = max(first.require_lanes or 0, joining.require_lanes)
+    first.allow_partial &= joining.allow_partial
     first.require_fresh |= joining.require_fresh
     first.require_coverage |= joining.require_coverage

@@ -11,10 +11,13 @@ from pidexd.records.run import Run
 
 
 def rewritten_under_lanes(run: Run) -> list[str]:
-    """This reads the disk."""
+    """List the changed files that were written after the first lane started. It reads the disk."""
+    # Imported here, so that a request that starts no lane does not pay for the fences.
+    from pidexd.execution.fence.choice import has_private_view
+
     subject = run.subject
     starts = [start for lane in run.lanes if (start := parse_timestamp(lane.started_at))]
-    is_live = run.fence != "overlay" and run.project_mode != "project-pipeline"
+    is_live = not has_private_view(run.fence) and run.project_mode != "project-pipeline"
     if not (is_live and starts and subject and subject.source == "working-tree"):
         return []
     rewritten = []

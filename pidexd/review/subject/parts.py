@@ -7,17 +7,22 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
+from pidexd.core.errors import PidexdError
 from pidexd.core.files import write_atomically
 from pidexd.core.tasks import shielded
 from pidexd.core.text import decode
+from pidexd.execution.checking import Checker
 from pidexd.execution.outcome import failed
-from pidexd.findings.judge.opinion import Opinion
-from pidexd.findings.read.reader import Reading, read_findings
+from pidexd.findings.answer.reading import joined, read_answer
 from pidexd.records.job import LaneJob
+from pidexd.records.reading import Reading
 from pidexd.records.routing import REJECTING, render_routing
 from pidexd.records.run import Lane, LaneOutcome
+from pidexd.review.gate import ADJUDICATION_FAILED
 from pidexd.review.subject.view import View
+from pidexd.source.base import Workspace
 
+_MOST_PARTS = 100
 _DIVIDER = re.compile(r"^<!-- part \d+ of \d+ -->$", re.MULTILINE)
 # The verdict of the whole is the first of these that any part gave.
 _VERDICTS = ("BLOCKED", "REJECTED", "COMPLETE", "APPROVED_WITH_COMMENTS", "APPROVED")
@@ -31,21 +36,21 @@ class PartedLane:
     folder: Path
     parts: int
     prompt_for: Callable[[Lane, int], Awaitable[str]]
+    checker: Checker
 
     async def run(self, job: LaneJob) -> LaneOutcome:
         if self.parts == 1:
             prompt = await self.prompt_for(self.lane, 0)
-            return await self.view.run(job.model_copy(update={"prompt": prompt}))
+            return await self.view.run(job.model_copy(update={"prompt": prompt}), self.checker)
         outcomes, texts = [], []
         for part in range(self.parts):
             outcome = await self._run_part(job, part)
-            text = await self._answer(outcome, job)
-            if outcome.status == "success" and (
-                why := await run_sync(_why_no_review, outcome, text)
-            ):
-                outcome = failed("expected-output-missing", f"its answer is no review: {why}")
+            await restore_reading(outcome, self.view.project.workspace, job)
+            if outcome.status == "success" and outcome.no_review and not _may_object(outcome):
+                why = f"its answer is no review: {outcome.no_review}"
+                outcome = failed("expected-output-missing", why)
             outcomes.append(outcome)
-            texts.append(text)
+            texts.append(await _text_of(outcome, self.view.project.workspace, job))
             if outcome.status != "success":
                 break
         whole = _joined(outcomes, self.parts)
@@ -74,7 +79,7 @@ class PartedLane:
                 outcome = await place.recover(job, place.fence_name)
             if outcome is None:
                 job = job.model_copy(update={"prompt": await self.prompt_for(lane, part)})
-                outcome = await self.view.run(job)
+                outcome = await self.view.run(job, self.checker)
             return outcome
         finally:
             # What a stopped part did to the workspace still counts when its lane runs again.
@@ -83,35 +88,35 @@ class PartedLane:
                 await shielded(run_sync(write_atomically, path, outcome.model_dump_json().encode()))
             await shielded(place.release(job))
 
-    async def _answer(self, outcome: LaneOutcome, job: LaneJob) -> str:
-        paths = [outcome.artifact] if outcome.artifact else []
-        found = await self.view.project.workspace.read(paths, job.max_artifact_bytes)
-        return await run_sync(decode, b"".join(found.values()))
+
+async def restore_reading(outcome: LaneOutcome, workspace: Workspace, job: LaneJob) -> None:
+    """Read the answer of a lane that ended before a restart, since a reading is not stored."""
+    if outcome.reading or not (outcome.artifact or outcome.verdict):
+        return
+    text = await _text_of(outcome, workspace, job)
+
+    def read() -> Reading:
+        sections = [section for section in _DIVIDER.split(text) if section.strip()]
+        said = outcome.verdict if len(sections) < 2 else None
+        return joined(
+            [read_answer(section, said, job.instructions) for section in sections or [""]]
+        )
+
+    outcome.take_reading(await run_sync(read))
 
 
-def read_parts(text: str, source: str, parts: int) -> Reading:
-    """Each part is read alone, so that one's NO_FINDINGS says nothing about another."""
-    sections = [section for section in _DIVIDER.split(text) if section.strip()]
-    if parts == 1 or len(sections) < 2:
-        return read_findings(_DIVIDER.sub("", text), source)
-    readings = [read_findings(section, source) for section in sections]
-    return Reading(
-        findings=[finding for reading in readings for finding in reading.findings],
-        declared_none=all(reading.declared_none for reading in readings),
-        omitted=sum(reading.omitted for reading in readings),
-        sounds_serious=any(reading.sounds_serious for reading in readings),
-        rejects_in_words=any(reading.rejects_in_words for reading in readings),
-        # A lane whose part was no review has failed, so these all gave a verdict of some kind.
-        approves_in_words=not any(reading.findings for reading in readings),
-    )
+async def _text_of(outcome: LaneOutcome, workspace: Workspace, job: LaneJob) -> str:
+    if not outcome.artifact:
+        return ""
+    found = await workspace.read([outcome.artifact], job.max_artifact_bytes * _MOST_PARTS)
+    if outcome.artifact not in found:
+        message = f"{outcome.artifact} was removed before it could be merged"
+        raise PidexdError(message, code=ADJUDICATION_FAILED)
+    return await run_sync(decode, found[outcome.artifact])
 
 
-def _why_no_review(outcome: LaneOutcome, text: str) -> str | None:
-    """A part that rejects in words alone is marked so, since the joined text may not show it."""
-    opinion = Opinion("", outcome.verdict, read_findings(text, ""))
-    if opinion.rejects and outcome.verdict not in REJECTING:
-        outcome.verdict = "REJECTED"
-    return None if opinion.rejects else opinion.why_no_review
+def _may_object(outcome: LaneOutcome) -> bool:
+    return outcome.reading is not None and outcome.reading.is_unreadable
 
 
 def _joined(outcomes: Sequence[LaneOutcome], parts: int) -> LaneOutcome:
@@ -123,6 +128,8 @@ def _joined(outcomes: Sequence[LaneOutcome], parts: int) -> LaneOutcome:
         worst = min(judged, key=lambda outcome: _VERDICTS.index(outcome.verdict or ""))
         if whole.status == "success" or worst.verdict in REJECTING:
             whole.verdict, whole.routing_reason = worst.verdict, worst.routing_reason
+    if readings := [outcome.reading for outcome in outcomes if outcome.reading]:
+        whole.take_reading(joined(readings))
     whole.fence.warnings = [text for outcome in outcomes for text in outcome.fence.warnings]
     return whole
 

@@ -13,15 +13,13 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.errors import PidexdError, StorageError
 from pidexd.core.tasks import shielded
-from pidexd.engine.active import RunOutcome
 from pidexd.engine.keys import digest
 from pidexd.engine.store.runs import RunStore
 from pidexd.execution.fence.policy import is_cache
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Run
 from pidexd.review.accepted import AcceptedReview, Pinned
-from pidexd.review.gate import too_few_lanes
-from pidexd.review.project_rules import ProjectRules, Reader, load_rules
+from pidexd.review.project_rules import ProjectRules, Reader, load_rules, rules_for_paths
 from pidexd.review.subject.identity import subject_identity
 from pidexd.review.subject.live import rewritten_under_lanes
 from pidexd.review.subject.paths import cache_paths, exclusion_rule, left_out_rule
@@ -30,13 +28,11 @@ from pidexd.review.subject.reuse import Reuse
 from pidexd.review.subject.view import Views
 from pidexd.source.base import Workspace, list_names
 from pidexd.source.host import HostWorkspace
+from pidexd.source.pin.mending import copy_with_tree
 from pidexd.source.pin.pin import Pin
 from pidexd.source.pin.scanning.scan import LeftOut
-from pidexd.source.pin.storage import PinStorage
+from pidexd.source.pin.storage import REQUEST_FILE, PinStorage
 from pidexd.source.revisions import Selection
-
-SUBJECT_CHANGED = "subject-changed"
-INCOMPLETE_REVIEW = "incomplete-review"
 
 
 async def open_pin(places: Places, run: Run) -> Pin | None:
@@ -72,7 +68,11 @@ class Pins:
             self.storage, run.run_id, await self.open_workspace(run), trusted=not run.untrusted
         )
         try:
-            await pin.pin_inputs(accepted.request.inputs)
+            if mended := accepted.mended:
+                source = await self.reopen(run, pin.workspace, mended.run_id)
+                await copy_with_tree(source, pin, mended.tree)
+            else:
+                await pin.pin_inputs(accepted.request.inputs)
             await self._read_subject(run, accepted, pin, lasting)
         except BaseException:
             await pin.discard()
@@ -90,6 +90,7 @@ class Pins:
             async with self._slots:
                 await pin.pin_code(Selection(), functools.partial(self.left_out, root))
             await pin.on_disk(pin.save)
+            await pin.sync()
         except BaseException:
             await pin.discard()
             raise
@@ -99,39 +100,35 @@ class Pins:
         for name in _pin_names(run).values():
             await shielded(run_sync(self.storage.remove, name))
 
-    async def reopen(self, run: Run, workspace: Workspace) -> Pin:
-        pin = await Pin.open(self.storage, run.run_id, workspace, trusted=not run.untrusted)
+    async def reopen(self, run: Run, workspace: Workspace, name: str | None = None) -> Pin:
+        """Open the run's own pin, or the one of that name."""
+        name = name or run.run_id
+        pin = await Pin.open(self.storage, name, workspace, trusted=not run.untrusted)
         if pin is None:
-            folder = self.storage.folder(run.run_id)
+            folder = self.storage.folder(name)
             raise StorageError(f"the pinned subject has been removed from {folder}")
         return pin
 
-    async def conclude(
-        self, run: Run, accepted: AcceptedReview, pin: Pin, outcome: RunOutcome
-    ) -> RunOutcome:
-        """Say whether the subject has moved on, and block the run if the request asked for that."""
-        request, pinned = accepted.request, accepted.pinned
-        assert pinned and run.subject
-        if outcome.skipped and not request.require_fresh:
-            return outcome
+    async def note_staleness(self, run: Run, pin: Pin) -> str | None:
+        """Say how the subject has changed since it was pinned, and mark the run if it has."""
+        assert run.subject
+        # A mended subject was never in the user's files, so they cannot have moved on from it.
+        if run.subject.source == "mended":
+            return None
         if moved := await self._what_moved(run, pin):
             run.subject.stale = True
             run.warn(moved)
-        if outcome.gate == "blocked":
-            return outcome
-        # A request that joined while the run awaited its primary may have raised the number.
-        if not (run.skipped or outcome.skipped) and (short := too_few_lanes(run, request)):
-            return short
-        if moved and request.require_fresh:
-            return RunOutcome("blocked", moved, SUBJECT_CHANGED, skipped=outcome.skipped)
-        if pinned.gap and request.require_coverage and not outcome.skipped:
-            return RunOutcome("blocked", pinned.gap, INCOMPLETE_REVIEW)
-        if not moved and (rewritten := await run_sync(rewritten_under_lanes, run)):
+        return moved
+
+    async def offer_for_reuse(self, run: Run, accepted: AcceptedReview, pin: Pin) -> None:
+        """Let a later request be answered with this run, if its lanes saw just what was pinned."""
+        if run.skipped or (run.subject and run.subject.stale):
+            return
+        if rewritten := await run_sync(rewritten_under_lanes, run):
             names = list_names(rewritten)
             run.warn(f"lanes read the live files, and these were rewritten meanwhile: {names}")
         else:
-            await self.reuse.offer(run, accepted, pin.workspace)
-        return outcome
+            await self.reuse.offer(run, accepted, pin)
 
     async def release(self, run: Run) -> None:
         """Called once the run's gate is stored."""
@@ -143,7 +140,8 @@ class Pins:
         if run.batch:
             await self.discard(run)
         else:
-            await run_sync(self.storage.finish, run.run_id)
+            stops = any(finding.blocking for finding in run.findings)
+            await run_sync(lambda: self.storage.finish(run.run_id, may_be_mended=stops))
         if await run_sync(self.storage.is_due_for_pruning):
             await self.prune()
 
@@ -164,14 +162,14 @@ class Pins:
         reader = SubjectReader(run, request, pin, self.settings().limits.inline_kb * 1024)
         patches = await reader.read_inputs()
         if request.trigger == "after-plan":
-            reader.texts.rules = await _rules(run, request, pin)
+            rules = reader.texts.rules = await _rules(run, request, pin)
             subject = reader.of_plan()
         else:
             async with self._slots:
                 left_out = functools.partial(self.left_out, root)
-                await pin.pin_code(
-                    _selection(run, accepted), left_out, lasting=lasting, trusted=not run.untrusted
-                )
+                if not accepted.mended:
+                    selection, trusted = _selection(run, accepted), not run.untrusted
+                    await pin.pin_code(selection, left_out, lasting=lasting, trusted=trusted)
                 rules = reader.texts.rules = await _rules(run, request, pin)
                 is_excluded = exclusion_rule(
                     pin.workspace.root,
@@ -186,15 +184,29 @@ class Pins:
                     subject = await reader.of_diff(await left_out(pin.prefix), is_excluded)
                 else:
                     subject = reader.of_workspace()
+                paths = [file.path for file in reader.texts.files if file.omitted != "excluded"]
+                if subject.kind == "workspace":
+                    paths = await pin.paths()
+                reader.texts.rules = await rules_for_paths(
+                    run, rules, [pin.prefix + path for path in paths], *_readers(run, pin)
+                )
+        if mended := accepted.mended:
+            subject.source, subject.fix_run_id = "mended", mended.run_id
+            reader.texts.remarks = mended.remarks
+            run.warnings += mended.warnings
 
         def keep() -> Pinned:
+            (pin.folder / REQUEST_FILE).write_text(accepted.model_dump_json())
             reader.texts.save(pin.folder)
             pin.save()
             identity = subject_identity(subject, request, pin)
             return Pinned(
                 identity=identity,
                 rules=digest(reader.texts.rules),
-                skip=reader.skip(subject),
+                root_rules=digest(rules),
+                path_rules=reader.texts.rules.file.rules,
+                # A fix that takes the whole change back must be reviewed as much as any other.
+                skip=None if accepted.mended else reader.skip(subject),
                 gap=reader.gap,
                 prune_artifacts=reader.texts.rules.file.prune_artifacts,
             )
@@ -205,9 +217,12 @@ class Pins:
             run.warn(reader.gap)
 
     async def _what_moved(self, run: Run, pin: Pin) -> str | None:
+        # Imported here, so that a request that starts no lane does not pay for the fences.
+        from pidexd.execution.fence.choice import has_private_view
+
         left_out = functools.partial(self.left_out, pin.workspace.root)
         is_output = None
-        if run.fence != "overlay":
+        if not has_private_view(run.fence):
             # Under these fences a lane's build leaves its output in the real tree.
             is_output = functools.partial(is_cache, cache_paths=cache_paths(self.settings()))
         try:
@@ -226,19 +241,30 @@ def _pin_names(run: Run) -> dict[str, str]:
     return {root: f"{run.run_id}-{number}" for number, root in enumerate(roots)}
 
 
-async def _rules(run: Run, request: ReviewRequest, pin: Pin) -> ProjectRules:
-    """Where there is no base, as for a plan, a trusted project's file is read as it is."""
-    read_subject: Reader = functools.partial(pin.read, from_top=True)
-    read_base = read_subject
+def _readers(run: Run, pin: Pin) -> tuple[Reader, Reader]:
+    """Those of the base and of the subject. With no base, a trusted project is read as it is."""
+    read_subject = functools.partial(pin.read, from_top=True)
     if run.untrusted or (pin.snapshot and pin.snapshot.repository.git_dir):
-        read_base = functools.partial(pin.read_base, from_top=True)
+        return pin.read_rules, read_subject
+    return read_subject, read_subject
+
+
+async def _rules(run: Run, request: ReviewRequest, pin: Pin) -> ProjectRules:
+    """Load the project's rules, and fill in what the request leaves to them."""
     by_agent = request.by_agent or bool(run.pipeline_id) or run.project_mode != "host-direct"
+    read_fork = None
+    if pin.snapshot and pin.snapshot.target_tree:
+        read_fork = functools.partial(pin.read_base, from_top=True)
     rules = await load_rules(
-        run, read_base, read_subject, untrusted=run.untrusted, by_agent=by_agent
+        run, *_readers(run, pin), untrusted=run.untrusted, by_agent=by_agent, read_fork=read_fork
     )
-    if "require_lanes" not in request.model_fields_set:
+    if request.require_lanes is None:
         request.require_lanes = rules.file.require_lanes
+    request.allow_partial |= rules.file.allow_partial
     run.fail_on = request.fail_on or rules.file.fail_on
+    if request.fail_on:
+        plain = [rule.model_copy(update={"fail_on": None}) for rule in rules.file.rules]
+        return replace(rules, file=rules.file.model_copy(update={"rules": plain}))
     return rules
 
 
@@ -250,6 +276,8 @@ def _selection(run: Run, accepted: AcceptedReview) -> Selection:
         index_file=request.index_file,
         commit=request.commit,
         range=request.range,
+        fetched=accepted.fetched,
+        target=accepted.target,
         pipeline_head=accepted.pipeline_head,
         pipeline_started_at=accepted.pipeline_started_at,
     )

@@ -1,5 +1,6 @@
 """From a pin to the run's subject: every changed path is either quoted or listed as omitted."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from anyio.to_thread import run_sync
@@ -8,24 +9,27 @@ from pidexd.core.text import count, display_path
 from pidexd.records.request import ReviewRequest
 from pidexd.records.run import Run, SkipReason
 from pidexd.records.subject import MOST_LISTED_FILES, Omission, Subject, SubjectKind
-from pidexd.review.lanes.skips import hides_no_code
 from pidexd.review.subject.coverage import share_out
-from pidexd.review.subject.texts import Texts
+from pidexd.review.subject.docs_only import needs_no_review
+from pidexd.review.subject.texts import SubjectTexts
+from pidexd.review.subject.version_bumps import find_version_bumps
 from pidexd.source.applied import is_applied
 from pidexd.source.base import is_within, list_names
 from pidexd.source.host import MAX_FILES_IN_AN_INPUT_FOLDER
 from pidexd.source.kinds import kind_of
 from pidexd.source.patches import as_text, is_patch, parse_diff
 from pidexd.source.pin.attributes import ATTRIBUTES_FILE
-from pidexd.source.pin.changes import ChangedFile, ChangeReader, start_of
+from pidexd.source.pin.changes import NESTED, ChangedFile, ChangeReader, nearly_text, start_of
 from pidexd.source.pin.inputs import inputs_tree
 from pidexd.source.pin.objects import FILE, PROGRAM
 from pidexd.source.pin.pin import Pin
 from pidexd.source.pin.scanning.scan import LeftOut
+from pidexd.source.revisions import CUT_OFF
 
 GAPS = ("unreadable", "too-large")
 # Beyond the prompts' room, this much of the diff is kept for checking quotes of removed lines.
 _KEPT_FOR_CHECKS = 1024 * 1024
+_MOST_PARTS_ALONE = 8
 
 Skip = tuple[SkipReason, str]
 
@@ -35,8 +39,12 @@ class SubjectReader:
         self._run = run
         self._pin = pin
         self._room = room
-        self._most_parts = request.parts
-        self.texts = Texts()
+        self._plan = request.plan and display_path(request.plan)
+        self._most_parts = request.parts or _MOST_PARTS_ALONE
+        if run.in_pipeline:
+            self._most_parts = request.parts or 1
+        self._version_bumps: set[str] = set()
+        self.texts = SubjectTexts()
         # Why the lanes cannot have seen all of the subject; None if they can.
         self.gap: str | None = None
         self._cut_inputs = [display_path(item.name) for item in pin.inputs if item.is_cut]
@@ -46,7 +54,10 @@ class SubjectReader:
         """Keeps the documents, and returns the patches that are the change under review."""
         patches = {}
         for item in self._pin.inputs:
-            text = await run_sync(as_text, await self._pin.read_input(item))
+            data = await self._pin.read_input(item)
+            text = await run_sync(as_text, data)
+            if text is None:
+                text = await run_sync(nearly_text, data)
             if text is None:
                 continue
             if self._run.trigger != "after-plan" and is_patch(item.name, text[:100_000]):
@@ -77,6 +88,9 @@ class SubjectReader:
                 omitted.append(Omission(path=path, reason="too-large"))
             room -= len(text or "")
         omitted += [Omission(path=path, reason="too-large") for path in self._cut_folders]
+        plans = [self._plan] if self._plan in subject.inputs else subject.inputs
+        if plans and not any(self.texts.documents.get(path, "").strip() for path in plans):
+            self.gap = f"the plan is empty, or is no text: {list_names(plans)}"
         return self._with_omissions(subject, omitted)
 
     def of_workspace(self) -> Subject:
@@ -84,7 +98,7 @@ class SubjectReader:
         return self._subject("workspace")
 
     def of_patch(self, patch: str, is_excluded: Callable[[str], bool]) -> Subject:
-        files = _files_of(patch, self._room)
+        files = _files_of(patch, self._room * self._most_parts)
         for file in files:
             if all(is_excluded(self._pin.prefix + path) for path in (file.path, file.old_path)):
                 file.omit("excluded")
@@ -103,7 +117,9 @@ class SubjectReader:
         pin, snapshot = self._pin, self._pin.snapshot
         assert snapshot
         reader = ChangeReader(pin, left_out, is_excluded)
-        files = await reader.read(self._room, self._room * self._most_parts + _KEPT_FOR_CHECKS)
+        all_room = self._room * self._most_parts
+        files = await reader.read(all_room, all_room + _KEPT_FOR_CHECKS)
+        self._version_bumps = await find_version_bumps(files, pin)
         git = snapshot.repository.git(pin.workspace)
         self.texts.commit_messages = await reader.commit_messages(git)
         subject, revisions = self._subject("diff"), snapshot.revisions
@@ -116,16 +132,20 @@ class SubjectReader:
         if snapshot.newly_filtered and sets_attributes and not self.gap:
             names = list_names(snapshot.newly_filtered)
             self.gap = f"the change itself may have put these behind a git filter: {names}"
+        if CUT_OFF in revisions.warnings and all(file.omitted == "secret" for file in files):
+            self.gap = CUT_OFF
         return subject
 
     def skip(self, subject: Subject) -> Skip | None:
-        files = [file for file in self.texts.files if file.omitted != "excluded"]
-        if subject.kind == "diff" and not self.texts.files:
+        changed = [file for file in self.texts.files if file.omitted != "secret"]
+        files = [file for file in changed if file.omitted != "excluded"]
+        if subject.kind == "diff" and not changed:
             return "no-diff", "there is no change to review"
-        if self.texts.files and not files:
+        if changed and not files:
             self._run.warn(f"all of the change is excluded: {list_names(subject.files)}")
             return "no-diff", "every changed path is excluded"
-        if files and not self._cut_inputs and hides_no_code(files):
+        known = self.texts.rules, self._pin.prefix, self._version_bumps
+        if files and not self._cut_inputs and all(needs_no_review(file, *known) for file in files):
             return "docs-only", "the change touches only docs, a changelog or a version"
         return None
 
@@ -144,6 +164,9 @@ class SubjectReader:
         self.texts.files = files
         self.texts.parts = share_out(files, self._room, self._most_parts)
         subject.parts = len(self.texts.parts)
+        prompts = Counter(path for part in self.texts.parts for path in part)
+        if split := [path for path, number in prompts.items() if number > 1]:
+            self._run.warn(f"split over several prompts, and never seen whole: {list_names(split)}")
         subject.files = [file.path for file in files[:MOST_LISTED_FILES]]
         subject.file_count = len(files)
         omitted = [Omission(path=file.path, reason=file.omitted) for file in files if file.omitted]
@@ -156,6 +179,8 @@ class SubjectReader:
             self.gap = f"no prompt quoted all of {count(len(gaps), 'file')}: {list_names(gaps)}"
             if any(item.reason == "too-large" for item in omitted):
                 self.gap += "; see --parts and limits.inline_kb"
+            if any(file.note.startswith(NESTED) for file in self.texts.files):
+                self.gap += "; commit a submodule's edits, and ignore or exclude other repositories"
         return subject
 
 

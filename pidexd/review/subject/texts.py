@@ -1,6 +1,8 @@
 """The text of a subject. It is kept on disk, since a queued run must cost little memory."""
 
 import json
+import re
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -16,7 +18,7 @@ _FILE = "texts.json"
 
 
 @dataclass
-class Texts:
+class SubjectTexts:
     files: list[ChangedFile] = field(default_factory=list)
     # For each prompt, how many characters it quotes of each file's patch.
     parts: list[dict[str, int]] = field(default_factory=lambda: [{}])
@@ -26,9 +28,11 @@ class Texts:
     # A patch among the inputs, if it fits in one prompt as it was written.
     given_patch: str = ""
     rules: ProjectRules = field(default_factory=ProjectRules)
+    # Sections about the fix that a mended subject holds.
+    remarks: list[str] = field(default_factory=list)
 
     @classmethod
-    def load(cls, folder: Path) -> "Texts":
+    def load(cls, folder: Path) -> "SubjectTexts":
         fields = json.loads((folder / _FILE).read_bytes())
         fields["files"] = [ChangedFile(**f | {"kind": Kind(f["kind"])}) for f in fields["files"]]
         rules = fields["rules"]
@@ -63,14 +67,14 @@ class Texts:
         ]
         if others := [path for path in subject.inputs if path not in self.documents]:
             sections.append(quoted("Other inputs, all read-only", "\n".join(others)))
-        return sections
+        return sections + self.remarks
 
     def _describe_change(
         self, subject: Subject, allowance: Allowance, part: int | None
     ) -> list[str]:
         sections, parts = [], self.parts
         if part is None:
-            part, parts = 0, [{path: n for some in parts for path, n in some.items()}]
+            part, parts = 0, [sum(map(Counter, parts), Counter[str]())]
         if len(parts) > 1:
             sections.append(
                 f"This is part {part + 1} of {len(parts)} of a large change. Review the files that "
@@ -80,15 +84,36 @@ class Texts:
             sections.append(quoted("The commit messages, newest first", self.commit_messages))
         sections.append(quoted("Every changed file", list_files(self.files, parts, part)))
         shown = sorted((f for f in self.files if f.path in parts[part]), key=lambda f: f.kind)
-        diff = self.given_patch or "".join(f.patch[: parts[part][f.path]] for f in shown)
         title, rest = _title_and_rest(subject)
-        sections.append(allowance.quote(title, diff, language="diff", rest=rest))
+        diffs = {title: ""}
+        for file in shown:
+            start = sum(earlier.get(file.path, 0) for earlier in parts[:part])
+            piece = file.patch[start : start + parts[part][file.path]]
+            if start:
+                diffs[_title_of_sequel(file, start)] = piece
+            elif not file.omitted and piece != file.patch:
+                diffs[f"The start of the change to {file.path}; a later part has the rest"] = piece
+            else:
+                diffs[title] += piece
+        if self.given_patch:
+            diffs = {title: self.given_patch}
+        for heading, diff in diffs.items():
+            sections.append(allowance.quote(heading, diff, language="diff", rest=rest))
         reasons = {file.omitted for file in self.files}
-        if "too-large" in reasons:
-            sections.append(f"What is marked too-large did not fit here. {rest}")
-        if not reasons.isdisjoint(("excluded", "filtered")):
-            sections.append("Do not open or review what is marked excluded or filtered.")
+        if not reasons.isdisjoint(("too-large", "deleted")):
+            sections.append(f"What is marked too-large or (deleted) did not fit here. {rest}")
+        if not reasons.isdisjoint(("excluded", "filtered", "secret")):
+            sections.append("Do not open or review what is marked excluded, filtered or secret.")
         return sections
+
+
+def _title_of_sequel(file: ChangedFile, start: int) -> str:
+    """Say where a patch goes on, since a piece from the middle of a hunk has no header."""
+    header, _, hunk = file.patch[: start - 1].rpartition("\n@@ ")[2].partition("\n")
+    first = re.search(r"\+(\d+)", header)
+    lines = f"\n{hunk}"
+    last = (int(first[1]) if first else 1) - 1 + lines.count("\n+") + lines.count("\n ")
+    return f"The change to {file.path}, continued from an earlier part after line {last}"
 
 
 def _title_and_rest(subject: Subject) -> tuple[str, str]:

@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import secrets
 import tempfile
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from anyio.to_thread import run_sync
 
@@ -13,14 +15,22 @@ from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.files import remove_tree
 from pidexd.engine.journal import Journal
-from pidexd.execution.lifecycle import run_lane
 from pidexd.execution.place import Place
 from pidexd.execution.scratch import scratch_folders, scratch_for
 from pidexd.records.job import LaneJob, Mount
 from pidexd.records.run import LaneOutcome, Run
 from pidexd.source.base import is_within
 from pidexd.source.pin.pin import Pin
-from pidexd.source.pin.view import make_checkout, make_checkout_in_container, make_view
+from pidexd.source.pin.view import (
+    link_dependencies,
+    make_checkout,
+    make_checkout_in_container,
+    make_view,
+    with_tree,
+)
+
+if TYPE_CHECKING:
+    from pidexd.execution.checking import Checker
 
 _CHECKING_OUT = "checking out a copy of the tree; later runs reuse it"
 
@@ -36,21 +46,25 @@ class View:
 
     def job(self, job: LaneJob) -> LaneJob:
         root = self.folder or self.place.workspace.root
-        return job.model_copy(update={"workspace": root, "view": self.mounts})
+        origin = self.project.workspace.root
+        return job.model_copy(update={"workspace": root, "view": self.mounts, "origin": origin})
 
     async def publish(self, path: str, data: bytes) -> None:
         """Write an artifact into the real project. The caller holds the lock of `project`."""
         await self.project.workspace.publish(path, data, replace=True)
 
-    async def run(self, job: LaneJob) -> LaneOutcome:
+    async def run(self, job: LaneJob, checker: "Checker | None" = None) -> LaneOutcome:
         """In a private checkout, reviews are copied in before and the artifact out after."""
+        # Imported here, so that a request that starts no lane does not pay for it.
+        from pidexd.execution.lifecycle import run_lane
+
         if self.place is self.project:
-            return await run_lane(self.place, job)
+            return await run_lane(self.place, job, checker)
         real, private, limit = self.project.workspace, self.place.workspace, job.max_artifact_bytes
         if job.role == "merge":
             for path, data in (await real.read(job.inputs, limit)).items():
                 await private.publish(path, data, replace=True)
-        outcome = await run_lane(self.place, job.model_copy(update={"inputs": []}))
+        outcome = await run_lane(self.place, job.model_copy(update={"inputs": []}), checker)
         if outcome.artifact:
             for path, data in (await private.read([outcome.artifact], limit)).items():
                 await self.publish(path, data)
@@ -66,7 +80,7 @@ class Views:
 
     async def open(self, run: Run, pin: Pin, place: Place) -> View:
         """`place` has been prepared. Without an overlay, a working tree is read live."""
-        if place.fence_name == "overlay":
+        if place.private_view:
             return View(place, place, await self._mounts(run, pin))
         if not pin.snapshot or pin.snapshot.source == "working-tree":
             return View(place, place)
@@ -77,14 +91,11 @@ class Views:
         interrupted = [lane for lane in run.all_lanes if lane.status == "running"]
         is_kept = bool(interrupted) and await run_sync(_is_own_folder, top)
         if not is_kept:
-            await run_sync(remove_tree, Path(top))
-            await make_checkout(pin, top)
+            await _check_out(pin, top)
             # Whatever they wrote went with the old checkout, so no fence has anything to compare.
             for lane in interrupted:
                 lane.fence.backend = None
-        root = os.path.normpath(f"{top}/{pin.prefix}")
-        private = await self.open_place(run.model_copy(update={"project": root}))
-        await private.prepare(run)
+        private = await self._place_in(run, pin, top)
         for item in pin.inputs:
             if is_within(item.path, pin.workspace.root):
                 path = os.path.relpath(item.path, pin.workspace.root)
@@ -92,11 +103,35 @@ class Views:
                     await private.workspace.publish(path, await pin.read_input(item))
         return View(private, place)
 
+    async def of_tree(self, run: Run, pin: Pin, view: View, tree: str, name: str) -> View:
+        """A view of another tree of the repository, such as the base. It goes with the run's."""
+        assert pin.snapshot
+        project = view.project
+        if project.private_view:
+            return replace(view, mounts=await with_tree(pin, view.mounts, tree))
+        other = replace(pin, snapshot=replace(pin.snapshot, tree=tree))
+        if not pin.on_host:
+            top = f"{pin.objects.folder}/checkout-{name}-{secrets.token_hex(4)}"
+            await make_checkout(other, top)
+            return View(project, project, folder=os.path.normpath(f"{top}/{pin.prefix}"))
+        top = f"{await run_sync(_private_folder, run)}-{name}"
+        await _check_out(other, top)
+        return View(await self._place_in(run, pin, top), project)
+
+    async def _place_in(self, run: Run, pin: Pin, top: str) -> Place:
+        root = os.path.normpath(f"{top}/{pin.prefix}")
+        private = await self.open_place(run.model_copy(update={"project": root}))
+        await private.prepare(run)
+        return private
+
     def remove(self, run: Run) -> None:
-        for scratch in scratch_folders(self.places, self.settings()):
-            remove_tree(scratch / f"{run.run_id}-view")
-        if run.subject and run.subject.source in ("staged", "commit", "range"):
-            remove_tree(Path(_private_folder(run)))
+        for scratch in scratch_folders(self.places, self.settings(), run.project):
+            for folder in (scratch / f"{run.run_id}-view", *scratch.glob(f"{run.run_id}-cache-*")):
+                remove_tree(folder)
+        if run.fence:
+            checkout = Path(_private_folder(run))
+            for folder in checkout.parent.glob(f"{checkout.name}*"):
+                remove_tree(folder)
 
     async def _mounts(self, run: Run, pin: Pin) -> list[Mount]:
         async def show_progress() -> None:
@@ -112,6 +147,12 @@ class Views:
             return await make_view(pin, folder, show_progress, decrypted=run.kind == "batch")
         finally:
             run.progress = None
+
+
+async def _check_out(pin: Pin, top: str) -> None:
+    await run_sync(remove_tree, Path(top))
+    await make_checkout(pin, top)
+    await run_sync(link_dependencies, pin, top)
 
 
 def _is_own_folder(path: str) -> bool:

@@ -23,6 +23,7 @@ def endpoints(tables: str) -> dict[str, Endpoint]:
     found = {
         "anthropic": _known("anthropic", "ANTHROPIC_BASE_URL", "anthropic"),
         # A gateway at another address is more likely to have the chat route than the newer one.
+        # `chat_model` knows the models that need the newer one all the same.
         "openai": _known(
             "openai", "OPENAI_BASE_URL", "chat" if _is_set("OPENAI_BASE_URL") else "responses"
         ),

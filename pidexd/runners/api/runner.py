@@ -18,7 +18,7 @@ from pydantic import Field
 import pidexd
 from pidexd.core.environment import child_environment
 from pidexd.core.errors import ConfigError
-from pidexd.core.formats.setting_types import Section, Whole
+from pidexd.core.formats.setting_types import SettingsTable, Whole
 from pidexd.records.job import LaneJob
 from pidexd.runners.agent import AgentProgram
 from pidexd.runners.api.endpoints import Endpoint, Route, endpoints
@@ -39,9 +39,15 @@ from pidexd.runners.output import (
 from pidexd.runners.providers import hosts_of
 from pidexd.runners.tools import read_tools
 
-_REVIEWER = "pidexd.runners.api.reviewer"
+_REVIEWER = "pidexd.runners.api"
 _OWN_FOLDER = Path(pidexd.__file__).parent
-_TOOLS = ("read", "grep", "find", "ls")
+_READING_TOOLS = ("read", "grep", "find", "ls")
+_REVIEWERS_NOTE = (
+    "Whatever is said above, you write no file and run no command in this session. Check your "
+    "draft with the tool `check_review`, which also runs its proofs. Then give your review by "
+    "calling `give_review`, whose fields are those of the form above, without fences or a ROUTING "
+    "block."
+)
 # The first of each is what `pidexd init` proposes. Any other name works too.
 _SUGGESTED_MODELS = {
     "anthropic": ["claude-opus-5-5", "claude-sonnet-5-5"],
@@ -59,7 +65,7 @@ _INHERITED = (
 _compiling = threading.Lock()
 
 
-class ProviderSettings(Section):
+class ProviderSettings(SettingsTable):
     base_url: str = Field(
         pattern=r"^https?://[^\s/]+\S*$", description="A server with OpenAI's chat route."
     )
@@ -71,7 +77,7 @@ class ProviderSettings(Section):
     )
 
 
-class ApiSettings(Section):
+class ApiSettings(SettingsTable):
     max_turns: Whole = Field(
         40,
         ge=2,
@@ -96,10 +102,10 @@ class ApiRunner(AgentProgram):
         return [sys.executable, str(table.max_turns), json.dumps(table.model_dump()["providers"])]
 
     def prepare(self, job: LaneJob) -> LaneJob:
-        return answering_in_response(job)
+        return answering_in_response(job, reviewers_note=_REVIEWERS_NOTE)
 
-    def argv(self, job: LaneJob, fence: str) -> list[str]:
-        if fence == "container":
+    def argv(self, job: LaneJob) -> list[str]:
+        if job.in_container:
             raise ConfigError("the built-in reviewer cannot run in a Project Sandbox")
         python, max_turns, _ = job.command
         order = {
@@ -108,7 +114,7 @@ class ApiRunner(AgentProgram):
             "effort": job.effort.lower(),
             "max_turns": int(max_turns),
             "timeout": job.timeout_seconds,
-            "tools": _TOOLS if job.tools is None else read_tools(job.tools).known,
+            "tools": _tools(job),
             "inputs": job.inputs,
         }
         # -P keeps the workspace's own modules from being imported in place of ours.
@@ -116,8 +122,8 @@ class ApiRunner(AgentProgram):
 
     def unenforced_tools_reason(self, tools: Sequence[str]) -> str | None:
         known, others = read_tools(tools)
-        if missing := [*(tool for tool in known if tool not in _TOOLS), *others]:
-            return f"the built-in reviewer only reads, and has no tool for {', '.join(missing)}"
+        if missing := [*(tool for tool in known if tool == "bash"), *others]:
+            return f"the built-in reviewer has no tool for {', '.join(missing)}"
         return None
 
     def make_home(self, folder: Path, job: LaneJob) -> Home:
@@ -161,6 +167,14 @@ class ApiRunner(AgentProgram):
             providers[f"api/{name}"] = provider
         proposals = [f"{name}/{p.models[0]}" for name, p in providers.items() if p.models]
         return Listing(providers=providers, proposals=proposals)
+
+
+def _tools(job: LaneJob) -> Sequence[str]:
+    """Only a job whose edits are wanted gets the tools that make them."""
+    if job.tools is None:
+        return _READING_TOOLS
+    known = read_tools(job.tools).known
+    return [tool for tool in known if job.target_paths or tool in _READING_TOOLS]
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""The built-in reviewer's tools. They only read, stay in the project, and bound their output."""
+"""The built-in reviewer's tools. They stay in the project, and bound their output."""
 
 import fnmatch
 import itertools
@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pidexd.core.text import decode
+from pidexd.records.run import OUTPUT_FOLDER
+from pidexd.source.git_process import git_command
 
 _MOST_LINES = 400
 _LONGEST_LINE = 1000
@@ -21,7 +23,7 @@ class RefusedError(Exception):
     """Its text goes to the model."""
 
 
-class Tools:
+class ReviewerTools:
     """A method's docstring is what the model is told of it."""
 
     def __init__(self, root: Path, inputs: Sequence[str]) -> None:
@@ -63,6 +65,39 @@ class Tools:
         new = self._git("ls-files", "--others", "--exclude-standard", *where)
         return _page([*(f"new file: {name}" for name in new), *lines], start_line)
 
+    def edit_file(self, path: str, old_text: str, new_text: str) -> str:
+        """Replace a text that stands in the file exactly once. Give it without line numbers."""
+        file = self._changeable(path)
+        data, old, new = file.read_bytes(), old_text.encode(), new_text.encode()
+        if b"\r\n" in data and b"\r" not in old + new:
+            old, new = old.replace(b"\n", b"\r\n"), new.replace(b"\n", b"\r\n")
+        if (found := data.count(old)) != 1:
+            raise RefusedError(
+                f"old_text stands in {path} {found} times, and must stand there once"
+            )
+        file.write_bytes(data.replace(old, new))
+        return f"{path} was edited"
+
+    def write_file(self, path: str, text: str) -> str:
+        """Make a file, with its folders, or replace all of its content."""
+        file = self._changeable(path)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(text.encode())
+        return f"{path} was written"
+
+    def delete_file(self, path: str) -> str:
+        """Delete a file."""
+        self._changeable(path)
+        # If it is a link, the link goes and its target stays.
+        (self._root / path).unlink()
+        return f"{path} was deleted"
+
+    def _changeable(self, path: str) -> Path:
+        real = self._checked(path)
+        if not real.is_relative_to(self._root) or real.is_relative_to(self._root / OUTPUT_FOLDER):
+            raise RefusedError(f"{path} may not be changed")
+        return real
+
     def _checked(self, path: str) -> Path:
         real = (self._root / path).resolve()
         top = next((allowed for allowed in self._allowed if real.is_relative_to(allowed)), None)
@@ -78,10 +113,10 @@ class Tools:
         return f"./{os.path.relpath(self._checked(path), self._root)}"
 
     def _git(self, *arguments: str) -> list[str]:
-        git = ("git", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false", "--no-pager")
+        argv, variables = git_command(self._root, arguments)
         with subprocess.Popen(
-            ["timeout", str(_GIT_SECONDS), *git, *arguments],
-            cwd=self._root,
+            ["timeout", str(_GIT_SECONDS), *argv],
+            env=os.environ | variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

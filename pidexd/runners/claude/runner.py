@@ -1,5 +1,6 @@
 """Claude Code, through `claude -p`."""
 
+import json
 from typing import Any
 
 from pidexd.records.job import LaneJob
@@ -69,13 +70,18 @@ class ClaudeRunner(AgentProgram):
     def prepare(self, job: LaneJob) -> LaneJob:
         return answering_in_response(job)
 
-    def argv(self, job: LaneJob, fence: str) -> list[str]:
+    def argv(self, job: LaneJob) -> list[str]:
         tools, effort = ",".join(own_tools(job, _TOOLS)), job.effort.lower()
         words = [*_PRINT_MODE, *_ISOLATION, f"--tools={tools}", f"--allowedTools={tools}"]
-        words.append(f"--effort={'low' if effort in _LOWEST_EFFORTS else effort}")
+        if effort in _LOWEST_EFFORTS:
+            effort = "low"
+        # This variable wins over --effort, and the user's settings win over any variable. Settings
+        # on the command line win over theirs.
+        variables = _VARIABLES | {"CLAUDE_CODE_EFFORT_LEVEL": effort}
+        words += [f"--effort={effort}", f"--settings={json.dumps({'env': variables})}"]
         if job.model:
             words.append(f"--model={job.model}")
-        return through_shell(_VARIABLES, 'exec "$@"', self.command_line(job, fence, words))
+        return through_shell(variables, 'exec "$@"', self.command_line(job, words))
 
     def reader(self, job: LaneJob) -> OutputReader:
         return _Reader()

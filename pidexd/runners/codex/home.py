@@ -21,7 +21,7 @@ from pidexd.runners.logins.stores import (
     secrets_in,
     user_path,
 )
-from pidexd.runners.providers import KNOWN, hosts_of
+from pidexd.runners.providers import KNOWN, cloud_needs, command_needs, hosts_of
 
 # For every start of Codex. Each of these loads code or calls a server, and delays the start.
 NO_EXTRAS = (
@@ -65,12 +65,12 @@ def fill(folder: Path, job: LaneJob) -> dict[str, str]:
                 raise
             continue
         remember_secrets(_secrets_in(settings))
-        if job.untrusted:
+        if job.isolated:
             servers = as_table(settings.get("model_providers"))
             settings["model_providers"] = {name: servers[name] for name in in_use & {*servers}}
         lines = (f"{key} = {toml_value(value)}\n" for key, value in settings.items())
         (folder / path.name).write_text("".join(lines), encoding="utf-8")
-    for name in ("auth.json",) if job.untrusted else ("auth.json", ".env"):
+    for name in ("auth.json",) if job.isolated else ("auth.json", ".env"):
         if (real / name).exists():
             (folder / name).symlink_to(real / name)
     with contextlib.suppress(OSError):
@@ -79,7 +79,7 @@ def fill(folder: Path, job: LaneJob) -> dict[str, str]:
     variables = {"CODEX_HOME": str(folder), "TMPDIR": str(folder / "lane-tmp")}
     dotenv = read_dotenv(real / ".env")
     remember_secrets(secrets_in(dotenv))
-    if job.untrusted:
+    if job.isolated:
         variables |= {
             name: dotenv[name] for name in provider_needs(job).variables if name in dotenv
         }
@@ -99,7 +99,7 @@ def active_settings(command: list[str]) -> dict[str, Any]:
 
 
 def provider_needs(job: LaneJob) -> Home:
-    """What an untrusted lane needs for its one provider."""
+    """What an isolated lane needs for its one provider."""
     settings = active_settings(job.command)
     name = settings.get("model_provider", "openai")
     server = as_table(as_table(settings.get("model_providers")).get(str(name)))
@@ -113,8 +113,15 @@ def provider_needs(job: LaneJob) -> Home:
         variables.append("CODEX_API_KEY")
         readable.append(str(user_folder() / "auth.json"))
         secrets += secrets_in(read_table(user_folder() / "auth.json"))
+    # `codex.args` may set an address too, as in -c openai_base_url=...
+    addresses += re.findall(r"https?://[^\s\"',}]+", " ".join(job.command))
+    fetch = as_table(server.get("auth"))
+    needs = command_needs(" ".join(map(str, [fetch.get("command", ""), *fetch.get("args", ())])))
+    if not server.get("base_url"):
+        needs += cloud_needs(str(name), os.environ)
     return Home(
         hosts=hosts_of(*addresses),
+        needs=needs,
         variables=tuple(variables),
         readable=tuple(readable),
         secrets=tuple(secrets),

@@ -70,14 +70,14 @@ class CodexRunner(AgentProgram):
     listing_files = staticmethod(models.listing_files)
     list_models = staticmethod(models.list_models)
 
-    def argv(self, job: LaneJob, fence: str) -> list[str]:
+    def argv(self, job: LaneJob) -> list[str]:
         program, *extra = job.command
         words = [program, *_EXEC, *NO_EXTRAS, *(["--model", job.model] if job.model else [])]
         for feature in (*_FEATURES_OFF, *_tool_features_off(job.tools)):
             words += ["--disable", feature]
         for key, value in _settings(job).items():
             words += ["-c", f"{key}={toml_value(value)}"]
-        if fence == "container":
+        if job.in_container:
             return ["sh", "-c", _WITHOUT_MCP_SERVERS, "sh", *words, *extra]
         return [*words, *extra, "-"]
 
@@ -92,7 +92,7 @@ class CodexRunner(AgentProgram):
     def make_home(self, folder: Path, job: LaneJob) -> Home:
         login.remember_credentials()
         environment = {**home.fill(folder, job), **login.NO_REFRESH}
-        needs = home.provider_needs(job) if job.untrusted else Home()
+        needs = home.provider_needs(job) if job.isolated else Home()
         return dataclasses.replace(
             needs,
             environment=environment,

@@ -22,7 +22,7 @@ from pidexd.runners.logins.stores import (
     secrets_in,
     user_path,
 )
-from pidexd.runners.providers import KNOWN, hosts_of
+from pidexd.runners.providers import KNOWN, cloud_needs, hosts_of, vertex_address
 
 NAME = "gemini-cli"
 FOLDER_VARIABLE = "GEMINI_CLI_HOME"
@@ -75,9 +75,7 @@ def _addresses(method: str, variables: dict[str, str]) -> list[str]:
     if method == _KEY:
         return [variables.get("GOOGLE_GEMINI_BASE_URL") or KNOWN["google"].address]
     if method == _VERTEX:
-        region = variables.get("GOOGLE_CLOUD_LOCATION", "global")
-        prefix = "" if region == "global" else f"{region}-"
-        usual = f"https://{prefix}aiplatform.googleapis.com"
+        usual = vertex_address(variables.get("GOOGLE_CLOUD_LOCATION", "global"))
         return [variables.get("GOOGLE_VERTEX_BASE_URL") or usual, _TOKENS_ADDRESS]
     usual = "https://cloudcode-pa.googleapis.com"
     return [variables.get("CODE_ASSIST_ENDPOINT") or usual, _TOKENS_ADDRESS]
@@ -126,6 +124,7 @@ def make(folder: Path, job: LaneJob) -> Home:
         program_files=tuple(str(real / name) for name in _DECIDES_WHAT_RUNS),
         login_copy=login,
         hosts=hosts_of(*_addresses(method, variables)),
+        needs=() if "GOOGLE_API_KEY" in needed else cloud_needs(method, variables),
         secrets=secrets,
     )
 

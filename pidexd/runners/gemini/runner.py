@@ -1,5 +1,6 @@
 """Gemini CLI, with its stream of JSON events."""
 
+import contextlib
 import json
 import re
 import time
@@ -29,7 +30,8 @@ _HEADLESS = (
 )
 # It obeys the settings of its working folder over the user's, so that folder is one of our own. The
 # .env file there ends its search of the folders above. It attaches a file for each `@path` in a
-# prompt, but not in a system prompt. Only its telemetry says why the model stopped.
+# prompt, but not in a system prompt. Only its telemetry shows the provider's last answer as it
+# came: why the model stopped, and where a stream that was tried again begins.
 _IN_AN_EMPTY_FOLDER = r"""
 cd "$(mktemp -d)" && mkdir .gemini || exit
 export GEMINI_SYSTEM_MD="$PWD/.gemini/prompt" GEMINI_TELEMETRY_OUTFILE="$PWD/.gemini/telemetry"
@@ -39,19 +41,22 @@ printf %s "$LANE_SETTINGS" >.gemini/settings.json
 cat "${GEMINI_CLI_HOME:-$HOME}/.gemini/.env" >.gemini/.env 2>/dev/null
 "$@" </dev/null
 status=$?
-sed -n '/"finish_reasons": \[$/,/\]/s/^ *\("[A-Za-z_]*"\),*$/{"type":"finish","reason":\1}/p' \
-  .gemini/telemetry | sort -u
+sed -n 's/^ *"response_text": \("\[.*"\),*$/{"type":"last_call","chunks":\1}/p' \
+  .gemini/telemetry | tail -n 1
 exit $status"""
 _VARIABLES = {
     "GEMINI_CLI_TRUST_WORKSPACE": "true",
     "GEMINI_CLI_NO_RELAUNCH": "true",
     "GEMINI_SANDBOX": "false",
     "NO_BROWSER": "true",
+    # These win over all settings, so the conversation goes to our file and nowhere else.
+    "GEMINI_TELEMETRY_ENABLED": "true",
+    "GEMINI_TELEMETRY_TARGET": "local",
+    "GEMINI_TELEMETRY_LOG_PROMPTS": "true",
 }
 _SETTINGS = {
     # By default it tries ten times, for almost four minutes.
     "general": {"maxAttempts": 2, "enableAutoUpdate": False, "enableAutoUpdateNotification": False},
-    "telemetry": {"enabled": True, "target": "local", "logPrompts": False},
     "privacy": {"usageStatisticsEnabled": False},
     "hooksConfig": {"enabled": False},
     "skills": {"enabled": False},
@@ -95,10 +100,10 @@ class GeminiRunner(AgentProgram):
     def prepare(self, job: LaneJob) -> LaneJob:
         return answering_in_response(job, starts_elsewhere=True)
 
-    def argv(self, job: LaneJob, fence: str) -> list[str]:
+    def argv(self, job: LaneJob) -> list[str]:
         words = [*_HEADLESS, *([f"--model={job.model}"] if job.model else [])]
         variables = {**_VARIABLES, "LANE_SETTINGS": json.dumps(_settings(job))}
-        return through_shell(variables, _IN_AN_EMPTY_FOLDER, self.command_line(job, fence, words))
+        return through_shell(variables, _IN_AN_EMPTY_FOLDER, self.command_line(job, words))
 
     def reader(self, job: LaneJob) -> OutputReader:
         return _Reader()
@@ -127,12 +132,13 @@ class _Reader(EventReader):
         self._text = ""
         self._result: dict[str, Any] | None = None
         self._stream_error: str | None = None
-        self._reasons: set[str] = set()
+        self._last_call: list[dict[str, Any]] = []
 
     def take(self, event: dict[str, Any]) -> list[str]:
         match event:
             case {"type": "message", "role": "assistant", "content": str(text)}:
                 self._text += text
+                self._stream_error = None
             case {"type": "tool_use"}:
                 said, self._text = self._text, ""
                 return [said, tool_call(event.get("tool_name"), event.get("parameters"))]
@@ -145,8 +151,9 @@ class _Reader(EventReader):
             case {"type": "result"}:
                 self._result = event
                 return [self._text]
-            case {"type": "finish", "reason": str(reason)}:
-                self._reasons.add(reason.lower())
+            case {"type": "last_call", "chunks": str(chunks)}:
+                with contextlib.suppress(ValueError):
+                    self._last_call = [as_table(chunk) for chunk in json.loads(chunks)]
         return []
 
     def finish(self, exit_code: int, stderr: str) -> Answer:
@@ -156,19 +163,36 @@ class _Reader(EventReader):
             return no_answer("gemini", exit_code, stderr)
         if message := as_table(self._result.get("error")).get("message"):
             return _failed(str(message), stderr)
-        # It exits 0 on a stream that broke off, and calls a stop at the token limit a success.
-        if self._reasons & {"length", "max_tokens"}:
+        # It exits 0 and reports a success for almost any answer that holds some text.
+        text, reason = _ending(self._last_call)
+        if reason == "MAX_TOKENS":
             return CUT_AT_LIMIT
-        if "content_filter" in self._reasons:
-            return stopped_early("content_filter")
-        if self._result.get("status") != "success":
+        if reason not in (None, "STOP"):
+            return stopped_early(f"the provider's reason was {reason}")
+        if self._result.get("status") != "success" or (self._last_call and not reason):
             return BROKEN_OFF
+        if self._stream_error:
+            return stopped_early(self._stream_error)
         if exit_code:
             return no_answer("gemini", exit_code, stderr)
-        # Where the telemetry is missing, only the answer's own end shows that it is whole.
-        if not self._reasons and not read_routing(self._text):
-            return stopped_early(self._stream_error or "it has no ROUTING block")
+        # Its own events also hold the text of a stream that broke off and was tried again.
+        if text and self._text.endswith(text):
+            return Answer(response=text)
+        # Where the telemetry lacks the last call, only the answer's own end shows that it is whole.
+        if self._text and not read_routing(self._text):
+            return stopped_early("it has no ROUTING block")
         return Answer(response=self._text)
+
+
+def _ending(chunks: list[dict[str, Any]]) -> tuple[str, str | None]:
+    """The text of a call's answer, less the model's thoughts, and the reason that it ended."""
+    text, reason = "", None
+    for chunk in chunks:
+        for candidate in map(as_table, chunk.get("candidates") or ()):
+            parts = map(as_table, as_table(candidate.get("content")).get("parts") or ())
+            text += "".join(str(part.get("text", "")) for part in parts if not part.get("thought"))
+            reason = candidate.get("finishReason") or reason
+    return text, reason
 
 
 def _failed(message: str, stderr: str) -> Answer:

@@ -54,10 +54,13 @@ class LoginCopy:
         entries: Sequence[str],
         fields: TokenFields,
         refreshes_early_seconds: float | None,
+        locked_for_seconds: float = 0,
     ) -> None:
         """Writes `copy`, which lies below the lane's `home`, with those entries of `real`.
 
         `refreshes_early_seconds` is None if two lanes may use the same refresh token.
+        `locked_for_seconds` is for a program that refreshes under a lock folder beside its login.
+        A token that would not last that long is refreshed at the start, under the real lock.
         """
         self._real = real
         # The lane can replace its home with a link, but not the folder above it.
@@ -65,6 +68,7 @@ class LoginCopy:
         self._entries = entries
         self._fields = fields
         self._early = refreshes_early_seconds
+        self._lasting = locked_for_seconds
         self._has_warned = False
         # Every token that the lane has held.
         self.secrets: set[str] = set()
@@ -77,8 +81,12 @@ class LoginCopy:
         async with turn:
             if await run_sync(self.sync):
                 await turn.enter_async_context(_turns[self._real])
+                if self._lasting:
+                    await self._take_real_lock(turn)
                 if not await run_sync(self.sync):
                     await turn.aclose()
+                elif self._lasting:
+                    await run_sync(self._expire_copy)
             follower = asyncio.create_task(self._follow(turn))
             try:
                 yield
@@ -86,11 +94,29 @@ class LoginCopy:
                 follower.cancel()
                 await shielded(run_sync(self.sync))
 
+    async def _take_real_lock(self, turn: contextlib.AsyncExitStack) -> None:
+        """The user's own session may be refreshing. A lock that stays is stale, and is left."""
+        lock = anyio.Path(f"{await anyio.Path(self._real).resolve()}.lock")
+
+        async def release() -> None:
+            with anyio.CancelScope(shield=True), contextlib.suppress(OSError):
+                await lock.rmdir()
+
+        with anyio.move_on_after(_LONGEST_TURN_SECONDS), contextlib.suppress(OSError):
+            while not await shielded(run_sync(_make_folder, lock)):
+                await anyio.sleep(_POLL_SECONDS)
+            turn.push_async_callback(release)
+
+    def _expire_copy(self) -> None:
+        login = read_table(self._real)
+        kept = {name: {**_entry(login, name), self._fields.expires: 1} for name in self._agreed}
+        files.publish(self._root, self._copy, json.dumps(kept).encode(), replace=True)
+
     async def _follow(self, turn: contextlib.AsyncExitStack) -> None:
-        deadline = time.monotonic() + _LONGEST_TURN_SECONDS
+        deadline, old = time.monotonic() + _LONGEST_TURN_SECONDS, self._agreed
         while True:
             await anyio.sleep(_POLL_SECONDS)
-            if not await run_sync(self.sync) or time.monotonic() > deadline:
+            if not await run_sync(self.sync) or self._agreed != old or time.monotonic() > deadline:
                 await turn.aclose()
 
     def sync(self) -> bool:
@@ -109,7 +135,7 @@ class LoginCopy:
                 self._has_warned = True
         if self._early is None:
             return False
-        soon = (time.time() + self._early) * 1000
+        soon = (time.time() + self._early + self._lasting) * 1000
         return any(expires < soon for _, _, expires in self._agreed.values())
 
     def _take_refreshed(self, real: dict[str, Any]) -> bool:
@@ -156,6 +182,13 @@ class LoginCopy:
         with open(self._real, "r+b", buffering=0) as file:
             file.write(json.dumps(real).encode().ljust(os.fstat(file.fileno()).st_size))
             os.fsync(file.fileno())
+
+
+def _make_folder(path: os.PathLike[str]) -> bool:
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(path)
+        return True
+    return False
 
 
 def _entry(document: dict[str, Any], name: str) -> dict[str, Any]:

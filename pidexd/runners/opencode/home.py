@@ -23,7 +23,15 @@ from pidexd.runners.logins.stores import (
     secrets_in,
     user_path,
 )
-from pidexd.runners.providers import KNOWN, hosts_of, known_provider, unknown_provider
+from pidexd.runners.providers import (
+    KNOWN,
+    cloud_needs,
+    gateways,
+    hosts_of,
+    known_provider,
+    login_addresses,
+    unknown_provider,
+)
 
 NAME = "opencode-cli"
 FOLDER_VARIABLE = "OPENCODE_CONFIG_DIR"
@@ -38,6 +46,16 @@ _CONFIG_NAMES = ("config.json", "opencode.json", "opencode.jsonc")
 _KEPT_SETTINGS = ("provider", "model", "enabled_providers", "disabled_providers")
 # Its catalogue, its ripgrep, and the packages of providers that it does not bundle.
 _LINKED_CACHES = ("models.json", "bin", "packages")
+# Its catalogue gives no address for these, since each has a package that knows its own.
+_PACKAGES_ADDRESSES = {
+    "cerebras": "https://api.cerebras.ai",
+    "cohere": "https://api.cohere.com",
+    "deepinfra": "https://api.deepinfra.com",
+    "perplexity": "https://api.perplexity.ai",
+    "togetherai": "https://api.together.xyz",
+    "venice": "https://api.venice.ai",
+    "vercel": "https://ai-gateway.vercel.sh",
+}
 _REFERENCE = re.compile(r"\{(env|file):([^}]+)\}")
 # With this and a node_modules folder, it does not install its plugin kit from npm at each start.
 _NOTHING_TO_INSTALL = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
@@ -112,7 +130,7 @@ def make(folder: Path, job: LaneJob) -> Home:
     config, logins = _config(), read_table(_login_file())
     remember_secrets(secrets_in([config, logins]))
     name = str(job.model or config.get("model", "")).partition("/")[0]
-    if job.untrusted and not name:
+    if job.isolated and not name:
         raise unknown_provider(f"{NAME}/PROVIDER/MODEL")
     custom = as_table(as_table(config.get("provider")).get(name))
     if name:
@@ -128,13 +146,16 @@ def make(folder: Path, job: LaneJob) -> Home:
     for cache in filter(Path.exists, caches):
         (own["XDG_CACHE_HOME"] / cache.name).symlink_to(cache)
 
-    # The catalogue is megabytes long, and only an untrusted lane's fence asks what it says.
-    listed = as_table(read_table(caches[0]).get(name)) if job.untrusted else {}
+    # The catalogue is megabytes long, and only an isolated lane's fence asks what it says.
+    listed = as_table(read_table(caches[0]).get(name)) if job.isolated else {}
     known, options = known_provider(name), as_table(custom.get("options"))
-    addresses = [options.get("baseURL") or custom.get("api") or listed.get("api") or known.address]
-    if as_table(logins.get(name)).get("type") == "oauth":
-        addresses += known.login_addresses
-    has_key = name in logins or options.get("apiKey")
+    usual = listed.get("api") or known.address or _PACKAGES_ADDRESSES.get(name)
+    addresses = [options.get("baseURL") or custom.get("api") or usual]
+    moved = gateways(name, os.environ)
+    addresses += [*moved.values(), *login_addresses(name, as_table(logins.get(name)))]
+    variables = list(moved)
+    if not (name in logins or options.get("apiKey")):
+        variables += _key_variables(name, custom, listed)
     return Home(
         {variable: str(path.parent) for variable, path in own.items()},
         program_files=(str(_user_folder("XDG_CONFIG_HOME")),),
@@ -148,7 +169,8 @@ def make(folder: Path, job: LaneJob) -> Home:
         ),
         withheld=("OPENCODE_CONFIG", FOLDER_VARIABLE, "OPENCODE_PERMISSION"),
         hosts=hosts_of(*addresses),
-        variables=() if has_key else tuple(_key_variables(name, custom, listed)),
+        variables=tuple(variables),
+        needs=() if options.get("baseURL") else cloud_needs(name, os.environ),
         readable=tuple(map(str, caches)),
         secrets=tuple(secrets_in(custom)),
     )

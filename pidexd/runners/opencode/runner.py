@@ -43,8 +43,6 @@ _TOOLS = {
 _LOGGED_ERROR = re.compile(
     r' (?:error\.error|error|cause)="(?:AI_APICallError: )?((?:[^"\\]|\\.)*)'
 )
-_SPENT = re.compile(r"quota|usage limit|credit|balance|billing", re.IGNORECASE)
-_THROTTLED = re.compile(r"rate.?limit|too many requests", re.IGNORECASE)
 
 
 class OpenCodeRunner(AgentProgram):
@@ -65,7 +63,7 @@ class OpenCodeRunner(AgentProgram):
     def prepare(self, job: LaneJob) -> LaneJob:
         return answering_in_response(job, starts_elsewhere=True)
 
-    def argv(self, job: LaneJob, fence: str) -> list[str]:
+    def argv(self, job: LaneJob) -> list[str]:
         allowed = dict.fromkeys([*own_tools(job, _TOOLS), "external_directory"], "allow")
         # An agent of our own, since the user's settings for a built-in one win over all else.
         agent = {"mode": "primary", "permission": {"*": "deny", **allowed}}
@@ -75,7 +73,7 @@ class OpenCodeRunner(AgentProgram):
         words = [*_RUN, *_LOG_ERRORS, f"--variant={'none' if effort == 'off' else effort}"]
         if job.model:
             words.append(f"--model={job.model}")
-        argv = self.command_line(job, fence, words)
+        argv = self.command_line(job, words)
         return through_shell(variables, _IN_AN_EMPTY_REPOSITORY, argv)
 
     def throwaway_variables(self, folder: str) -> dict[str, str]:
@@ -117,10 +115,10 @@ class _Reader(EventReader):
         logged = _LOGGED_ERROR.search(line)
         self._complaint = tool_text(logged[1].partition("\\n")[0] if logged else line)
         # It sleeps for as long as Retry-After says, even hours, and prints no status meanwhile.
-        if 'message="stream error"' in line:
-            has_worked = self._reason is not None
-            if _SPENT.search(self._complaint) or (_THROTTLED.search(line) and not has_worked):
-                self.fatal = Answer(failure=self._complaint, warning_type="usage-limit-or-balance")
+        if 'message="stream error"' in line and self.fatal is not BROKEN_OFF:
+            self.fatal = Answer(
+                failure=self._complaint, retried_call="later" if self._reason else "first"
+            )
         return [f"error: {self._complaint}"]
 
     def _failed(self, error: dict[str, Any]) -> Answer:

@@ -1,6 +1,7 @@
 """A private folder for Pi, with the user's models and login and none of their code."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import re
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pidexd.records.job import LaneJob
-from pidexd.runners.base import Home, Login
+from pidexd.runners.base import Home
 from pidexd.runners.logins.copy import LoginCopy, TokenFields
 from pidexd.runners.logins.stores import (
     as_table,
@@ -20,7 +21,15 @@ from pidexd.runners.logins.stores import (
     secrets_in,
     user_path,
 )
-from pidexd.runners.providers import hosts_of, known_provider, unknown_provider
+from pidexd.runners.providers import (
+    cloud_needs,
+    command_needs,
+    gateways,
+    hosts_of,
+    known_provider,
+    login_addresses,
+    unknown_provider,
+)
 
 # No code, context or prompts from the workspace or from the user's folder.
 ISOLATION = ("--offline", "--no-session", "-na", "-nc", "-ne", "-ns", "-np")
@@ -30,8 +39,17 @@ _DECIDES_WHAT_RUNS = (
 )
 _CREDENTIAL_FILES = ("auth.json", "models.json")
 _TOKENS = TokenFields("access", "refresh", "expires")
-# Pi runs a key that starts with `!`.
-KEY_COMMAND = rb'"(?:!|\\u0021)(?:[^"\\]|\\.)*'
+# By the first word of a provider's name, where Pi's variables do not follow that name.
+_OTHER_KEYS = {
+    "anthropic": ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_OAUTH_TOKEN"),
+    "cloudflare": ("CLOUDFLARE_API_KEY", "CLOUDFLARE_ACCOUNT_ID", "CLOUDFLARE_GATEWAY_ID"),
+    "huggingface": ("HF_TOKEN",),
+    "kimi": ("KIMI_API_KEY",),
+    "moonshotai": ("MOONSHOT_API_KEY",),
+    "opencode": ("OPENCODE_API_KEY",),
+    "qwen": ("QWEN_TOKEN_PLAN_*",),
+    "vercel": ("AI_GATEWAY_API_KEY",),
+}
 _BASE_URL = r'"baseUrl": "([^"]+)"'
 _VARIABLE = re.compile(r"(?<!\$)\$\{?([A-Za-z_]\w*)")
 
@@ -68,15 +86,6 @@ def remember_credentials() -> None:
             remember_secrets(_secrets_in(entry))
 
 
-def _copy_settings(real: Path, private: Path) -> None:
-    """The lane's umask marks its lock, but the model's commands must run with the usual one."""
-    settings = read_table(real)
-    status = Path("/proc/self/status").read_bytes()
-    umask = status.partition(b"\nUmask:")[2].split()[0].decode()
-    settings["shellCommandPrefix"] = f"umask {umask}\n{settings.get('shellCommandPrefix') or ''}"
-    private.write_text(json.dumps(settings))
-
-
 def _compile_cache() -> dict[str, str]:
     """Node keeps Pi's compiled code under TMPDIR. In a lane's new one, Pi would start cold."""
     usual = os.path.join(tempfile.gettempdir(), "node-compile-cache")
@@ -85,69 +94,81 @@ def _compile_cache() -> dict[str, str]:
     return {"NODE_COMPILE_CACHE": folder} if is_ours else {}
 
 
+def _shared_cache(job: LaneJob, environment: dict[str, str]) -> list[str]:
+    """A cache that the user has chosen holds the compiled code of all their projects."""
+    if job.untrusted or "NODE_COMPILE_CACHE" in os.environ:
+        return []
+    return [environment.get("NODE_COMPILE_CACHE", "")]
+
+
 def make(folder: Path, job: LaneJob) -> Home:
-    real = agent_folder()
+    """Both of Pi's files hold the keys of every provider, so a lane gets extracts of them."""
+    real, provider = agent_folder(), _provider_of(job)
     remember_credentials()
+    logins, customs = map(by_provider, _CREDENTIAL_FILES)
+    if provider:
+        customs = {name: entry for name, entry in customs.items() if name == provider}
     folder.mkdir(mode=0o700)
-    # These two are copied, since Pi locks or rewrites them; the others are only read.
-    _copy_settings(real / "settings.json", folder / "settings.json")
+    (folder / "models.json").write_text(json.dumps({"providers": customs}))
+    # These two are copied, since Pi locks or rewrites them.
+    (folder / "settings.json").write_text(json.dumps(read_table(real / "settings.json")))
     with contextlib.suppress(FileNotFoundError):
         shutil.copyfile(real / "models-store.json", folder / "models-store.json")
-    for name in ("bin",) if job.untrusted else ("bin", "models.json"):
-        if (real / name).exists():
-            (folder / name).symlink_to(real / name)
+    if (real / "bin").exists():
+        (folder / "bin").symlink_to(real / "bin")
     environment = {"PI_CODING_AGENT_DIR": str(folder), **_compile_cache()}
-    if job.untrusted:
-        return _for_one_provider(folder, job, environment)
-    login = None
-    if (real / "auth.json").is_file():
-        # Pi locks the file that a link leads to, so the lock is shared along with it.
-        login = Login(
-            os.path.realpath(real / "auth.json"), locked=True, command_pattern=KEY_COMMAND
-        )
-        (folder / "auth.json").symlink_to(login.file)
-    # With no login to share, the lane's Pi makes an empty one in its own folder.
-    watched = _DECIDES_WHAT_RUNS if login else (*_DECIDES_WHAT_RUNS, "auth.json")
-    return Home(environment, login, tuple(str(real / name) for name in watched))
+    return dataclasses.replace(
+        _provider_needs(provider, logins.get(provider, {}), customs.get(provider, {}), job),
+        environment=environment,
+        program_files=tuple(str(real / name) for name in _DECIDES_WHAT_RUNS),
+        login_copy=LoginCopy(
+            real / "auth.json",
+            folder / "auth.json",
+            home=folder,
+            entries=[provider] if provider else list(logins),
+            fields=_TOKENS,
+            refreshes_early_seconds=300 if provider else None,
+            locked_for_seconds=job.timeout_seconds,
+        ),
+        readable=(str(real / "bin"), *_shared_cache(job, environment)),
+    )
 
 
 def _provider_of(job: LaneJob) -> str:
+    """It is empty if Pi is left to choose one."""
     provider, slash, _ = job.model.partition("/")
-    if not slash:
-        provider = read_table(agent_folder() / "settings.json").get("defaultProvider", "")
-    if not provider:
-        raise unknown_provider("PROVIDER/MODEL")
-    return str(provider)
+    if slash:
+        return provider
+    if not job.isolated:
+        return ""
+    if default := read_table(agent_folder() / "settings.json").get("defaultProvider"):
+        return str(default)
+    raise unknown_provider("PROVIDER/MODEL")
 
 
-def _for_one_provider(folder: Path, job: LaneJob, environment: dict[str, str]) -> Home:
-    """Both of Pi's files hold the keys of every provider, so an untrusted lane gets extracts."""
-    provider = _provider_of(job)
-    stored, custom = (by_provider(name).get(provider, {}) for name in _CREDENTIAL_FILES)
-    extract = {"providers": {provider: custom} if custom else {}}
-    (folder / "models.json").write_text(json.dumps(extract))
+def _provider_needs(
+    provider: str, stored: dict[str, Any], custom: dict[str, Any], job: LaneJob
+) -> Home:
+    """What an isolated lane needs, given its provider's entries in auth.json and models.json."""
     known = known_provider(provider)
     addresses = re.findall(_BASE_URL, json.dumps(custom))
     if not custom.get("baseUrl"):
         addresses += [known.address, *_built_in_addresses(job.command[0], provider)]
-    if stored.get("type") == "oauth":
-        addresses += known.login_addresses
     variables = _VARIABLE.findall(json.dumps([stored, custom]))
     if not stored and not custom.get("apiKey"):
-        variables += known.key_variables
+        variables += [*known.key_variables, *_OTHER_KEYS.get(provider.partition("-")[0], ())]
+    settings = {**os.environ, **_texts(stored.get("env"))}
+    if provider.startswith("azure"):
+        variables.append("AZURE_OPENAI_*")
+        addresses += gateways("AZURE", settings).values()
+    commands = (value[1:] for value in secrets_in([stored, custom]) if value.startswith("!"))
+    needs = command_needs(*commands)
+    if not custom.get("baseUrl"):
+        needs += cloud_needs(provider, settings)
     return Home(
-        environment,
-        login_copy=LoginCopy(
-            agent_folder() / "auth.json",
-            folder / "auth.json",
-            home=folder,
-            entries=[provider],
-            fields=_TOKENS,
-            refreshes_early_seconds=300,
-        ),
-        hosts=hosts_of(*addresses),
+        hosts=hosts_of(*addresses, *login_addresses(provider, stored)),
+        needs=needs,
         variables=tuple(variables),
-        readable=(str(agent_folder() / "bin"),),
         secrets=(*_secrets_in(stored), *_secrets_in(custom)),
     )
 

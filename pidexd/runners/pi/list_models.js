@@ -15,7 +15,7 @@ async function variablesOf(provider) {
 }
 
 export default function (pi) {
-  pi.on("session_start", async (_event, { modelRegistry: registry }) => {
+  pi.on("session_start", async (_event, { modelRegistry: registry, model: chosen }) => {
     await registry.refresh({ allowNetwork: false });
     const providers = Object.create(null);
     for (const model of registry.getAll()) {
@@ -34,6 +34,7 @@ export default function (pi) {
       providers[model.provider].models.push(model.id);
     }
     const error = registry.getError() ?? null;
-    writeFileSync(process.env.PIDEXD_MODELS_FILE, JSON.stringify({ providers, error }));
+    const choice = [chosen?.provider, chosen?.id];
+    writeFileSync(process.env.PIDEXD_MODELS_FILE, JSON.stringify({ providers, error, choice }));
   });
 }

@@ -60,16 +60,18 @@ def list_models(command: list[str]) -> Listing:
     except OSError as error:
         raise ProgramError(f"cannot ask {program} for its models: {error}") from None
     providers = {name: _provider(entry) for name, entry in said["providers"].items()}
-    proposals = _proposals(providers)
+    proposals = _proposals(providers, said["choice"])
     return Listing(providers=providers, warnings=warnings, proposals=proposals)
 
 
-def _proposals(providers: dict[str, Provider]) -> list[str]:
+def _proposals(providers: dict[str, Provider], pis_choice: list[Any]) -> list[str]:
+    """The user's default model, or else Pi's own. An isolated lane must name its provider."""
     settings = read_table(agent_folder() / "settings.json")
-    name, model = str(settings.get("defaultProvider")), settings.get("defaultModel")
-    if name in providers and providers[name].authenticated and model in providers[name].models:
-        return [f"pi/{name}/{model}"]
-    return ["pi"] if any(provider.authenticated for provider in providers.values()) else []
+    default = [str(settings.get("defaultProvider")), settings.get("defaultModel")]
+    for name, model in (default, pis_choice):
+        if name in providers and providers[name].authenticated and model in providers[name].models:
+            return [f"pi/{name}/{model}"]
+    return []
 
 
 def _fill(folder: Path) -> list[str]:

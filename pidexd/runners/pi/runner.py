@@ -22,7 +22,6 @@ from pidexd.runners.tools import read_tools
 
 _PACKAGE = "@earendil-works/pi-coding-agent"
 _PRINT_MODE = ("-p", "--mode", "json", *home.ISOLATION, "--no-themes", "--no-mcp")
-_LOST_LOCK = ("Lock file is already being held", "ELOCKED")
 
 
 def _tool_flags(tools: Sequence[str]) -> list[str]:
@@ -50,7 +49,7 @@ class PiRunner(AgentProgram):
     check_listing = staticmethod(models.check_listing)
     check_model = staticmethod(models.check_model)
 
-    def argv(self, job: LaneJob, fence: str) -> list[str]:
+    def argv(self, job: LaneJob) -> list[str]:
         program, *extra = job.command
         model = ["--model", job.model] if job.model else []
         tools = [] if job.tools is None else _tool_flags(job.tools)
@@ -68,15 +67,12 @@ class _Reader(EventReader):
         super().__init__(wanted=(b'"message_end"',))
         self._model = model
         self._last: dict[str, Any] | None = None
-        self._has_worked = False
 
     def take(self, event: dict[str, Any]) -> list[str]:
         match event:
             case {"type": "message_end", "message": {"role": "assistant"} as message}:
                 self._last = message
-                self._has_worked |= message.get("stopReason") != "error"
                 self._check_model(message)
-                home.remember_credentials()
                 return _describe(message)
             case {"type": "message_end", "message": {"role": "toolResult"} as message}:
                 return [tool_text(_text(message))]
@@ -91,30 +87,14 @@ class _Reader(EventReader):
             message = str(last.get("errorMessage") or "the provider failed")
             if message.startswith("Stream ended without"):
                 return BROKEN_OFF
-            answer = Answer(failure=message, status=leading_status(message))
-        elif exit_code or not last:
-            answer = no_answer("pi", exit_code, stderr.replace("--list-models", "`pidexd models`"))
-            if "--list-models" in stderr:
-                # Pi itself knows no such model, so no provider was asked.
-                return replace(answer, warning_type="tooling-error")
-        else:
+            return Answer(failure=message, status=leading_status(message))
+        if last and not exit_code:
             return Answer(response=_text(last))
-        if not self._lost_the_lock(answer.failure or ""):
-            return answer
-        return Answer(
-            failure="pi could not take the lock on its auth.json, which another pi was holding",
-            warning_type="tooling-error",
-            worth_retrying=not self._has_worked,
-        )
-
-    def _lost_the_lock(self, failure: str) -> bool:
-        """Pi then reports a missing key, although the file holds one."""
-        stored = home.by_provider("auth.json").get(self._model.partition("/")[0], {})
-        secret = str(stored.get("refresh") or stored.get("key") or "$")
-        has_login = not secret.startswith(("$", "!"))
-        return any(sign in failure for sign in _LOST_LOCK) or (
-            has_login and "No API key found" in failure
-        )
+        answer = no_answer("pi", exit_code, stderr.replace("--list-models", "`pidexd models`"))
+        if "--list-models" in stderr:
+            # Pi itself knows no such model, so no provider was asked.
+            return replace(answer, warning_type="tooling-error")
+        return answer
 
     def _check_model(self, message: dict[str, Any]) -> None:
         """`--model` matches loosely, and a review by another model is not the one asked for."""

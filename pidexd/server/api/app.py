@@ -1,47 +1,34 @@
-"""Build an aiohttp application from route tables, with one form for every error."""
+"""Serve routes over HTTP, with aiohttp."""
 
 import asyncio
-from collections.abc import Iterable
+import contextlib
+import socket
+from collections.abc import AsyncIterator, Iterable
 
-import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
-from pydantic import BaseModel
 
 from pidexd.core.errors import TRY_AGAIN, PidexdError
-from pidexd.core.redact import redact
-from pidexd.server.api import batches, dashboard, findings, operator, runs, status, streams
-from pidexd.server.api.openapi import openapi_document
+from pidexd.core.tasks import shielded
+from pidexd.server.api.peers import owner_only
 from pidexd.server.api.table import (
+    ApiRoute,
     Call,
-    Error,
-    ErrorAnswer,
-    Reply,
-    Route,
+    EventStream,
+    Response,
     RouteTable,
-    model_response,
+    error_response,
+    socket_routes,
 )
 from pidexd.server.services import Services
 
-SOCKET_ROUTES = RouteTable(
-    route
-    for table in (status, runs, batches, streams, findings, operator, dashboard)
-    for route in table.routes
-)
+SOCKET_ROUTES = RouteTable(socket_routes())
 
 # The event loop holds its tasks only weakly.
-_abandoned: set[asyncio.Future[Reply]] = set()
-
-log = structlog.get_logger()
+_abandoned: set[asyncio.Future[Response | EventStream]] = set()
 
 
-@SOCKET_ROUTES.add("GET", "/v1/openapi.json")
-async def read_openapi(call: Call) -> Reply:
-    """This document."""
-    return openapi_document(SOCKET_ROUTES)
-
-
-def make_app(services: Services, routes: Iterable[Route], guard: Middleware) -> web.Application:
+def make_app(services: Services, routes: Iterable[ApiRoute], guard: Middleware) -> web.Application:
     """`guard` decides who may call at all."""
     app = web.Application(middlewares=[_errors_as_json, guard])
     for route in routes:
@@ -49,50 +36,65 @@ def make_app(services: Services, routes: Iterable[Route], guard: Middleware) -> 
     return app
 
 
-def _adapt(route: Route, services: Services) -> Handler:
+@contextlib.asynccontextmanager
+async def serving(app: web.Application, listener: socket.socket) -> AsyncIterator[None]:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2, handler_cancellation=True)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener, backlog=socket.SOMAXCONN).start()
+        yield
+    finally:
+        await shielded(runner.cleanup())
+
+
+def serving_socket(
+    services: Services, listener: socket.socket
+) -> contextlib.AbstractAsyncContextManager[None]:
+    return serving(make_app(services, SOCKET_ROUTES, owner_only), listener)
+
+
+def _adapt(route: ApiRoute, services: Services) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
-        call = Call(request, services)
+        content = request.content.iter_any()
+        call = Call(services, request.match_info, request.query, request.headers, content)
         # aiohttp cancels this task when the caller hangs up. That may end a wait, but must not
         # cut a change short, so the handler has a task of its own.
-        task = asyncio.ensure_future(route.handler(call))
+        task = asyncio.ensure_future(route.respond(call))
         try:
-            reply = await asyncio.shield(task)
+            response = await asyncio.shield(task)
         except asyncio.CancelledError:
             call.connected.cancel()
             _abandoned.add(task)
-            task.add_done_callback(_forget)
+            task.add_done_callback(_abandoned.discard)
             raise
-        if isinstance(reply, BaseModel):
-            return model_response(reply)
-        return web.json_response(reply) if isinstance(reply, dict) else reply
+        if isinstance(response, Response):
+            return _as_http(response)
+        stream = web.StreamResponse(
+            headers={"Content-Type": "text/event-stream", "Cache-Control": "no-store"}
+        )
+        await stream.prepare(request)
+        async for chunk in response.chunks:
+            await stream.write(chunk)
+        return stream
 
     return handle
 
 
-def _forget(task: asyncio.Future[Reply]) -> None:
-    _abandoned.discard(task)
-    error = None if task.cancelled() else task.exception()
-    if error and not isinstance(error, PidexdError | ConnectionError):
-        log.error("request.crashed", exc_info=error)
-
-
-def _error(status: int, code: str, message: str) -> web.Response:
-    headers = {"Retry-After": "1"} if status == TRY_AGAIN else None
-    body = ErrorAnswer(error=Error(code=code, message=redact(message)))
-    return web.json_response(body.model_dump(), status=status, headers=headers)
+def _as_http(response: Response) -> web.Response:
+    headers = {"Content-Type": response.media_type}
+    if response.status == TRY_AGAIN:
+        headers["Retry-After"] = "1"
+    return web.Response(body=response.body, status=response.status, headers=headers)
 
 
 @web.middleware
 async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except PidexdError as error:
-        return _error(error.status, error.code, error.message)
     except web.HTTPClientError as error:
+        message = f"{request.method} {request.path}: {error.reason}"
         code = error.reason.lower().replace(" ", "-")
-        return _error(error.status, code, f"{request.method} {request.path}: {error.reason}")
-    except ConnectionError:
-        return _error(400, "disconnected", "the caller went away")
+        refusal = PidexdError(message, code=code, status=error.status)
+        return _as_http(error_response(refusal, request.path))
     except Exception as error:
-        log.exception("request.crashed", path=request.path)
-        return _error(500, "internal-error", f"{type(error).__name__}: {error}")
+        return _as_http(error_response(error, request.path))

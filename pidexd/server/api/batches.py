@@ -31,5 +31,5 @@ async def validate_batch(call: Call) -> Reply:
 async def start_batch(call: Call) -> Reply:
     """Store a batch and answer 202 with its run."""
     waiting = call.query(Waiting)
-    run = await call.services.batches.submit(await call.body(BatchRequest))
+    run = await call.services.workers.batches.submit(await call.body(BatchRequest))
     return await accepted(call, run, waiting)

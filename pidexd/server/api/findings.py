@@ -1,12 +1,10 @@
-"""Routes for dismissed findings and for each lane's record."""
+"""Routes for findings across runs, for dismissals and for each lane's record."""
 
 from pydantic import BaseModel, Field
 
-from pidexd.core.errors import UsageError
-from pidexd.engine.store.dismissals import Dismissal, LocatedFinding, locate
+from pidexd.engine.store.dismissals import Dismissal, LocatedFinding
 from pidexd.engine.store.lane_records import KEPT_DAYS, LaneRecord, lane_records
-from pidexd.findings.merge.fingerprints import is_notice
-from pidexd.records.finding import Finding
+from pidexd.records.finding import ListedFinding
 from pidexd.records.request import Name, PathText, Request
 from pidexd.server.api.table import Call, Reply, RouteTable
 
@@ -19,6 +17,15 @@ class InProject(BaseModel):
 
 class Period(InProject):
     days: float = Field(KEPT_DAYS, gt=0, le=100_000)
+
+
+class FindingFilter(InProject):
+    branch: str | None = None
+    all: bool = Field(False, description="Also list the closed ones.")
+
+
+class FindingList(BaseModel):
+    findings: list[ListedFinding]
 
 
 class DismissalRequest(Request):
@@ -54,25 +61,23 @@ async def list_dismissals(call: Call) -> Reply:
 async def dismiss_finding(call: Call) -> Reply:
     """Silence a finding in its repository."""
     body = await call.body(DismissalRequest)
-    project, finding = await _dismissable(call, body.project, body.fingerprint)
-    return await call.services.dismissals.add(project, finding, body.reason)
+    found = await call.services.dismissals.find(body.project, body.fingerprint)
+    return await call.services.dismissals.add(found, body.reason)
+
+
+@routes.add("GET", "/v1/findings", query=FindingFilter, answer=FindingList)
+async def list_findings(call: Call) -> Reply:
+    """List the open findings of a project's repository, or of all projects, the gravest first."""
+    wanted = call.query(FindingFilter)
+    found = await call.services.reviews.rounds.store.listed(wanted.project, with_closed=wanted.all)
+    return FindingList(findings=[item for item in found if wanted.branch in (None, item.branch)])
 
 
 @routes.add("GET", "/v1/findings/{fingerprint}", query=InProject, answer=LocatedFinding)
 async def read_finding(call: Call) -> Reply:
     """Read a finding as the latest run had it."""
     project = call.query(InProject).project
-    return await locate(*await _dismissable(call, project, call.path("fingerprint")))
-
-
-async def _dismissable(call: Call, project: str | None, fingerprint: str) -> tuple[str, Finding]:
-    project, finding = await call.services.dismissals.find(project, fingerprint)
-    if is_notice(finding):
-        raise UsageError(
-            f"{finding.fingerprint} stands for a review that could not be read, not for a finding; "
-            "dismissing it would let every such rejection pass"
-        )
-    return project, finding
+    return await call.services.dismissals.find(project, call.path("fingerprint"))
 
 
 @routes.add("DELETE", "/v1/dismissals/{fingerprint}", query=InProject, answer=Dismissal)

@@ -9,13 +9,21 @@ from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from pidexd import __version__
-from pidexd.server.api.table import ErrorAnswer, Route
+from pidexd.server.api.table import ApiRoute, Call, ErrorAnswer, Reply, RouteTable, socket_routes
 
 # Each model's schema, by the model and its JsonSchemaMode.
 Schemas = dict[Any, dict[str, Any]]
 
+routes = RouteTable()
 
-def openapi_document(routes: Sequence[Route]) -> dict[str, Any]:
+
+@routes.add("GET", "/v1/openapi.json")
+async def read_openapi(call: Call) -> Reply:
+    """This document."""
+    return openapi_document(list(socket_routes()))
+
+
+def openapi_document(routes: Sequence[ApiRoute]) -> dict[str, Any]:
     models: list[tuple[type[BaseModel], JsonSchemaMode]] = [(ErrorAnswer, "serialization")]
     for route in routes:
         if route.body:
@@ -38,7 +46,7 @@ def openapi_document(routes: Sequence[Route]) -> dict[str, Any]:
     }
 
 
-def _operation(route: Route, schemas: Schemas) -> dict[str, Any]:
+def _operation(route: ApiRoute, schemas: Schemas) -> dict[str, Any]:
     if isinstance(route.answer, str):
         content = {route.answer: {"schema": {"type": "string"}}}
     else:
@@ -62,7 +70,7 @@ def _operation(route: Route, schemas: Schemas) -> dict[str, Any]:
     return operation
 
 
-def _parameters(route: Route) -> list[dict[str, Any]]:
+def _parameters(route: ApiRoute) -> list[dict[str, Any]]:
     query = route.query.model_json_schema()["properties"] if route.query else {}
     return [
         *(

@@ -3,7 +3,7 @@
 import anyio
 from pydantic import BaseModel, Field
 
-from pidexd.records.check import Report, problem
+from pidexd.records.check import Diagnosis, problem
 from pidexd.server.api.table import Call, Reply, RouteTable
 from pidexd.server.doctor.examine import examine
 from pidexd.server.models import models_answer
@@ -28,16 +28,16 @@ async def read_models(call: Call) -> Reply:
         )
 
 
-@routes.add("GET", "/v1/doctor", answer=Report)
+@routes.add("GET", "/v1/doctor", answer=Diagnosis)
 async def read_doctor(call: Call) -> Reply:
     """The checks of `pidexd doctor` that are made in the daemon's environment."""
     services = call.services
     # So that the next run takes the fence that is reported here, and not one found long ago.
-    services.fences.forget()
-    report = await examine(
+    services.workers.fences.forget()
+    diagnosis = await examine(
         services.places, await services.settings.refresh(), services.settings.error
     )
     if services.dashboard_error:
         message, _, fix = services.dashboard_error.partition("; ")
-        report.checks.append(problem("dashboard", message, fix or "Restart it.", fatal=False))
-    return report
+        diagnosis.checks.append(problem("dashboard", message, fix or "Restart it.", fatal=False))
+    return diagnosis

@@ -2,31 +2,25 @@
 
 import json
 
-from aiohttp import web
 from pydantic import BaseModel, Field
 
+from pidexd.pidex.primary.hand_in import hand_in
 from pidexd.records.report import Format
-from pidexd.records.request import LaneTestRequest, PrimaryRequest, ReviewRequest
-from pidexd.records.run import Primary, Run
+from pidexd.records.request import LaneTestRequest, PostRequest, PrimaryRequest, ReviewRequest
+from pidexd.records.run import Primary, PullRequestFacts, Run
 from pidexd.server.api.reports import ReportedRun, with_report
-from pidexd.server.api.table import Call, Reply, RouteTable, model_response
+from pidexd.server.api.table import Call, Reply, Response, RouteTable, model_response
+from pidexd.server.search import Search, find_runs
 
 routes = RouteTable()
-_LONGEST_PAGE = 1000
 
 
 class Waiting(BaseModel):
     wait: bool = Field(False, description="Answer only when the run has finished.")
 
 
-class Reading(Waiting):
+class RunQuery(Waiting):
     format: Format | None = Field(None, description="Add the run in this format, as `report`.")
-
-
-class Paging(BaseModel):
-    limit: int = Field(50, ge=1, description=f"A page holds at most {_LONGEST_PAGE}.")
-    cursor: int | None = Field(None, ge=0, lt=2**63, description="The last page's `next_cursor`.")
-    project: str | None = None
 
 
 class RunPage(BaseModel):
@@ -44,42 +38,45 @@ async def accepted(call: Call, run: Run, waiting: Waiting, form: Format | None =
 async def start_review(call: Call) -> Reply:
     """Store a review request and answer 202 with its run."""
     waiting, request = call.query(Waiting), await call.body(ReviewRequest)
-    run = await call.services.reviews.submit(request)
+    if request.pr:
+        run = await call.services.pull_requests.review(request)
+    else:
+        run = await call.services.reviews.submit(request)
     return await accepted(call, run, waiting, request.format)
 
 
 @routes.add("POST", "/v1/previews", body=ReviewRequest, answer=Run)
 async def preview_review(call: Call) -> Reply:
     """Show the lanes and the change that a request would get. Nothing is stored or run."""
-    return await call.services.reviews.preview(await call.body(ReviewRequest))
+    request = await call.body(ReviewRequest)
+    if request.pr:
+        return await call.services.pull_requests.review(request, preview=True)
+    return await call.services.reviews.preview(request)
 
 
 @routes.add("POST", "/v1/lanes/test", query=Waiting, body=LaneTestRequest, answer=Run)
 async def test_lane(call: Call) -> Reply:
     """Call one lane with a tiny prompt, as a run of the kind `test`."""
     waiting = call.query(Waiting)
-    run = await call.services.lane_tester.submit(await call.body(LaneTestRequest))
+    run = await call.services.workers.lane_tester.submit(await call.body(LaneTestRequest))
     return await accepted(call, run, waiting)
 
 
-@routes.add("GET", "/v1/runs", query=Paging, answer=RunPage)
+@routes.add("GET", "/v1/runs", query=Search, answer=RunPage)
 async def list_runs(call: Call) -> Reply:
     """List runs, newest first."""
-    paging = call.query(Paging)
-    limit = min(paging.limit, _LONGEST_PAGE)
-    rows = await call.services.engine.journal.store.page(limit + 1, paging.cursor, paging.project)
-    cursor = str(rows[limit - 1][0]) if len(rows) > limit else None
+    runs, cursor = await find_runs(call.services.database, call.query(Search))
     # The stored JSON is passed on as it is.
-    listed = ",".join(run for _, run in rows[:limit])
-    return web.json_response(text=f'{{"runs":[{listed}],"next_cursor":{json.dumps(cursor)}}}')
+    listed = ",".join(runs)
+    return Response(f'{{"runs":[{listed}],"next_cursor":{json.dumps(cursor)}}}'.encode())
 
 
-@routes.add("GET", "/v1/runs/{id}", query=Reading, answer=ReportedRun)
+@routes.add("GET", "/v1/runs/{id}", query=RunQuery, answer=ReportedRun)
 async def get_run(call: Call) -> Reply:
     """Read one run."""
-    engine, run_id, reading = call.services.engine, call.path("id"), call.query(Reading)
-    run = await (call.wait_for(run_id) if reading.wait else engine.get(run_id))
-    return await with_report(run, reading.format)
+    engine, run_id, query = call.services.engine, call.path("id"), call.query(RunQuery)
+    run = await (call.wait_for(run_id) if query.wait else engine.get(run_id))
+    return await with_report(run, query.format)
 
 
 @routes.add("POST", "/v1/runs/{id}/primary", body=PrimaryRequest, answer=Run)
@@ -89,7 +86,14 @@ async def hand_in_primary(call: Call) -> Reply:
     body = await call.body(PrimaryRequest)
     primary = Primary(state="ready", artifact=body.primary_artifact)
     reviews = call.services.reviews
-    return await reviews.hand_in(call.path("id"), primary, next_phase=body.next_phase)
+    return await hand_in(reviews, call.path("id"), primary, next_phase=body.next_phase)
+
+
+@routes.add("POST", "/v1/runs/{id}/post", body=PostRequest, answer=PullRequestFacts)
+async def post_run(call: Call) -> Reply:
+    """Publish a finished run to a pull request. Posting it again changes nothing."""
+    run, body = await call.services.engine.get(call.path("id")), await call.body(PostRequest)
+    return await call.services.pull_requests.post(run, body.pr)
 
 
 @routes.add("POST", "/v1/runs/{id}/cancel", answer=Run)

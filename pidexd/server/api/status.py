@@ -7,7 +7,7 @@ from anyio.to_thread import run_sync
 from pydantic import BaseModel, Field
 
 from pidexd import __version__
-from pidexd.config.lanes import load_lane_file, save_lane_config
+from pidexd.config.lane_file import load_lane_file, save_lane_file
 from pidexd.health.answers import config_answer, eligible_answer, show_answer
 from pidexd.health.classify import classify
 from pidexd.records.request import Name, Request
@@ -69,18 +69,18 @@ async def read_health(call: Call) -> Reply:
 async def read_eligible(call: Call) -> Reply:
     """What `pidexd eligible` prints."""
     await call.services.health.notice_new_logins()
-    services, wanted = call.services, call.query(LaneFilter)
-    runners = (await services.settings.refresh()).runners
-    return await run_sync(eligible_answer, services.places, runners, wanted.agent, wanted.trigger)
+    places, wanted = call.services.places, call.query(LaneFilter)
+    settings = await call.services.settings.refresh()
+    runners, listed = settings.runners, settings.lane_names()
+    return await run_sync(eligible_answer, places, runners, wanted.agent, wanted.trigger, listed)
 
 
 @routes.add("GET", "/v1/status")
 async def read_status(call: Call) -> Reply:
     """What `pidexd show` prints."""
     await call.services.health.notice_new_logins()
-    return await run_sync(
-        show_answer, call.services.places, (await call.services.settings.refresh()).runners
-    )
+    places, settings = call.services.places, await call.services.settings.refresh()
+    return await run_sync(show_answer, places, settings.lane_names())
 
 
 @routes.add("GET", "/v1/config")
@@ -96,7 +96,7 @@ async def save_config(call: Call) -> Reply:
     """Save the lane config to the local file, as `pidexd save-config` does."""
     change = await call.body(ConfigChange)
     path = await run_sync(
-        lambda: save_lane_config(call.services.places, change.config, revision=change.revision)
+        lambda: save_lane_file(call.services.places, change.config, revision=change.revision)
     )
     return {"ok": True, "config_path": path}
 

@@ -1,16 +1,17 @@
 """Routes for what grows over time: events, lane logs and metrics."""
 
 import contextlib
+from collections.abc import AsyncIterator
 
 import anyio
-from aiohttp import web
 from anyio.to_thread import run_sync
 from pydantic import BaseModel, Field
 
 from pidexd.core.errors import NotFoundError
+from pidexd.engine.engine import Engine
 from pidexd.execution.transcript import LIVE_END_SUFFIX
 from pidexd.records.request import parse_request
-from pidexd.server.api.table import Call, Reply, RouteTable
+from pidexd.server.api.table import Call, EventStream, Reply, Response, RouteTable
 
 routes = RouteTable()
 _HEARTBEAT_SECONDS = 15
@@ -41,30 +42,26 @@ class LogPage(BaseModel):
 async def stream_events(call: Call) -> Reply:
     """Server-sent events for each step of each run, from now or from an event id."""
     engine = call.services.engine
-    journal = engine.journal
-    header = call.request.headers.get("Last-Event-ID")
+    header = call.headers.get("Last-Event-ID")
     after = (
         parse_request(EventCursor, {"after": header}) if header else call.query(EventCursor)
     ).after
-    newest = await journal.store.last_event_id()
-    last = newest if after is None else min(after, newest)
-    response = web.StreamResponse(
-        headers={"Content-Type": "text/event-stream", "Cache-Control": "no-store"}
-    )
-    await response.prepare(call.request)
-    await response.write(b": connected\n\n")
-    with call.connected:
-        while not engine.stopping:
-            published = journal.published.next
-            if events := await journal.store.events_after(last):
-                last = events[-1][0]
-                await response.write("".join(f"id: {n}\ndata: {e}\n\n" for n, e in events).encode())
-                continue
-            with anyio.move_on_after(_HEARTBEAT_SECONDS) as quiet:
-                await published.wait()
-            if quiet.cancelled_caught:
-                await response.write(b": alive\n\n")
-    return response
+    newest = await engine.journal.store.last_event_id()
+    return EventStream(_events(engine, newest if after is None else min(after, newest)))
+
+
+async def _events(engine: Engine, last: int) -> AsyncIterator[bytes]:
+    yield b": connected\n\n"
+    while not engine.stopping:
+        published = engine.journal.published.next
+        if events := await engine.journal.store.events_after(last):
+            last = events[-1][0]
+            yield "".join(f"id: {n}\ndata: {event}\n\n" for n, event in events).encode()
+            continue
+        with anyio.move_on_after(_HEARTBEAT_SECONDS) as quiet:
+            await published.wait()
+        if quiet.cancelled_caught:
+            yield b": alive\n\n"
 
 
 @routes.add("GET", "/v1/runs/{id}/logs/{key}", query=LogCursor, answer=LogPage)
@@ -91,5 +88,6 @@ def _log_page(path: str, offset: int) -> LogPage:
 @routes.add("GET", "/metrics", answer="text/plain")
 async def read_metrics(call: Call) -> Reply:
     """Prometheus metrics."""
-    headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-    return web.Response(body=call.services.metrics.render(), headers=headers)
+    return Response(
+        call.services.workers.metrics.render(), "text/plain; version=0.0.4; charset=utf-8"
+    )

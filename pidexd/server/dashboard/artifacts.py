@@ -5,7 +5,7 @@ from typing import Any
 
 from pidexd.config.places import Places
 from pidexd.core.errors import NotFoundError, UsageError
-from pidexd.core.redact import redact
+from pidexd.core.redact import redact_code
 from pidexd.core.text import decode, printable
 from pidexd.records.run import OUTPUT_FOLDER, Run
 from pidexd.source.base import WorkspaceError
@@ -23,7 +23,7 @@ def read_artifact(run: Run, path: str, places: Places) -> dict[str, Any]:
         # The cut is at a line's end where it can be, since half a secret would not be recognised.
         data = data[: data.rfind(b"\n", 0, SHOWN_BYTES) + 1 or SHOWN_BYTES]
     plain = printable(decode(data))
-    text = redact(plain)
+    text = redact_code(plain)
     shown = {"text": text, "nodes": None, "truncated": truncated, "redacted": text != plain}
     if _is_patch(run, path):
         return shown | {"altered": plain.encode() != data}
@@ -51,12 +51,14 @@ def _is_patch(run: Run, path: str) -> bool:
 def _root(run: Run, path: str, places: Places) -> str:
     roots = dict.fromkeys((run.merge_artifact, run.primary and run.primary.artifact), run.project)
     for lane in run.all_lanes:
-        roots |= dict.fromkeys((lane.artifact, lane.patch), run.root_of(lane))
+        # After a follow-up, `artifact` names the second answer.
+        first_answer = lane.assigned_artifact if lane.follow_up else None
+        roots |= dict.fromkeys((lane.artifact, first_answer, lane.patch), run.root_of(lane))
     if path not in roots or not posixpath.normpath(path).startswith(f"{OUTPUT_FOLDER}/"):
         raise NotFoundError(f"run {run.run_id} has no artifact {path}", code="artifact-not-found")
     if run.project_mode == "project-pipeline":
         return places.archive(run.project_id or "")
-    return roots[path]
+    return run.artifact_root or roots[path]
 
 
 def read_bytes(run: Run, path: str, places: Places, limit: int) -> bytes:

@@ -6,11 +6,10 @@ import anyio.to_thread
 
 from pidexd.config.places import Places
 from pidexd.core.errors import NotFoundError
-from pidexd.core.redact import redact_all
 from pidexd.core.text import decode
-from pidexd.findings.merge.fingerprints import is_notice
-from pidexd.findings.read.reader import read_findings
-from pidexd.records.finding import Finding
+from pidexd.findings.answer.reading import read_answer
+from pidexd.findings.merge.dismissals import mark_dismissed
+from pidexd.findings.redaction import redacted
 from pidexd.records.run import Run
 from pidexd.server.dashboard.artifacts import read_bytes
 from pidexd.server.dashboard.excerpts import read_excerpts
@@ -20,26 +19,31 @@ from pidexd.server.services import Services
 async def findings_context(run: Run, services: Services) -> dict[str, Any]:
     limit = services.settings.current().limits.artifact_kb * 1024
     unmerged, unread = await anyio.to_thread.run_sync(_reread, run, services.places, limit)
-    dismissals = await services.dismissals.listed(run.project_key)
-    reasons = {dismissal.fingerprint: dismissal.reason for dismissal in dismissals}
+    excerpts = await read_excerpts(run, services.places)
+    return {"excerpts": excerpts, "unmerged": unmerged, "unread": unread}
+
+
+async def fates(run: Run, services: Services) -> dict[str, dict[str, Any]]:
+    """By fingerprint, each finding's dismissal as it holds now, and the round that `closed` it."""
+    findings = [finding.model_copy() for finding in (*run.findings, *run.unseen_findings)]
+    # These runs have a memory of their own, which the store's dismissals may not reach.
+    is_apart = run.pull_request or run.replay_of or (run.subject and run.subject.fix_run_id)
+    if run.kind != "review" or is_apart or not findings:
+        return {}
+    project, prefix = run.project_key, run.subject.prefix if run.subject else ""
+    own = {item.fingerprint: item.reason for item in await services.dismissals.listed(project)}
+    dismissed = await services.dismissals.in_force_now(project, prefix)
+    await anyio.to_thread.run_sync(mark_dismissed, findings, dismissed, prefix)
+    closed = await services.reviews.rounds.store.closed_after(run)
     return {
-        "excerpts": await read_excerpts(run, services.places),
-        "dismissals": reasons,
-        "dismissible": [
-            finding.fingerprint
-            for finding in run.findings
-            if run.kind == "review" and _may_be_toggled(finding, reasons)
-        ],
-        "unmerged": unmerged,
-        "unread": unread,
+        finding.fingerprint: {
+            # The first release stored no reports, by which a dismissal is matched.
+            "dismissed": finding.dismissed if finding.reports else own.get(finding.fingerprint),
+            "shared": finding.fingerprint not in own,
+            "closed": closed.get(finding.fingerprint),
+        }
+        for finding in findings
     }
-
-
-def _may_be_toggled(finding: Finding, reasons: dict[str, str]) -> bool:
-    """One that the project's own file dismisses can be restored only in that file."""
-    if is_notice(finding):
-        return False
-    return finding.dismissed is None or finding.fingerprint in reasons
 
 
 def _reread(run: Run, places: Places, limit: int) -> tuple[list[dict[str, Any]], list[str]]:
@@ -56,11 +60,9 @@ def _reread(run: Run, places: Places, limit: int) -> tuple[list[dict[str, Any]],
             if not run.merge_artifact:
                 unread.append(lane.key)
             continue
-        reading = read_findings(text, lane.lane_id)
-        for finding in reading.findings:
-            known = finding.model_dump(include=set(Finding.model_fields))
-            unmerged.append(redact_all(known | {"sources": [lane.lane_id]}))
-        approves = lane.status == "success" and (lane.verdict or "").startswith("APPROVED")
-        if run.kind == "review" and not (reading.findings or reading.declared_none or approves):
+        reading = lane.reading or read_answer(text, lane.verdict)
+        for finding in redacted(reading.claims):
+            unmerged.append(finding.model_dump() | {"sources": [lane.lane_id]})
+        if run.kind == "review" and not (reading.claims or (lane.reviewed and not reading.rejects)):
             unread.append(lane.key)
     return unmerged, unread

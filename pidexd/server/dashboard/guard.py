@@ -38,6 +38,12 @@ _NEEDS_TOKEN = (
     "the access token is missing, or is from before the daemon's last start: "
     "open the address that `pidexd dashboard` prints"
 )
+# The style sheets need the token too, so this page has none.
+_EXPIRED_PAGE = """<!doctype html><html lang="en"><title>pidexd</title>
+<meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
+<h1>This address has expired</h1>
+<p>The dashboard gets a new address each time that the daemon starts. Your runs are all kept.
+<p>Run <code>pidexd dashboard</code> in a terminal, and open the address that it prints."""
 
 log = structlog.get_logger()
 
@@ -61,6 +67,8 @@ def token_holders_only(token: str, port: int) -> Middleware:
         if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
             raise PidexdError("another site may not call pidexd", code="wrong-origin", status=403)
         if not hmac.compare_digest(_offered(request).encode("ascii", "replace"), token.encode()):
+            if request.headers.get("Sec-Fetch-Dest") == "document":
+                return web.Response(text=_EXPIRED_PAGE, content_type="text/html", status=401)
             raise PidexdError(_NEEDS_TOKEN, code="token-required", status=401)
         transport = request.transport
         if transport is None:

@@ -33,8 +33,8 @@ def _health(entry: dict[str, Any]) -> dict[str, Any]:
 def idle_agents(places: Places) -> list[str]:
     """PIDEX accepts any trigger, so a mistyped one is no error, and its lanes just never run."""
     return [
-        f"The trigger of {name} is “{agent['trigger']}”, which never fires. "
+        f"The trigger of {panel.agent} is “{panel.trigger}”, which never fires. "
         f"Write {' or '.join(AGENT_FOR_TRIGGER)}."
-        for name, agent in load_lane_config(places).config["agents"].items()
-        if agent["trigger"] not in AGENT_FOR_TRIGGER
+        for panel in load_lane_config(places).panels.values()
+        if panel.trigger not in AGENT_FOR_TRIGGER
     ]

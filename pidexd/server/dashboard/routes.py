@@ -1,26 +1,36 @@
 """What the port serves: the page, its files, and those of the socket's routes that it needs."""
 
 import anyio
-from aiohttp import web
 from pydantic import BaseModel
 
 from pidexd import __version__
 from pidexd.core.clock import timestamp
+from pidexd.core.errors import NotFoundError
 from pidexd.server.api.app import SOCKET_ROUTES
-from pidexd.server.api.table import Call, Reply, Route, RouteTable
+from pidexd.server.api.table import ApiRoute, Call, Reply, Response, RouteTable
 from pidexd.server.dashboard.artifacts import read_artifact, read_patch
-from pidexd.server.dashboard.findings import findings_context
+from pidexd.server.dashboard.findings import fates, findings_context
 from pidexd.server.dashboard.lane_health import current_health, idle_agents
-from pidexd.server.dashboard.lane_list import LaneChange, change_lanes, is_editable
-from pidexd.server.dashboard.search import Search, find_runs
+from pidexd.server.dashboard.lane_list import (
+    LaneChange,
+    LaneEdit,
+    change_lanes,
+    is_editable,
+    undo_lanes,
+)
 
-# None of these starts a review or a batch.
+# None of these names a project to review or a command to run. A fix only repeats a stored review.
 _SHARED_WITH_THE_SOCKET = {
+    ("GET", "/v1/benches"),
+    ("GET", "/v1/benches/{id}"),
     ("GET", "/v1/config"),
     ("PUT", "/v1/config"),
+    ("GET", "/v1/dismissals"),
     ("POST", "/v1/dismissals"),
     ("DELETE", "/v1/dismissals/{fingerprint}"),
     ("GET", "/v1/events"),
+    ("GET", "/v1/findings"),
+    ("POST", "/v1/fixes"),
     ("GET", "/v1/lanes"),
     ("POST", "/v1/lanes/clear"),
     ("POST", "/v1/lanes/test"),
@@ -34,6 +44,7 @@ _SHARED_WITH_THE_SOCKET = {
 _STATIC = anyio.Path(__file__).with_name("static")
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _MOST_UNFINISHED = 100
+_REVISION = "SELECT total_changes() + data_version FROM pragma_data_version"
 
 _own = RouteTable()
 
@@ -42,7 +53,7 @@ class ArtifactName(BaseModel):
     path: str
 
 
-def port_routes() -> list[Route]:
+def port_routes() -> list[ApiRoute]:
     shared = (r for r in SOCKET_ROUTES if (r.method, r.path) in _SHARED_WITH_THE_SOCKET)
     return [*_own, *shared]
 
@@ -54,7 +65,7 @@ async def read_page(call: Call) -> Reply:
     page = (await (_STATIC / "index.html").read_text("utf-8")).replace(
         "{static}", f"/static/{token}"
     )
-    return web.Response(text=page, content_type="text/html")
+    return Response(page.encode(), "text/html; charset=utf-8")
 
 
 @_own.add("GET", r"/static/{token}/{name:[a-z-]+\.(?:js|css|svg)}")
@@ -64,8 +75,8 @@ async def read_static_file(call: Call) -> Reply:
     try:
         body = await path.read_bytes()
     except OSError:
-        raise web.HTTPNotFound from None
-    return web.Response(body=body, content_type=_MEDIA_TYPES[path.suffix], charset="utf-8")
+        raise NotFoundError(f"the page has no file {path.name}") from None
+    return Response(body, f"{_MEDIA_TYPES[path.suffix]}; charset=utf-8")
 
 
 @_own.add("GET", "/page/overview")
@@ -75,11 +86,15 @@ async def read_overview(call: Call) -> Reply:
     return {
         "version": __version__,
         "now": timestamp(),
+        # It changes with every write to the database, by this process or another.
+        "revision": (await services.database.query(_REVISION))[0][0],
         "slots": settings.max_concurrency,
         "running_lanes": services.scheduler.running,
         "queued_lanes": services.scheduler.waiting,
         "health": await anyio.to_thread.run_sync(current_health, services.places),
         "lanes_editable": is_editable(),
+        "uses_pidex": await anyio.to_thread.run_sync(services.places.uses_pidex),
+        "settings_file": services.places.settings_file,
         "settings_error": services.settings.error,
         "config_notes": await anyio.to_thread.run_sync(idle_agents, services.places),
         # The oldest, which are at work but may lie beyond the first page of runs.
@@ -99,13 +114,7 @@ async def download_patch(call: Call) -> Reply:
     """A task's patch, byte for byte."""
     run, path = await call.services.engine.get(call.path("id")), call.query(ArtifactName).path
     data = await anyio.to_thread.run_sync(read_patch, run, path, call.services.places)
-    return web.Response(body=data, content_type="application/octet-stream")
-
-
-@_own.add("GET", "/page/runs", query=Search)
-async def search_runs(call: Call) -> Reply:
-    """The runs that match a filter."""
-    return await find_runs(call.services.engine.journal.store, call.query(Search))
+    return Response(data, "application/octet-stream")
 
 
 @_own.add("GET", "/page/runs/{id}/findings")
@@ -114,9 +123,21 @@ async def read_findings_context(call: Call) -> Reply:
     return await findings_context(await call.services.engine.get(call.path("id")), call.services)
 
 
+@_own.add("GET", "/page/runs/{id}/fates")
+async def read_fates(call: Call) -> Reply:
+    """What has become of a run's findings since."""
+    return await fates(await call.services.engine.get(call.path("id")), call.services)
+
+
 @_own.add("POST", "/page/lanes", body=LaneChange)
 async def edit_lanes(call: Call) -> Reply:
     """Add, replace or remove one lane of the `lanes` setting."""
-    change, settings = await call.body(LaneChange), await call.services.settings.refresh()
-    await anyio.to_thread.run_sync(change_lanes, call.services.places, settings, change)
+    change = await call.body(LaneChange)
+    return await anyio.to_thread.run_sync(change_lanes, call.services.places, change)
+
+
+@_own.add("POST", "/page/lanes/undo", body=LaneEdit)
+async def undo_lane_edit(call: Call) -> Reply:
+    """Take back an edit of the `lanes` setting, unless the setting has changed since."""
+    await anyio.to_thread.run_sync(undo_lanes, call.services.places, await call.body(LaneEdit))
     return {"ok": True}

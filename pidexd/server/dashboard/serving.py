@@ -6,25 +6,29 @@ from collections.abc import AsyncIterator
 
 import structlog
 
+from pidexd.core.errors import StorageError
 from pidexd.core.redact import remember_secret
-from pidexd.server.api.app import make_app
+from pidexd.server.api.app import make_app, serving
 from pidexd.server.dashboard.guard import add_safety_headers, token_holders_only
 from pidexd.server.dashboard.listener import HOST, Listener
 from pidexd.server.dashboard.routes import port_routes
-from pidexd.server.lifetime import serving
 from pidexd.server.services import Services
+
+_LAST_PORT = "dashboard-port"
 
 log = structlog.get_logger()
 
 
 @contextlib.asynccontextmanager
 async def serving_dashboard(services: Services) -> AsyncIterator[None]:
-    listener = _listen(services)
+    listener = _listen(services, await services.database.fact(_LAST_PORT))
     if listener is None:
         yield
         return
     with listener:
         port = listener.getsockname()[1]
+        with contextlib.suppress(StorageError):
+            await services.database.set_fact(_LAST_PORT, str(port))
         token = secrets.token_hex(24)
         remember_secret(token)
         app = make_app(services, port_routes(), token_holders_only(token, port))
@@ -35,11 +39,15 @@ async def serving_dashboard(services: Services) -> AsyncIterator[None]:
             yield
 
 
-def _listen(services: Services) -> Listener | None:
+def _listen(services: Services, last_port: str | None) -> Listener | None:
     """A port that cannot be had costs the dashboard, and never the reviews."""
     wanted = services.settings.current().dashboard
     if not wanted.enabled:
         return None
+    # On the last port, a page from before a restart can say what happened.
+    if last_port and not wanted.port:
+        with contextlib.suppress(OSError):
+            return Listener(int(last_port))
     try:
         return Listener(wanted.port)
     except OSError as error:

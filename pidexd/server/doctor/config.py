@@ -6,7 +6,9 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from pidexd.config.lanes import AGENT_FOR_TRIGGER, known_keys, load_lane_config
+from pidexd.config.lane_file import known_keys
+from pidexd.config.lane_names import LaneName
+from pidexd.config.lanes import AGENT_FOR_TRIGGER, load_lane_config
 from pidexd.config.places import Places
 from pidexd.config.reader import fields_of, unknown_variables
 from pidexd.config.routes import load_route
@@ -48,14 +50,14 @@ def check_lanes(places: Places, settings: Settings) -> Iterator[Check]:
     loaded = load_lane_config(places)
     for error in loaded.errors:
         yield problem("lanes", error, "Correct it: until then, no lane runs.")
-    for key, meant in _misspelt_keys(loaded.config):
-        message = f"{loaded.path}: {key} is unknown, and is ignored"
+    for key, meant in _misspelt_keys(loaded.file.document):
+        message = f"{loaded.file.path}: {key} is unknown, and is ignored"
         yield problem("lanes", message, f"Did you mean {meant}?", fatal=False)
     lanes = eligible_answer(places, settings.runners, None, None)["lanes"]
     if lanes:
-        names = dict.fromkeys(f"{lane['provider']}/{lane['model']}" for lane in lanes)
+        names = dict.fromkeys(str(LaneName(la["provider"], la["model"])) for la in lanes)
         yield passed("lanes", f"{', '.join(names)}, enabled in {loaded.path}")
-    elif loaded.ok:
+    elif not loaded.errors:
         fix = "Choose lanes with `pidexd init`, or in `pidexd dashboard`."
         yield problem("lanes", "none is enabled, so only `review --lane` runs", fix, fatal=False)
     for agent, trigger in sorted({(lane["agent"], lane["trigger"]) for lane in lanes}):
@@ -64,9 +66,12 @@ def check_lanes(places: Places, settings: Settings) -> Iterator[Check]:
             yield problem("lanes", f"{agent} has the trigger {trigger}, which never fires", fix)
     for lane in lanes:
         if lane["warning_active"]:
+            name = lane["lane_id"]
+            if not places.uses_pidex():
+                name = LaneName(lane["provider"], lane["model"])
             cooling = f", cooling down until {end}" if (end := lane.get("cooldown_until")) else ""
-            message = f"{lane['lane_id']} has the warning {lane['warning_type']}{cooling}"
-            fix = f"Read it in `pidexd show`. Once it is mended: pidexd test {lane['lane_id']}"
+            message = f"{name} has the warning {lane['warning_type']}{cooling}"
+            fix = f"Read it in `pidexd show`. Once it is mended: pidexd test {name}"
             yield problem("lanes", message, fix, fatal=False)
 
 
@@ -91,6 +96,9 @@ def check_adjudicators(places: Places) -> Iterator[Check]:
         routes = {agent: load_route(places, agent) for agent in AGENT_FOR_TRIGGER.values()}
     except ConfigError as error:
         yield problem("adjudicator", error.message, "Correct it, or remove the file.")
+        return
+    if not any(routes.values()):
+        yield passed("adjudicator", "built in")
         return
     named = (
         f"{agent}: {f'{route.provider}/{route.model}'.rstrip('/') if route else 'built in'}"

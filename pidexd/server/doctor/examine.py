@@ -6,21 +6,26 @@ from anyio.to_thread import run_sync
 
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
-from pidexd.records.check import Report
+from pidexd.records.check import Diagnosis
+from pidexd.runners.listing import ModelChoice
 from pidexd.runners.registry import PROGRAMS
 from pidexd.server.doctor import config
 from pidexd.server.doctor.fences import check_fences
+from pidexd.server.doctor.isolation import check_isolation
 from pidexd.server.doctor.models import check_models
 from pidexd.server.doctor.pidex import check_pidex
 from pidexd.server.doctor.programs import check_agent, check_container_engine, check_git
 from pidexd.server.models import configured_models, load_catalogue, runner_of
 
 
-async def examine(places: Places, settings: Settings, settings_error: str | None) -> Report:
+async def examine(places: Places, settings: Settings, settings_error: str | None) -> Diagnosis:
     """With broken settings, `settings` are the last good ones, or the defaults."""
     # First, since trying the fences makes the root.
     checks = await run_sync(lambda: list(config.check_settings(places, settings, settings_error)))
     choices = await run_sync(configured_models, places)
+    for hook in settings.hooks:
+        names = settings.lane_names(hook)
+        choices += [ModelChoice(f"{name} (for {hook})", *name, True) for name in names]
     needed = {runner_of(choice, settings) for choice in choices if choice.enabled}
     programs = asyncio.gather(
         check_fences(places, settings),
@@ -38,6 +43,7 @@ async def examine(places: Places, settings: Settings, settings_error: str | None
             *config.check_secret_files(places),
             *(check for group in outside for check in group),
             *check_models(catalogue, choices, places, settings),
+            *check_isolation(choices, places, settings),
             *config.check_telegram(places, settings),
             *check_pidex(places, settings),
         ]
@@ -50,4 +56,4 @@ async def examine(places: Places, settings: Settings, settings_error: str | None
         if variable.endswith(("_KEY", "_TOKEN"))
     }
     unset.update(await run_sync(config.unset_telegram_variables))
-    return Report(checks=checks, unset_keys=sorted(unset))
+    return Diagnosis(checks=checks, unset_keys=sorted(unset))

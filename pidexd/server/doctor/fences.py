@@ -6,22 +6,16 @@ from anyio.to_thread import run_sync
 
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
-from pidexd.execution.fence import kernel
-from pidexd.execution.fence.choice import BACKENDS, probe
+from pidexd.execution.fence.base import Fence
+from pidexd.execution.fence.choice import BACKENDS, has_private_view, probe
+from pidexd.execution.isolation.sandbox import EVERY_RESTRICTION
 from pidexd.execution.scratch import scratch_for
 from pidexd.execution.trials import try_features
 from pidexd.records.check import Check, passed, problem
 from pidexd.server.doctor.remedies import overlay_remedy
 from pidexd.source.base import WorkspaceError
 
-_MEANING = {
-    "overlay": "a lane writes to a private view, and your files never change",
-    "landlock": "the kernel denies a lane's stray writes",
-    "manifest": "a lane's stray writes are noticed afterwards, but not prevented",
-}
 _LANDLOCK_FIX = "Use Linux 6.2 or later, with `landlock` among its security modules (lsm=)."
-# By the version of Landlock that first prevents it.
-_LANDLOCK_GAPS = {6: "signal your other processes", 9: "connect to sockets such as Docker's"}
 # What holds with each feature, and what without it.
 _FEATURES = {
     "frozen view": ("lanes see the pinned subject", "lanes read the live working tree"),
@@ -42,30 +36,37 @@ async def _check_backends(scratch: Path, settings: Settings) -> list[Check]:
     checks = []
     for name in BACKENDS:
         try:
-            await probe(name, scratch)
+            fence = await probe(name, scratch)
         except WorkspaceError as error:
             checks.append(await run_sync(_not_working, name, error.message, settings.fence == name))
             continue
         if settings.fence in ("auto", name):
-            return [*checks, passed("fence", f"{name} is in use: {_meaning(name)}")]
+            in_use = passed("fence", f"{name} is in use: {fence.meaning}")
+            return [*checks, in_use, await _check_restrictions(fence, settings)]
         if any(check.status == "failed" for check in checks):
-            return [*checks, passed("fence", f"{name} works here: {_meaning(name)}")]
+            return [*checks, passed("fence", f"{name} works here: {fence.meaning}")]
         message = f"{name} works here, and is stronger than the configured {settings.fence}"
         checks.append(problem("fence", message, 'Set fence = "auto".', fatal=False))
     return checks
 
 
-def _meaning(name: str) -> str:
-    version = kernel.landlock_version()
-    gaps = [gap for since, gap in _LANDLOCK_GAPS.items() if version < since]
-    if name != "landlock" or not gaps:
-        return _MEANING[name]
-    return f"{_MEANING[name]}, but at ABI {version} it can still {' and '.join(gaps)}"
+async def _check_restrictions(fence: Fence, settings: Settings) -> Check:
+    if not settings.isolation.lanes:
+        message = "it is off, so an agent program can read your files and reach any host"
+        return problem("isolation", message, "Set isolation.lanes = true.", fatal=False)
+    held = await fence.restrictions()
+    message = f"{fence.name} restricts the agent programs' {', '.join(sorted(held))}"
+    if held == EVERY_RESTRICTION:
+        return passed("isolation", message)
+    message += f", but not their {' or '.join(sorted(EVERY_RESTRICTION - held))}"
+    if fence.limits_ports:
+        message += "; they can connect only to their proxy's port, but on any host"
+    return problem("isolation", message, "The overlay fence restricts all three.", fatal=False)
 
 
 def _not_working(name: str, reason: str, is_demanded: bool) -> Check:
     message = f"{name} does not work here: {reason}"
-    fix = overlay_remedy(reason) if name == "overlay" else _LANDLOCK_FIX
+    fix = overlay_remedy(reason) if has_private_view(name) else _LANDLOCK_FIX
     if is_demanded:
         message, fix = f"{message}; every run is blocked", f'{fix} Or set fence = "auto".'
     program = "bwrap" if "not on PATH" in reason else None
@@ -80,7 +81,7 @@ async def _check_features(places: Places, settings: Settings) -> list[Check]:
             checks.append(passed(name, f"works here: {with_it}"))
             continue
         fix = 'Set fence = "auto".'
-        if settings.fence in ("auto", "overlay"):
+        if settings.fence == "auto" or has_private_view(settings.fence):
             fix = await run_sync(overlay_remedy, reason)
         is_needed = name == "untrusted" and settings.untrusted
         checks.append(problem(name, f"{without_it}: {reason}", fix, fatal=is_needed))

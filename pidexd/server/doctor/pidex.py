@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from pidexd.config.lanes import CONFIG_VARIABLE, load_lane_config
+from pidexd.config.lane_file import CONFIG_VARIABLE
+from pidexd.config.lanes import load_lane_config
 from pidexd.config.places import Places
 from pidexd.config.settings import Settings
 from pidexd.core.errors import ConfigError
@@ -22,9 +23,9 @@ _FIX = (
 
 def check_pidex(places: Places, settings: Settings) -> Iterator[Check]:
     checkouts = _checkouts(places, settings)
-    if not checkouts:
+    if not checkouts and places.uses_pidex():
         yield passed("pidex", "no PIDEX checkout writes to the watched folders")
-    ours = _agents_with_lanes(load_lane_config(places).config)
+    ours = {lane.agent for lane in load_lane_config(places).active_lanes()}
     for checkout in checkouts:
         yield _check_version(checkout)
         path, theirs = _pidex_config(checkout)

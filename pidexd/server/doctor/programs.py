@@ -11,7 +11,7 @@ from pidexd.core.text import count, one_line
 from pidexd.execution.container.container import ENGINES
 from pidexd.records.check import Check, passed, problem
 from pidexd.runners.programs import ProgramError, locate, output_of
-from pidexd.runners.registry import DEFAULT_PROGRAM, agent_programs
+from pidexd.runners.registry import agent_programs
 from pidexd.source.git import too_old
 
 
@@ -45,9 +45,7 @@ def check_agent(name: str, settings: Settings, needed: set[str]) -> list[Check]:
         if error.code != "program-missing":
             lacks = None if shutil.which("node") else "node"
             return [problem(name, error.message, fix, fatal=is_needed, program=lacks)]
-        # Until the user has chosen another program, the default one is worth a warning.
-        is_expected = name == DEFAULT_PROGRAM and needed.isdisjoint(agent_programs())
-        if is_usual and not is_needed and not is_expected:
+        if is_usual and not is_needed:
             return [passed(name, "not installed, and no lane needs it")]
         return [problem(name, error.message, fix, fatal=is_needed, program=program)]
 

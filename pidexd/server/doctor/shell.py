@@ -4,16 +4,18 @@ import os
 import shutil
 
 from pidexd.config.places import Places
-from pidexd.records.check import Check, Report, problem
+from pidexd.records.check import Check, Diagnosis, problem
 from pidexd.server.doctor.environment_file import assigned_names
 
 _RESTART = "systemctl --user restart pidexd"
 
 
-def compare_with_shell(report: Report, places: Places) -> list[Check]:
-    checks = [_explained(check, places) for check in report.checks]
+def compare_with_shell(diagnosis: Diagnosis, places: Places) -> list[Check]:
+    checks = [_explained(check, places) for check in diagnosis.checks]
     mentioned = {name for check in checks for name in check.missing_variables}
-    if found := _elsewhere([name for name in report.unset_keys if name not in mentioned], places):
+    if found := _elsewhere(
+        [name for name in diagnosis.unset_keys if name not in mentioned], places
+    ):
         checks.append(problem("environment", *found, fatal=False))
     return checks
 

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Collection, Sequence
 
 from pidexd.source.git import Git, split_names
-from pidexd.source.pin.objects import FILE, Entry, Objects, null_separated
+from pidexd.source.pin.objects import FILE, Objects, TreeEntry, null_separated
 
 ATTRIBUTES_FILE = ".gitattributes"
 _NO_DRIVER = ("unspecified", "unset", "set")
@@ -28,14 +28,16 @@ class Attributes:
 
 async def files_above(
     objects: Objects, tree: str, name: str, paths: Collection[str]
-) -> dict[str, Entry]:
+) -> dict[str, TreeEntry]:
     """The tree's files of this name in every folder that holds one of the paths."""
     folders = {""} if paths else set()
     for path in paths:
         while (path := posixpath.dirname(path)) not in folders:
             folders.add(path)
     found = await objects.look_up({f"{tree}:{posixpath.join(folder, name)}" for folder in folders})
-    return {n.partition(":")[2]: Entry(FILE, f.id) for n, f in found.items() if f.type == "blob"}
+    return {
+        n.partition(":")[2]: TreeEntry(FILE, f.id) for n, f in found.items() if f.type == "blob"
+    }
 
 
 async def tree_attributes(objects: Objects, tree: str, paths: Collection[str]) -> Attributes:

@@ -13,13 +13,14 @@ from pidexd.source.pin.attributes import live_attributes, tree_attributes
 from pidexd.source.pin.objects import (
     FILE,
     PROGRAM,
-    Entry,
     Objects,
+    TreeEntry,
+    index_entries,
     null_separated,
-    read_stage_rows,
     run_script,
 )
 from pidexd.source.pin.scanning.scan import Scan
+from pidexd.source.pin.secrets import secrets_among
 
 MAX_STORED_FILE_BYTES = 64 * 1024 * 1024
 _PATHS_IN_A_CALL = 200
@@ -59,7 +60,9 @@ class Capturer:
 
     async def capture(self, scan: Scan, head_tree: str, base_tree: str) -> Capture:
         capture = self._capture
-        dirty = dict(scan.dirty)
+        secrets = await secrets_among(self._workspace, self._objects.repository.top, scan.untracked)
+        capture.withheld |= {path: "secret" for path in secrets if path in scan.dirty}
+        dirty = {path: entry for path, entry in scan.dirty.items() if path not in capture.withheld}
         filtered = await self._filtered(list(dirty), base_tree)
         for path in await self._untouched(filtered, scan):
             filtered.remove(path)
@@ -105,7 +108,7 @@ class Capturer:
                         untouched.append(path)
         return untouched
 
-    async def _pointers(self, paths: Sequence[str]) -> dict[str, Entry]:
+    async def _pointers(self, paths: Sequence[str]) -> dict[str, TreeEntry]:
         """Each file stands in the tree as LFS would put it there: as its hash and its size."""
         pointers, top = {}, self._objects.repository.top
         for start in range(0, len(paths), _PATHS_IN_A_CALL):
@@ -115,10 +118,10 @@ class Capturer:
                 if len(words := line.split()) > 2:
                     text = "version https://git-lfs.github.com/spec/v1\n"
                     text += f"oid sha256:{words[2]}\nsize {words[1]}\n"
-                    pointers[path] = Entry(words[0], await self._objects.store(text.encode()))
+                    pointers[path] = TreeEntry(words[0], await self._objects.store(text.encode()))
         return pointers
 
-    async def _store(self, files: Mapping[str, Entry | None]) -> dict[str, Entry | None]:
+    async def _store(self, files: Mapping[str, TreeEntry | None]) -> dict[str, TreeEntry | None]:
         """Each file's new entry, or None if it has gone. `files` holds their old entries.
 
         Git gives up at a file that it cannot read, or that changes as it reads. Halving the list
@@ -143,7 +146,7 @@ class Capturer:
             self._capture.withheld[paths[0]] = "unreadable"
             return {}
         if not (done.exit_code or is_refused):
-            entries = read_stage_rows((await git.run("ls-files", "-z", "--stage")).stdout)
+            entries = await index_entries(git)
             return {path: entries.get(path) for path in paths}
         if "No space left" in done.stderr:
             raise WorkspaceError(f"cannot pin the subject in {objects.folder}: {done.stderr}")
@@ -153,11 +156,13 @@ class Capturer:
         first = await self._store({path: files[path] for path in paths[:middle]})
         return first | await self._store({path: files[path] for path in paths[middle:]})
 
-    async def _store_by_reading(self, path: str, old: Entry | None) -> dict[str, Entry | None]:
+    async def _store_by_reading(
+        self, path: str, old: TreeEntry | None
+    ) -> dict[str, TreeEntry | None]:
         """A plain read takes whatever the file holds at that moment."""
         full = f"{self._objects.repository.top}/{path}"
         data = (await self._workspace.read([full], MAX_STORED_FILE_BYTES)).get(full)
         if data is None:
             self._capture.withheld[path] = "unreadable"
             return {}
-        return {path: Entry(old.mode if old else FILE, await self._objects.store(data))}
+        return {path: TreeEntry(old.mode if old else FILE, await self._objects.store(data))}

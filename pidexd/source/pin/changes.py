@@ -9,13 +9,15 @@ from anyio.to_thread import run_sync
 from pidexd.core.text import decode, display_path
 from pidexd.records.subject import OmissionReason
 from pidexd.source.base import WorkspaceError
-from pidexd.source.git import Git
+from pidexd.source.git import Git, split_names
 from pidexd.source.kinds import Kind, has_binary_ending, is_source, kind_of
 from pidexd.source.patches import split_git_diff
 from pidexd.source.pin.attributes import Attributes, tree_attributes
-from pidexd.source.pin.objects import ABSENT, PROGRAM, SUBMODULE, Difference, Entry, Found
+from pidexd.source.pin.objects import ABSENT, PROGRAM, SUBMODULE, Found, TreeDifference, TreeEntry
 from pidexd.source.pin.pin import Pin
 from pidexd.source.pin.scanning.scan import LeftOut
+
+NESTED = "a repository of its own"
 
 _FILES_IN_A_CALL = 300
 _BYTES_IN_A_CALL = 2 * 1024 * 1024
@@ -46,18 +48,30 @@ class ChangedFile:
     omitted: OmissionReason | None = None
     note: str = ""
 
+    @property
+    def is_deleted(self) -> bool:
+        return self.new_mode == ABSENT and self.old_mode != ABSENT
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """The order in which files get room: those whose omission would be a gap come first."""
+        return self.kind is Kind.GENERATED, self.is_deleted, self.kind
+
     def omit(self, reason: OmissionReason, note: str = "") -> None:
+        # The list of files tells all that happened to a deleted one, so it is never a gap.
+        if self.is_deleted and reason in ("too-large", "unreadable"):
+            reason = "deleted"
         self.omitted, self.note = reason, note
 
     def omit_for_size(self) -> None:
         if not self.omitted:
-            self.omitted = "generated" if self.kind is Kind.GENERATED else "too-large"
+            self.omit("generated" if self.kind is Kind.GENERATED else "too-large")
 
 
 @dataclass
 class _Pending:
     file: ChangedFile
-    difference: Difference
+    difference: TreeDifference
     blobs: list[Found]
 
     @property
@@ -75,13 +89,16 @@ class ChangeReader:
         self._left_out = left_out
         self._is_excluded = is_excluded
         self._decoded = 0
+        self._submodules: list[str] = []
 
     async def read(self, longest: int, total: int) -> list[ChangedFile]:
         """No patch is longer than `longest`, and reading stops once they add up to `total`."""
         differences = await self._differences()
         paths = {path for item in differences for path in (item.path, item.old_path)}
-        attributes = await tree_attributes(self._objects, self._snapshot.base_tree, paths)
+        attributes = await tree_attributes(self._objects, self._snapshot.rules_tree, paths)
         found = await self._objects.look_up({e.id for d in differences for e in _blob_entries(d)})
+        if any(item.new.mode == SUBMODULE for item in differences):
+            self._submodules = await self._declared_submodules()
         files, pending = await run_sync(self._classify, differences, attributes, found)
         for batch in _batches(pending):
             if total > 0:
@@ -94,7 +111,7 @@ class ChangeReader:
 
     async def commit_messages(self, git: Git) -> str:
         revisions = self._snapshot.revisions
-        if revisions.head in (None, revisions.base):
+        if revisions.head in (None, revisions.base) or revisions.base_source == "merge":
             return ""
         is_root = revisions.base == self._snapshot.repository.empty_tree
         span = revisions.head if is_root else f"{revisions.base}..{revisions.head}"
@@ -106,7 +123,7 @@ class ChangeReader:
         )
         return done.stdout.decode("utf-8", "replace")
 
-    async def _differences(self) -> list[Difference]:
+    async def _differences(self) -> list[TreeDifference]:
         trees = self._snapshot.base_tree, self._snapshot.tree
         within = "--", self._prefix or "."
         try:
@@ -121,8 +138,16 @@ class ChangeReader:
             if not (left_out(item.path, False) and left_out(item.old_path, False))
         ]
 
+    async def _declared_submodules(self) -> list[str]:
+        done = await self._objects.git().run(
+            *("config", "-z", "--blob", f"{self._snapshot.tree}:.gitmodules"),
+            *("--get-regexp", r"^submodule\..*\.path$"),
+            accept=(0, 1, 128),
+        )
+        return [entry.partition("\n")[2] for entry in split_names(done.stdout)]
+
     def _classify(
-        self, differences: list[Difference], attributes: Attributes, found: dict[str, Found]
+        self, differences: list[TreeDifference], attributes: Attributes, found: dict[str, Found]
     ) -> tuple[list[ChangedFile], list[_Pending]]:
         """Every file, and those whose patch is wanted, the most wanted first."""
         files, pending = [], []
@@ -141,9 +166,11 @@ class ChangeReader:
             if not file.omitted:
                 pending.append(_Pending(file, item, blobs))
             files.append(file)
-        return files, sorted(pending, key=lambda item: (item.file.kind, item.size))
+        return files, sorted(pending, key=lambda item: (item.file.rank, item.size))
 
-    def _find_omission(self, file: ChangedFile, item: Difference, attributes: Attributes) -> None:
+    def _find_omission(
+        self, file: ChangedFile, item: TreeDifference, attributes: Attributes
+    ) -> None:
         if self._is_excluded(item.path) and self._is_excluded(item.old_path):
             file.omit("excluded")
         elif reason := self._snapshot.withheld.get(item.path):
@@ -151,21 +178,28 @@ class ChangeReader:
             file.size = None
         elif attributes.filter(item.path) or attributes.filter(item.old_path):
             file.omit("filtered")
-        elif SUBMODULE in (item.old.mode, item.new.mode):
-            commits = (e.id[:12] if e.mode == SUBMODULE else "none" for e in (item.old, item.new))
-            file.omit("unreadable", "a repository of its own, from commit " + " to ".join(commits))
+        elif item.path in self._snapshot.nested_edits:
+            file.omit("unreadable", f"{NESTED}, with edits")
+        elif item.new.mode == SUBMODULE and item.path not in self._submodules:
+            file.omit("unreadable", f"{NESTED}, which .gitmodules does not list")
         elif attributes.is_binary(item.path) and attributes.is_binary(item.old_path):
             file.omit("generated" if file.kind is Kind.GENERATED else "binary")
 
     def _outside_the_tree(self, listed: set[str]) -> Iterator[ChangedFile]:
         notes = dict.fromkeys(self._snapshot.withheld, "it could not be read")
-        notes |= dict.fromkeys(self._snapshot.nested_edits, "a repository of its own, with edits")
+        notes |= dict.fromkeys(self._snapshot.nested_edits, f"{NESTED}, with edits")
         for path, note in notes.items():
             # A filtered file whose stand-in equals the base's entry has not changed.
-            is_unread = self._snapshot.withheld.get(path, "unreadable") == "unreadable"
-            if is_unread and path not in listed and path.startswith(self._prefix):
+            reason = self._snapshot.withheld.get(path, "unreadable")
+            if (
+                reason in ("unreadable", "secret")
+                and path not in listed
+                and path.startswith(self._prefix)
+            ):
                 file = self._new_file(path, path)
-                file.omit("excluded" if self._is_excluded(path) else "unreadable", note)
+                if self._is_excluded(path):
+                    reason = "excluded"
+                file.omit(reason, "it is not tracked" if reason == "secret" else note)
                 yield file
 
     def _new_file(self, path: str, old_path: str, *, is_program: bool = False) -> ChangedFile:
@@ -200,21 +234,19 @@ class ChangeReader:
     async def _decoded_patch(self, item: _Pending, header: str) -> str:
         """Git takes UTF-16, and text with one stray NUL, for binary."""
         file, objects = item.file, self._objects
-        is_code = is_source(file.path) or file.new_mode == PROGRAM
         self._decoded += not has_binary_ending(file.path)
         if (
             has_binary_ending(file.path)
             or self._decoded > _MOST_DECODED_FILES
             or item.size > _LARGEST_DECODED_FILE
         ):
-            file.omit("unreadable" if is_code else "binary")
+            await self._omit_binary(item)
             return ""
         contents = await objects.read(item.blobs, _LARGEST_DECODED_FILE)
         old, new = (contents.get(e.id, b"") for e in (item.difference.old, item.difference.new))
-        texts = await run_sync(lambda: [_as_text(old), _as_text(new)])
+        texts = await run_sync(lambda: [nearly_text(old), nearly_text(new)])
         if texts[0] is None or texts[1] is None:
-            is_code = is_source(file.path) or new.startswith(b"#!")
-            file.omit("unreadable" if is_code else "binary")
+            await self._omit_binary(item)
             return ""
         ids = [await objects.store(str(text).encode("utf-8", "replace")) for text in texts]
         done = await objects.git().run("diff", "--no-ext-diff", "--text", *ids)
@@ -222,8 +254,17 @@ class ChangeReader:
         names = f"--- a/{file.old_path}\n+++ b/{file.path}"
         return _BINARY_NOTE.sub(lambda _: names, header).rstrip("\n") + (start + hunks or "\n")
 
+    async def _omit_binary(self, item: _Pending) -> None:
+        """Source or a script that is no text is a gap. An executable picture or program is none."""
+        file = item.file
+        is_code = is_source(file.path)
+        if file.new_mode == PROGRAM or not has_binary_ending(file.path):
+            starts = await self._objects.read(item.blobs[-1:], 2)
+            is_code = is_code or b"#!" in starts.values()
+        file.omit("unreadable" if is_code else "binary")
 
-def _blob_entries(item: Difference) -> list[Entry]:
+
+def _blob_entries(item: TreeDifference) -> list[TreeEntry]:
     return [entry for entry in (item.old, item.new) if entry.mode not in (ABSENT, SUBMODULE)]
 
 
@@ -256,7 +297,7 @@ def start_of(patch: str, length: int) -> str:
     return short[: short.rfind("\n", 0, length) + 1]
 
 
-def _as_text(data: bytes) -> str | None:
+def nearly_text(data: bytes) -> str | None:
     """UTF-8 comes first, since a NUL among the first bytes would pass for UTF-16."""
     for text in (data.decode("utf-8", "replace"), decode(data)):
         is_mostly_ascii = len(text.encode("ascii", "ignore")) * 4 >= len(text)

@@ -3,33 +3,30 @@
 Git reads none of the user's config there, so no filter, hook or lazy fetch can run.
 """
 
-import json
 import os
 import re
 import secrets
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from pidexd.source.base import Workspace, WorkspaceError
-from pidexd.source.git import Git, split_names
+from pidexd.source.git import Git, path_list, split_names
+from pidexd.source.git_process import WITHOUT_CONFIG
 from pidexd.source.host import MAX_BYTES_IN_ONE_READ
+from pidexd.source.index import LIST_INDEX, index_rows
 from pidexd.source.repository import Repository
 
 FILE, PROGRAM, LINK, SUBMODULE, FOLDER, ABSENT = (
     *("100644", "100755", "120000"),
     *("160000", "040000", "000000"),
 )
-_ENVIRONMENT = {
-    "GIT_CONFIG_NOSYSTEM": "1",
-    "GIT_CONFIG_GLOBAL": "/dev/null",
-    "GIT_CONFIG_COUNT": "0",
-    "GIT_ATTR_NOSYSTEM": "1",
-    "GIT_LITERAL_PATHSPECS": "1",
-}
+_ENVIRONMENT = {**WITHOUT_CONFIG, "GIT_LITERAL_PATHSPECS": "1"}
 _SETTINGS = {
     "core.attributesFile": "/dev/null",
     "core.compression": "1",
+    # `Pin.sync` syncs the whole pin, and only if a run is accepted with it.
     "core.fsync": "none",
+    "core.logAllRefUpdates": "false",
     "core.safecrlf": "false",
     "core.splitIndex": "false",
     # Unpacking would touch the time of each object that the user's repository has already.
@@ -46,10 +43,9 @@ printf '%s\n' node_modules/ .venv/ venv/ > info/exclude || exit
 [ ! -f "$4" ] || exec cp -p "$4" index
 """
 _FOUND = re.compile(rb"([0-9a-f]{40,64}) (\w+) (\d+)")
-_STAGE_ROW = re.compile(r"(\d+) (\w+) \d\t([^\0]*)\0")
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     id: str
 
@@ -60,12 +56,12 @@ class Found(NamedTuple):
     size: int
 
 
-class Difference(NamedTuple):
+class TreeDifference(NamedTuple):
     path: str
     # The same as `path`, unless the file was renamed.
     old_path: str
-    old: Entry
-    new: Entry
+    old: TreeEntry
+    new: TreeEntry
 
 
 class Objects:
@@ -90,9 +86,11 @@ class Objects:
         folders = [self.baseline] if self.baseline else []
         if borrow and self.repository.common_dir:
             folders.append(f"{self.repository.common_dir}/objects")
+        if borrow and self.repository.fetched:
+            folders.append(f"{self.repository.fetched}/objects")
         own = {
             "GIT_DIR": self.folder,
-            "GIT_ALTERNATE_OBJECT_DIRECTORIES": _path_list(*folders),
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": path_list(*folders),
             # Git would otherwise read `index_copy`. That may be half of a split index, and its
             # .gitattributes and .gitmodules could hide parts of a diff.
             "GIT_INDEX_FILE": f"{self.folder}/no-index",
@@ -104,7 +102,8 @@ class Objects:
         """Git in the user's repository. The trees that it makes of a sparse index are kept here."""
         git = self.repository.git(workspace, index_file)
         if self.repository.has_sparse_index:
-            theirs = _path_list(f"{self.repository.common_dir}/objects")
+            folders = filter(None, (self.repository.common_dir, self.repository.fetched))
+            theirs = path_list(*(f"{folder}/objects" for folder in folders))
             git.environment["GIT_OBJECT_DIRECTORY"] = f"{self.folder}/objects"
             git.environment["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = theirs
         return git
@@ -133,7 +132,7 @@ class Objects:
             stdin="".join(f"{line}\n" for line in lines).encode(),
         )
 
-    async def edited_tree(self, tree: str, edits: Mapping[str, Entry | None]) -> str:
+    async def edited_tree(self, tree: str, edits: Mapping[str, TreeEntry | None]) -> str:
         """The tree with these entries set or deleted. Only the folders above them are read."""
         if not edits:
             return tree
@@ -153,7 +152,7 @@ class Objects:
         done = await git.run("hash-object", "-w", "--no-filters", "--stdin", stdin=data)
         return done.stdout.decode().strip()
 
-    async def differences(self, old: str, new: str, *options: str) -> list[Difference]:
+    async def differences(self, old: str, new: str, *options: str) -> list[TreeDifference]:
         if old == new:
             return []
         done = await self.git().run("diff-tree", "-r", "-z", "--raw", old, new, *options)
@@ -200,7 +199,7 @@ class Objects:
                 at += blob.size + 1
         return contents
 
-    async def index_of(self, entries: Mapping[str, Entry]) -> str:
+    async def index_of(self, entries: Mapping[str, TreeEntry]) -> str:
         """A new index file with these entries. Git leaves out a path such as `../x` or `.git`."""
         index = self.new_index()
         if entries:
@@ -215,7 +214,7 @@ class Objects:
         done = await git.run("checkout-index", "--all", "--force", accept=(0, 1, 128, 255))
         if not done.exit_code:
             return []
-        entries = read_stage_rows((await git.run("ls-files", "-z", "--stage")).stdout)
+        entries = await index_entries(git)
         found = await self.look_up({entry.id for entry in entries.values()})
         present = {p: e for p, e in entries.items() if e.id in found or e.mode == SUBMODULE}
         if len(present) == len(entries):
@@ -234,30 +233,25 @@ async def run_script(workspace: Workspace, script: str, *arguments: str) -> byte
     return done.stdout
 
 
-def read_stage_rows(listing: bytes) -> dict[str, Entry]:
-    rows = _STAGE_ROW.findall(os.fsdecode(listing))
-    return {path: Entry(mode, name) for mode, name, path in rows}
+async def index_entries(git: Git) -> dict[str, TreeEntry]:
+    listing = await git.run("ls-files", "-z", *LIST_INDEX)
+    return {row.path: TreeEntry(row.mode, row.id) for row in index_rows(listing.stdout)}
 
 
 def null_separated(paths: Sequence[str]) -> bytes:
     return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
-def parse_differences(listing: bytes) -> list[Difference]:
-    return list(_differences(iter(split_names(listing))))
-
-
-def _differences(fields: Iterator[str]) -> Iterator[Difference]:
+def parse_differences(listing: bytes) -> list[TreeDifference]:
+    """Read the output of a git diff command with `--raw -z`."""
+    fields, differences = iter(split_names(listing)), []
     for header in fields:
         old_mode, new_mode, old_id, new_id, status = header[1:].split(" ")
         old_path = next(fields)
         path = next(fields) if status.startswith("R") else old_path
-        yield Difference(path, old_path, Entry(old_mode, old_id), Entry(new_mode, new_id))
-
-
-def _path_list(*folders: str) -> str:
-    """Git reads a quoted entry as a C string, so a path may hold a colon."""
-    return ":".join(json.dumps(folder, ensure_ascii=False) for folder in folders)
+        old, new = TreeEntry(old_mode, old_id), TreeEntry(new_mode, new_id)
+        differences.append(TreeDifference(path, old_path, old, new))
+    return differences
 
 
 def _c_string(path: str) -> bytes:

@@ -7,7 +7,7 @@ import os
 import posixpath
 import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ from anyio.to_thread import run_sync
 from pidexd.core.errors import PidexdError, StorageError, UsageError
 from pidexd.records.run import OUTPUT_FOLDER
 from pidexd.source.base import Workspace, is_within
+from pidexd.source.fetch import link_tree
 from pidexd.source.git import Git, NotARepositoryError, split_names
 from pidexd.source.host import HostWorkspace
 from pidexd.source.pin.attributes import tree_attributes
@@ -24,6 +25,7 @@ from pidexd.source.pin.baselines import choose_baseline
 from pidexd.source.pin.inputs import MAX_INPUT_BYTES, Input, copy_of, describe_inputs, keep_inputs
 from pidexd.source.pin.objects import Objects, run_script
 from pidexd.source.pin.scanning.scan import LeftOut
+from pidexd.source.pin.secrets import secrets_among
 from pidexd.source.pin.snapshot import (
     IgnoredProjectError,
     MayAppear,
@@ -37,8 +39,10 @@ from pidexd.source.revisions import Revisions, Selection
 
 _RECORD = "pin.json"
 _FIND_SPARE_FOLDER = "if [ -w /tmp ]; then printf /tmp; else printf /dev/shm; fi"
+# An image need not have `sync`.
+_SYNC_FOLDER = 'if command -v sync > /dev/null; then find "$1" -exec sync {} +; fi'
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 # Makes the rule for a project that has this path in its repository.
 LeftOutIn = Callable[[str], Awaitable[LeftOut]]
@@ -139,6 +143,10 @@ class Pin:
         if not self.on_host:
             spare = await run_script(self.workspace, _FIND_SPARE_FOLDER)
             git_dir = f"{os.fsdecode(spare)}/pidexd-pin-{self.name}"
+        if selection.fetched:
+            kept = self.folder / "fetched"
+            await self.on_disk(functools.partial(link_tree, selection.fetched, kept))
+            repository = replace(repository, fetched=str(kept), is_shallow=False)
         objects = Objects(self._objects_place, git_dir, repository)
         taker = Snapshotter(
             self.workspace, objects, await left_out(repository.prefix), self.on_host, trusted
@@ -198,7 +206,9 @@ class Pin:
             if item and path not in found:
                 found[path] = (await self.read_input(item))[:limit]
         live = [path for path in paths if path not in found and self._is_live(path)]
-        return found | await self.workspace.read(set(live) - await self._off_limits(live), limit)
+        # Most requests look for rule files that are not there, and then git need not be asked.
+        present = set(await self.workspace.read(live, 1))
+        return found | await self.workspace.read(present - await self._off_limits(present), limit)
 
     async def read_base(
         self, paths: Collection[str], limit: int, *, from_top: bool = False
@@ -206,6 +216,12 @@ class Pin:
         if not self.snapshot:
             return {}
         return await self._read_tree(self.snapshot.base_tree, paths, limit, from_top)
+
+    async def read_rules(self, paths: Collection[str], limit: int) -> dict[str, bytes]:
+        """Read from the tree whose rules judge the change. Paths start at its top."""
+        if not self.snapshot:
+            return {}
+        return await self._read_tree(self.snapshot.rules_tree, paths, limit, from_top=True)
 
     async def read_input(self, item: Input) -> bytes:
         return await anyio.Path(copy_of(self.folder, item)).read_bytes()
@@ -247,18 +263,26 @@ class Pin:
                 await run_script(self.workspace, 'rm -rf "$1"', self.snapshot.git_dir)
 
     async def _off_limits(self, paths: Collection[str]) -> set[str]:
-        """The live files that an untrusted lane could not see, whether they exist or not.
+        """The live files that may be out of an isolated lane's sight, whether they exist or not.
 
         Checking its quotes against one would let it test guesses at a secret.
         """
-        if self.trusted:
-            return set()
         root, inputs = self.workspace.root, {item.path for item in self.inputs}
         live = {p for p in paths if self._is_live(p) and posixpath.join(root, p) not in inputs}
-        tracked = await Git(self.workspace).tracked([p for p in live if _is_in_a_tree(p)])
-        return live - await run_sync(
-            lambda: {p for p in tracked if os.path.realpath(f"{root}/{p}") == f"{root}/{p}"}
+        if not live:
+            return set()
+        inside = {path for path in live if _is_in_a_tree(path)}
+        plain = await run_sync(
+            lambda: {p for p in inside if os.path.realpath(f"{root}/{p}") == f"{root}/{p}"}
         )
+        git = Git(self.workspace)
+        seen = await git.tracked(plain)
+        if self.trusted:
+            # A pipeline's plans lie there, although it is ignored.
+            seen |= {path for path in plain if is_within(path, OUTPUT_FOLDER)}
+            new = plain - seen - await git.ignored(plain - seen)
+            seen |= new.difference(await secrets_among(self.workspace, root, new))
+        return live - seen
 
     def _is_live(self, path: str) -> bool:
         """Whether lanes see the path as it is now, because the subject does not cover it."""
@@ -285,7 +309,13 @@ class Pin:
         record = {"inputs": list(map(asdict, self.inputs)), "snapshot": snapshot}
         (self.folder / _RECORD).write_text(json.dumps(record))
 
-    async def on_disk(self, write: Callable[[], Result]) -> Result:
+    async def sync(self) -> None:
+        """Make the saved pin survive a power cut, as the run that is accepted with it does."""
+        await self.on_disk(lambda: self.storage.sync(self.name))
+        if self.snapshot and not self.on_host:
+            await run_script(self.workspace, _SYNC_FOLDER, self.snapshot.git_dir)
+
+    async def on_disk(self, write: Callable[[], T]) -> T:
         try:
             return await run_sync(write)
         except OSError as error:

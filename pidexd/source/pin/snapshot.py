@@ -11,12 +11,19 @@ from pidexd.records.subject import OmissionReason, SubjectSource
 from pidexd.source.base import Workspace, WorkspaceError, list_names
 from pidexd.source.command import together
 from pidexd.source.git import Git
+from pidexd.source.kinds import is_dependency_folder
 from pidexd.source.pin.baselines import tree_of
 from pidexd.source.pin.capture import Capture, Capturer
 from pidexd.source.pin.objects import ABSENT, SUBMODULE, Objects, run_script
 from pidexd.source.pin.scanning.exposed import drop_exposed
-from pidexd.source.pin.scanning.listings import list_ignored
-from pidexd.source.pin.scanning.scan import LeftOut, Scan, scan_index, scan_working_tree
+from pidexd.source.pin.scanning.scan import (
+    LeftOut,
+    Scan,
+    is_checked_out,
+    list_ignored,
+    scan_index,
+    scan_working_tree,
+)
 from pidexd.source.repository import Repository
 from pidexd.source.revisions import Revisions, Selection, previous_commit, resolve
 
@@ -58,6 +65,15 @@ class Snapshot:
     nested_edits: dict[str, str] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
     digest: str | None = None
+    # Its tree holds a fix, which the user's files, index and commits do not.
+    is_mended: bool = False
+    # The tree at the tip of a pull request's target branch.
+    target_tree: str | None = None
+
+    @property
+    def rules_tree(self) -> str:
+        """The tree whose rules judge the change. Its author can choose the base, but not this."""
+        return self.target_tree or self.base_tree
 
 
 @dataclass
@@ -121,10 +137,10 @@ class Snapshotter:
         # Every command reads one copy of the index, so they agree even if the user stages more.
         git = self._user_git(objects.index_copy if is_live else None)
         reads_files = selection.source == "working-tree"
-        resolved, ignored, scan = await together(
+        resolved, scan, ignored = await together(
             self._resolve(git, selection),
-            _nothing() if reads_files else list_ignored(git, repository),
             self._scan_files(git) if reads_files else _nothing(),
+            list_ignored(git, repository),
         )
         revisions, head_tree, base_tree = resolved
         if selection.source == "staged":
@@ -137,15 +153,23 @@ class Snapshotter:
             revisions.warnings.append(f"left out, as the base ignores them: {names}")
         await self._keep(*(e.id for e in scan.staged.values() if e and e.mode != SUBMODULE))
         capture = await self._capture(git, scan, head_tree, base_tree)
-        is_ignored = any(p.endswith("/") and repository.prefix.startswith(p) for p in scan.ignored)
-        if is_ignored and not await self._differs(base_tree, capture.tree):
+        is_ignored = any(p.endswith("/") and repository.prefix.startswith(p) for p in ignored)
+        if reads_files and is_ignored and not await self._differs(base_tree, capture.tree):
             raise IgnoredProjectError(f"git ignores {self.workspace.root}")
         if capture.undone:
             revisions.warnings.append(
                 "an edit is staged, but undone in the working tree, so only --staged reviews it: "
                 + list_names(capture.undone)
             )
-        is_uncommitted = scan.staged or scan.nested_edits or capture.withheld or repository.merging
+        secrets = [path for path, reason in capture.withheld.items() if reason == "secret"]
+        if secrets:
+            revisions.warnings.append(f"left out, as untracked secrets: {list_names(secrets)}")
+        is_withheld = len(capture.withheld) > len(secrets)
+        is_uncommitted = scan.staged or scan.nested_edits or is_withheld or repository.merging
+        shown = sorted(ignored, key=_depth)
+        if not self.trusted:
+            # Only its proofs see these, and a change that ignores a file gains nothing by it.
+            shown = [path for path in shown if path[-1] == "/" and is_dependency_folder(path[:-1])]
         if (
             revisions.base_source == "merge-base"
             and not (is_uncommitted or capture.tree != head_tree)
@@ -154,6 +178,12 @@ class Snapshotter:
             await previous_commit(git, repository, revisions)
             [base_tree] = await self._trees(git, revisions.base)
             await self._keep(base_tree)
+        if self.trusted and not reads_files:
+            scan.submodules = await self._checked_out_submodules(git, base_tree, capture.tree)
+        target_tree = None
+        if selection.target:
+            [target_tree] = await self._trees(git, selection.target)
+            await self._keep(target_tree)
         return Snapshot(
             repository=repository,
             source=selection.source,
@@ -168,11 +198,21 @@ class Snapshotter:
             newly_filtered=capture.newly_filtered,
             nested=scan.submodules,
             nested_edits=scan.nested_edits,
-            ignored=sorted(ignored or scan.ignored, key=_depth)[:_MOST_IGNORED]
-            if self.trusted
-            else [],
+            ignored=shown[:_MOST_IGNORED],
             digest=scan.digest,
+            target_tree=target_tree,
         )
+
+    async def _checked_out_submodules(self, git: Git, base_tree: str, tree: str) -> list[str]:
+        """The changed submodules for which the files on disk can stand, since a tree has none."""
+        return [
+            item.path
+            for item in await self.objects.differences(base_tree, tree)
+            if item.new.mode == SUBMODULE
+            if await is_checked_out(
+                git, item.path, item.new.id, self.left_out, on_host=self.on_host
+            )
+        ]
 
     async def _resolve(self, git: Git, selection: Selection) -> tuple[Revisions, str, str]:
         """The revisions, HEAD's tree and the base's tree, both safe from `git gc`."""

@@ -13,8 +13,10 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from pidexd.core.files import locked, remove_tree
+from pidexd.core.files import locked, remove_tree, size_on_disk, sync_path, sync_tree
 
+# The run's request, by which a fix has the mended subject reviewed as the first one was.
+REQUEST_FILE = "request.json"
 # A folder that no stored run owns yet may belong to a request that is being accepted.
 _ABANDONED_SECONDS = 3600
 _PRUNE_EVERY_SECONDS = 600
@@ -49,7 +51,9 @@ class PinStorage:
 
     def install(self, draft: Path, target: Path) -> None:
         """Another process may have made the same folder meanwhile, and then that one stays."""
-        (draft / "size").write_text(str(disk_usage(draft)))
+        (draft / "size").write_text(str(size_on_disk(draft)))
+        # After a power cut, later runs would otherwise trust a folder whose files are empty.
+        sync_tree(draft)
         target.parent.mkdir(exist_ok=True)
         try:
             draft.rename(target)
@@ -57,6 +61,7 @@ class PinStorage:
             remove_tree(draft)
             if not target.is_dir():
                 raise
+        sync_path(target.parent)
         (self._root / "pruned").unlink(missing_ok=True)
 
     def claim(self, name: str, baseline: Path) -> bool:
@@ -68,13 +73,21 @@ class PinStorage:
             (self.folder(name) / "baseline").write_text(baseline.name)
             return True
 
-    def finish(self, name: str) -> None:
+    def sync(self, name: str) -> None:
+        sync_tree(self.folder(name))
+        sync_path(self._runs)
+        sync_path(self._root)
+
+    def finish(self, name: str, *, may_be_mended: bool = False) -> None:
         """Drop what only lanes needed. From now on the pin may be pruned."""
         folder = self.folder(name)
         with contextlib.suppress(OSError):
-            for path in (*folder.glob("git/index*"), folder / "texts.json"):
+            spent = [*folder.glob("git/index-*"), folder / "texts.json"]
+            if not may_be_mended:
+                spent += [folder / "git/index", folder / REQUEST_FILE]
+            for path in spent:
                 path.unlink(missing_ok=True)
-            size = disk_usage(folder)
+            size = size_on_disk(folder)
             (folder / "size").write_text(str(size))
             if size > 16 << 20:
                 (self._root / "pruned").unlink(missing_ok=True)
@@ -140,14 +153,6 @@ class PinStorage:
                 drop(run)
                 drop_unclaimed()
         return list(surplus)
-
-
-def disk_usage(folder: Path) -> int:
-    total = 0
-    for parent, folders, names in os.walk(folder):
-        for entry in (*folders, *names):
-            total += os.lstat(f"{parent}/{entry}").st_blocks * 512
-    return total
 
 
 def _repository_key(common_dir: str) -> str:

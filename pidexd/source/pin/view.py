@@ -4,9 +4,10 @@ import contextlib
 import os
 import posixpath
 import re
+import secrets
 import shutil
 import stat
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -16,7 +17,9 @@ from pidexd.records.job import Mount
 from pidexd.records.run import OUTPUT_FOLDER
 from pidexd.source.base import WorkspaceError, is_within
 from pidexd.source.git import split_names
+from pidexd.source.kinds import is_dependency_folder
 from pidexd.source.pin.baselines import check_out, tree_of
+from pidexd.source.pin.builds import usable_ignored
 from pidexd.source.pin.inputs import copy_of
 from pidexd.source.pin.objects import ABSENT, FOLDER, run_script
 from pidexd.source.pin.pin import Pin
@@ -24,8 +27,6 @@ from pidexd.source.pin.pin import Pin
 _MOST_MOUNTS = 100
 _MOST_COPIED_FILES = 1000
 _LARGEST_COPIED_FILE = 1024 * 1024
-# Compiled from other versions of the files, and too many to mount.
-_BYTECODE = "__pycache__"
 _PRIVATE_GIT_DIR = r"""
 mkdir -p "$1/.git/objects/info" "$1/.git/refs" "$1/.git/info" "$1/$2" && cd "$1/.git" || exit
 printf '%s\n' "$3" > HEAD && printf '%s\n' "$4/objects" > objects/info/alternates &&
@@ -50,9 +51,32 @@ async def make_view(
         layers = await _frozen_layers(pin, f"{folder}/changes", on_checkout)
         index = await _index_for_lanes(pin)
         on_disk = await _shown_from_disk(pin, decrypted)
-        return await run_sync(_View(pin, folder, layers).of_snapshot, index, on_disk)
+        ignored = await usable_ignored(pin, layers)
+        return await run_sync(_View(pin, folder, layers).of_snapshot, index, on_disk, ignored)
     except OSError as error:
         raise WorkspaceError(f"cannot lay out the subject in {folder}: {error}") from None
+
+
+async def with_tree(pin: Pin, mounts: Sequence[Mount], tree: str) -> list[Mount]:
+    """The subject's view, showing another tree or commit of the repository in its place.
+
+    What differs becomes one more layer. Its files are new, so a build tool builds them again.
+    """
+    assert pin.snapshot
+    by_path, top = {mount.path: mount for mount in mounts}, pin.snapshot.repository.top
+    *below, extras = by_path[top].layers
+    layer = Path(extras).with_name(f"tree-{secrets.token_hex(4)}")
+    below.append(str(layer))
+    try:
+        await run_sync(_make_afresh, layer)
+        await _write_differences(pin, pin.snapshot.tree, tree, str(layer))
+    except OSError as error:
+        raise WorkspaceError(f"cannot lay out {tree} in {layer}: {error}") from None
+    for path, prefix in {pin.workspace.root: pin.prefix, top: ""}.items():
+        # The uppermost layer holds the mount points, and stays on top.
+        layers = [*await run_sync(_merged_folders, below, prefix), by_path[path].layers[-1]]
+        by_path[path] = by_path[path].model_copy(update={"layers": layers})
+    return list(by_path.values())
 
 
 async def make_checkout(pin: Pin, top: str) -> None:
@@ -69,6 +93,20 @@ async def make_checkout(pin: Pin, top: str) -> None:
         _PRIVATE_GIT_DIR,
         *(top, pin.prefix, head, repository.common_dir, repository.object_format, index),
     )
+
+
+def link_dependencies(pin: Pin, top: str) -> None:
+    """Let a checkout on this machine use the packages that are installed in the project."""
+    assert pin.snapshot
+    for path in (path.removesuffix("/") for path in pin.snapshot.ignored):
+        if is_dependency_folder(path) and _is_free([top], path):
+            with (
+                contextlib.suppress(FileNotFoundError),
+                open(f"{top}/.git/info/exclude", "a") as rules,
+            ):
+                os.symlink(f"{pin.snapshot.repository.top}/{path}", f"{top}/{path}")
+                # The project's own rule may end in a slash, which matches no link.
+                print(posixpath.basename(path), file=rules)
 
 
 async def make_checkout_in_container(pin: Pin) -> str:
@@ -93,17 +131,25 @@ async def _frozen_layers(
         baseline = Path(snapshot.baseline)
         files, lacking = await check_out(pin.storage, objects, baseline, on_checkout)
         layers, start, missing = [files, changes], tree_of(baseline), set(lacking)
-    differences = await objects.differences(start, snapshot.tree, "-t")
+    await _write_differences(pin, start, snapshot.tree, changes, missing)
+    return layers
+
+
+async def _write_differences(
+    pin: Pin, old: str, new: str, layer: str, missing: Collection[str] = ()
+) -> None:
+    """Fill a layer that turns the `old` tree, whose `missing` files are not there, into `new`."""
+    objects = pin.objects
+    differences = await objects.differences(old, new, "-t")
     entries = {d.path: d.new for d in differences if d.new.mode not in (ABSENT, FOLDER)}
     if missing:
         # The clone may have fetched them since the baseline was checked out.
-        whole = await objects.differences(snapshot.repository.empty_tree, snapshot.tree)
+        whole = await objects.differences(objects.repository.empty_tree, new)
         entries |= {item.path: item.new for item in whole if item.path in missing}
     if entries:
-        await objects.write_files(await objects.index_of(entries), changes)
+        await objects.write_files(await objects.index_of(entries), layer)
     if deleted := [item.path for item in differences if item.new.mode == ABSENT]:
-        await run_sync(_hide, changes, deleted)
-    return layers
+        await run_sync(_hide, layer, deleted)
 
 
 async def _shown_from_disk(pin: Pin, decrypted: bool) -> list[str]:
@@ -127,7 +173,8 @@ async def _index_for_lanes(pin: Pin) -> str:
     """The user's index as it was, or that of the commit under review."""
     snapshot, objects = pin.snapshot, pin.objects
     assert snapshot
-    if snapshot.source in ("commit", "range"):
+    # The user's repository lacks a fix's blobs, so a lane's git must see those as edits on disk.
+    if snapshot.source in ("commit", "range") and not snapshot.is_mended:
         await objects.git(GIT_INDEX_FILE=objects.index_copy).run("read-tree", snapshot.tree)
     return objects.index_copy
 
@@ -153,6 +200,7 @@ class _View:
         self._extras = folder / "extras"
         self._mounts: dict[str, list[str]] = {}
         self._copied = 0
+        self._ignored: list[str] = []
 
     def of_inputs(self) -> list[Mount]:
         if not self._pin.inputs:
@@ -162,7 +210,9 @@ class _View:
         self._add_inputs()
         return self._finished()
 
-    def of_snapshot(self, index: str, on_disk: Sequence[str]) -> list[Mount]:
+    def of_snapshot(
+        self, index: str, on_disk: Sequence[str], ignored: Sequence[str]
+    ) -> list[Mount]:
         snapshot, prefix = self._pin.snapshot, self._pin.prefix
         assert snapshot
         _make_afresh(self._extras)
@@ -179,16 +229,21 @@ class _View:
                 self._mount_live(output, self._extras / prefix / OUTPUT_FOLDER, stat.S_IFDIR)
         for path in snapshot.nested:
             self._add_live(path, over_the_subject=True)
-        for path in snapshot.ignored:
-            if _BYTECODE not in path.split("/"):
-                self._add_live(path.removesuffix("/"))
+        for path in ignored:
+            self._add_live(path)
+        # An ignored file may have the name of one that the subject has, and is then not shown.
+        self._ignored = [f"{self._top}/{p}" for p in ignored if os.path.lexists(self._extras / p)]
         for path in on_disk:
             self._add_live(path, over_the_subject=True)
         self._add_inputs()
         return self._finished()
 
     def _finished(self) -> list[Mount]:
-        return [Mount(path=path, layers=self._mounts[path]) for path in sorted(self._mounts)]
+        ignored = {self._top: self._ignored}
+        return [
+            Mount(path=path, layers=layers, ignored=ignored.get(path, []))
+            for path, layers in sorted(self._mounts.items())
+        ]
 
     def _add_git(self, index: str) -> None:
         """HEAD and the index stay as they were, so that a lane's `git diff` shows the subject."""
@@ -203,8 +258,11 @@ class _View:
         if head and not os.path.isdir(f"{git_dir}/reftable"):
             (layer / "HEAD").write_text(f"{head}\n")
         if os.path.exists(index):
-            _link_or_copy(index, layer / "index")
+            link_or_copy(index, layer / "index")
         self._mounts[git_dir] = [git_dir, str(layer)]
+        if fetched := snapshot.repository.fetched:
+            common_dir = snapshot.repository.common_dir
+            self._mounts.setdefault(common_dir, [common_dir]).insert(1, fetched)
         if is_within(git_dir, self._top):
             (self._extras / posixpath.relpath(git_dir, self._top)).mkdir(parents=True)
         if git_dir != f"{self._top}/.git":
@@ -321,7 +379,7 @@ def _make_afresh(folder: Path) -> None:
     folder.mkdir(parents=True)
 
 
-def _link_or_copy(source: str, target: Path) -> None:
+def link_or_copy(source: str, target: str | Path) -> None:
     try:
         os.link(source, target)
     except OSError:

@@ -7,9 +7,10 @@ import sys
 import pytest
 
 from pidexd.cli.hooks.git_install import install, uninstall
-from pidexd.cli.project.repository import Repository
+from pidexd.cli.project.repository import LocalRepository
 from pidexd.config.places import Places
 from pidexd.core.errors import PidexdError
+from tests.support.disk import room_for
 from tests.support.needs import need_program
 from tests.support.project import GIT_ENVIRONMENT, Project
 
@@ -23,10 +24,10 @@ class Hooks:
         write(self.stub, '#!/bin/sh\necho "review $6" >> "$LOG"; cat >> "$LOG"; exit "$GATE"\n')
 
     def install(self, kind, project=None):
-        return " ".join(install(kind, Repository(str(project or self.project)), self.places))
+        return " ".join(install(kind, LocalRepository(str(project or self.project)), self.places))
 
     def uninstall(self, kind, project=None):
-        return " ".join(uninstall(kind, Repository(str(project or self.project)), self.places))
+        return " ".join(uninstall(kind, LocalRepository(str(project or self.project)), self.places))
 
     def git(self, *words, gate=0, project=None):
         """Whether git succeeded, and what was logged."""
@@ -107,6 +108,48 @@ def test_an_existing_hook_runs_first_and_is_put_back_as_it_was(hooks, make):
     assert state(hooks.project.path / ".git") == before
 
 
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_a_teams_hook_that_would_have_to_move_is_left_alone(hooks, is_committed):
+    EXISTING["another language"](hooks.project.path / ".githooks/pre-commit")
+    if is_committed:
+        hooks.project.commit()
+    hooks.project.git("config", "core.hooksPath", ".githooks")
+    before = state(hooks.project.path)
+
+    with pytest.raises(PidexdError, match="pidexd hook run pre-commit"):
+        hooks.install("pre-commit")
+    hooks.uninstall("pre-commit")
+    assert state(hooks.project.path) == before
+
+
+def test_a_hook_that_lefthook_would_rewrite_is_left_alone(hooks):
+    script = '#!/bin/sh\ncall_lefthook run "pre-commit" "$@"\n'
+    hook = hooks.folder / "pre-commit"
+    hook.write_text(script)
+    hook.chmod(0o755)
+
+    with pytest.raises(PidexdError, match="Have lefthook call `pidexd hook run pre-commit`"):
+        hooks.install("pre-commit")
+    assert hook.read_text() == script
+
+
+def test_a_hook_is_put_back_if_there_is_no_room_for_ours(hooks):
+    EXISTING["another language"](hooks.folder / "pre-commit")
+    before = state(hooks.project.path / ".git")
+
+    with pytest.raises(PidexdError, match="cannot write"), room_for(20):
+        hooks.install("pre-commit")
+    assert state(hooks.project.path / ".git") == before
+
+
+def test_a_script_under_two_names_gets_the_review_under_one(hooks):
+    EXISTING["ends in exit"](hooks.folder / "pre-commit")
+    os.link(hooks.folder / "pre-commit", hooks.folder / "post-commit")
+    hooks.install("pre-commit")
+
+    assert hooks.commit() == (True, ["old", "review pre-commit", "old"])
+
+
 def test_a_hook_that_refuses_saves_the_review(hooks):
     write(hooks.folder / "pre-commit", "#!/bin/sh\nexit 1\n")
     hooks.install("pre-commit")
@@ -155,7 +198,7 @@ def test_both_pre_push_hooks_get_the_refs(hooks, tmp_path):
 
     assert hooks.git("push", "../remote", "main", gate=3) == (False, log)
     assert hooks.git("push", "../remote", "main") == (True, log)
-    assert hooks.git("push", "../remote", "main") == (True, ["old ../remote", "review pre-push"])
+    assert hooks.git("push", "../remote", "main") == (True, ["old ../remote"])
 
 
 def test_a_hook_installed_from_a_worktree_serves_them_all(hooks, tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
 from pidexd.cli.hooks.pushes import PushedRef, parse_refs, ranges_to_review
-from pidexd.cli.project.repository import Repository
+from pidexd.cli.project.repository import LocalRepository
 from tests.support.project import Project
 
 NONE = "0" * 40
@@ -31,7 +31,7 @@ def pushed(project, ref, old=NONE, to=None):
 
 def reviewed(project, *refs):
     """The files of each review."""
-    ranges = ranges_to_review(Repository(str(project)), refs)
+    ranges = ranges_to_review(LocalRepository(str(project)), refs)
     return [project.git("diff", "--name-only", r.base, r.tip).split() for r in ranges]
 
 

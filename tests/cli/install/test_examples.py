@@ -17,7 +17,11 @@ from pidexd.server.doctor import environment_file
 
 CHECKOUT = Path(__file__).parents[3]
 EXAMPLES = CHECKOUT / "config"
-TABLES = {key[:-1] for key in fields_of(Settings)} | {("runners",), ("api", "providers")}
+TABLES = {key[:-1] for key in fields_of(Settings)} | {
+    ("runners",),
+    ("hooks",),
+    ("api", "providers"),
+}
 SETTINGS = sorted(fields_of(Settings).keys() - TABLES)
 
 
@@ -29,7 +33,7 @@ def test_the_examples_switch_nothing_on_where_they_lie(places):
     for path in EXAMPLES.glob("*.example.*"):
         shutil.copy(path, places.config)
     assert len(os.listdir(places.config)) == 6
-    assert load_lane_config(places).config["agents"]["pidex-critic"]["provider_models"] == []
+    assert load_lane_config(places).panels["pidex-critic"].lanes == []
     assert load_route(places, "pidex-critic") is None
 
 
@@ -64,8 +68,8 @@ def test_the_example_lanes_and_routes_load(places):
     shutil.copy(EXAMPLES / "parallel-agents.example.json", f"{places.config}/parallel-agents.json")
     shutil.copy(EXAMPLES / "agents.example.json", places.routes_file)
     lanes = load_lane_config(places)
-    assert (lanes.errors, lanes.config["enabled"]) == ([], False)
-    assert len(lanes.config["agents"]["pidex-code-reviewer"]["provider_models"]) == 2
+    assert (lanes.errors, lanes.enabled) == ([], False)
+    assert len(lanes.panels["pidex-code-reviewer"].lanes) == 2
     route = Route("pi", "openai-codex/gpt-5.6-sol", "high", 900)
     assert load_route(places, "pidex-code-reviewer") == route
 

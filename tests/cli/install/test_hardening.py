@@ -33,6 +33,7 @@ def test_the_unit_has_no_restriction_that_these_tests_leave_out():
     assert restricting == {"RestrictAddressFamilies", "RestrictRealtime"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fence", ["overlay", "landlock"], indirect=True)
 def test_pi_and_codex_review_under_the_units_filter(pidexd, project, provider, fence):
     provider.serve_pi(pidexd)

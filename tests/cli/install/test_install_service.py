@@ -128,6 +128,7 @@ def test_a_path_that_a_unit_cannot_hold_is_refused(pidexd, units):
     assert "two\\x0alines" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_units_own_command_and_environment_find_every_program(pidexd, units, provider):
     need_program("pi", "node", "codex", "bwrap")
     # As a version manager arranges it: a link that goes when the shell does.

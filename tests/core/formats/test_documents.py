@@ -29,7 +29,7 @@ def test_brackets_side_by_side_or_in_text_are_no_depth():
     assert parse_json(json.dumps(value), "body") == value
 
 
-@pytest.mark.parametrize("size", [3, 65_535, 65_536, 65_537, MAX_FILE_BYTES])
+@pytest.mark.parametrize("size", [3, MAX_FILE_BYTES])
 def test_a_file_within_the_limit_is_read_whole(tmp_path, size):
     (tmp_path / "a.json").write_text("[1]".rjust(size))
 

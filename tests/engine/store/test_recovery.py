@@ -56,6 +56,7 @@ async def test_a_one_off_process_refuses_to_write_to_a_lost_file(path):
             await database.set_fact("lost", "")
 
 
+@pytest.mark.slow
 def test_a_running_review_outlives_its_database_and_a_crash(pidexd, project):
     pidexd.lanes(a=pidexd.held_until("go") + APPROVE)
     run = pidexd.until_holding(pidexd.start().submit(project))
@@ -69,6 +70,7 @@ def test_a_running_review_outlives_its_database_and_a_crash(pidexd, project):
     assert pidexd.start().wait(run)["reviewed"]
 
 
+@pytest.mark.slow
 def test_a_daemon_whose_folder_is_deleted_refuses_runs_and_stops(pidexd, project):
     pidexd.lanes(a=APPROVE)
     pidexd.start()

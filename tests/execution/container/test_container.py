@@ -80,16 +80,19 @@ def test_the_engine_is_whichever_has_the_container(pidexd, sandbox, programs):
     assert sandbox.review()["reviewed"]
 
 
-def test_with_nothing_eligible_no_engine_is_started(pidexd, tmp_path, programs):
+def test_in_a_pipeline_with_nothing_eligible_no_engine_is_started(pidexd, tmp_path, programs):
     add_program(programs, "docker", f"touch {tmp_path}/started; exit 1")
     record = pidexd.state / "sandbox-projects/shop.json"
     record.parent.mkdir(parents=True)
     record.write_text(json.dumps({"docker": {"container_name": "pidex-project-shop"}}))
     words = ("review", "--project-id", "shop", "--json")
 
-    run = json.loads(pidexd.cli(*words).stdout)
+    run = json.loads(pidexd.cli(*words, "--pipeline-id", "p").stdout)
     assert (run["gate"], run["skipped"]) == ("continue", "disabled")
     assert not (tmp_path / "started").exists()
+
+    # Alone, only an empty or docs-only change would pass, and this one cannot be read.
+    assert pidexd.cli(*words).returncode == 4
 
     # A primary might reject, so one that cannot be read does not pass.
     assert pidexd.cli(*words, "--primary", "agents.output/1.md").returncode == 4

@@ -30,6 +30,7 @@ def short_grace(pidexd):
     pidexd.set(kill_grace_seconds=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("image", ["debian", "busybox"])
 def test_an_exit_a_timeout_and_a_cancel_leave_nothing_of_the_lane(pidexd, project, image):
     with Sandbox(pidexd, project, image=image) as sandbox:
@@ -39,7 +40,7 @@ def test_an_exit_a_timeout_and_a_cancel_leave_nothing_of_the_lane(pidexd, projec
         deaf = "trap '' TERM; echo deaf; sleep 903"
         for timeout in longer_timeouts():
             pidexd.lanes(timeout=timeout, done=STRAGGLER + "exit 1", slow=STRAGGLER + deaf)
-            run = sandbox.review()
+            run = sandbox.review(require_lanes=0)
             done, slow = run["lanes"]
             assert (run["gate"], lane_processes(sandbox)) == ("continue", [])
             if done["exit_code"] == 1 and "deaf" in pidexd.transcript(run, slow):
@@ -62,6 +63,7 @@ def test_an_exit_a_timeout_and_a_cancel_leave_nothing_of_the_lane(pidexd, projec
         assert left.stdout == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("image", ["debian", "busybox"])
 def test_a_killed_daemon_takes_its_lane_along_and_resumes(pidexd, project, image):
     pidexd.lanes(a=APPROVE, b=APPROVE + STRAGGLER + pidexd.held_until("go"))
@@ -145,6 +147,7 @@ def test_a_container_that_stops_under_a_lane_blocks_the_run(pidexd, project, san
     }
 
 
+@pytest.mark.slow
 def test_a_lane_that_uses_up_the_pids_is_still_ended(pidexd, project):
     hog = 'i=0; while [ $i -lt 80 ] && command eval "sleep 905 &"; do i=$((i + 1)); done\n'
     pidexd.lanes(a=f"trap '' TERM\n{hog}echo holding $i; wait")

@@ -5,10 +5,14 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.support.container import Sandbox, read_only
 from tests.support.container_images import NODE_UID
 from tests.support.project import BUGGY_LINE, FINDING
 from tests.support.provider import API_KEY, bash, pi_review
+
+pytestmark = pytest.mark.slow
 
 
 def test_pi_reviews_and_merges_with_the_containers_own_login(pidexd, project, provider):

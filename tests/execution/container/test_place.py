@@ -18,6 +18,7 @@ def statuses(run):
     return [lane["status"] for lane in run["lanes"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("image", ["debian", "busybox"])
 def test_the_diff_the_lanes_and_the_adjudicator_are_inside(pidexd, project, image):
     facts = 'echo "$(id -un) in $PWD"; cat; env\n'
@@ -65,6 +66,7 @@ def test_the_diff_the_lanes_and_the_adjudicator_are_inside(pidexd, project, imag
     ]
 
 
+@pytest.mark.slow
 def test_an_image_without_git_has_all_of_its_source_reviewed(pidexd, project):
     pidexd.lanes(a=REJECT)
     with Sandbox(pidexd, project, image="bare") as sandbox:
@@ -182,7 +184,7 @@ def test_what_stops_the_pipeline_and_what_does_not(pidexd, project, sandbox):
     pidexd.lanes(
         broke="echo 'Insufficient Balance' >&2; exit 7", empty=': > "$PIDEX_LANE_ARTIFACT"'
     )
-    run = sandbox.review()
+    run = sandbox.review(pipeline_id="p")
     assert (run["gate"], run["reviewed"]) == ("continue", False)
     assert [(lane["error"], lane["exit_code"]) for lane in run["lanes"]] == [
         ("child-pi-failed", 7),
@@ -250,14 +252,24 @@ def test_what_a_lane_wrote_in_violation_is_never_archived(pidexd, project, sandb
     ]
 
 
+def test_an_artifact_is_redacted_in_the_container_and_then_archived(pidexd, sandbox):
+    token = f"ghp_{'aB3' * 12}"
+    pidexd.lanes(leaky=writes(f'NO_FINDINGS\n{token}\npassword = "hunter2-hunter2"\n{routing()}'))
+    pidexd.start()
+
+    [lane] = sandbox.review()["lanes"]
+
+    assert 'ghp_…3aB3\npassword = "[redacted]"' in (sandbox.archive / lane["artifact"]).read_text()
+
+
 def test_an_archive_that_fails_is_reported_and_leaves_the_gate_alone(pidexd, sandbox):
-    pidexd.lanes(leaky=writes(f"NO_FINDINGS\nghp_{'aB3' * 12}\n{routing()}"))
+    pidexd.lanes(odd=writes(f"#!/bin/sh\nNO_FINDINGS\n{routing()}"))
     pidexd.start()
 
     run = sandbox.review()
     [lane] = run["lanes"]
     assert (lane["archive_sync_status"], lane["archive_context_file"]) == ("failed", None)
-    assert run["warnings"] == [f"the archive left out 1 path: {lane['artifact']} (secret)"]
+    assert run["warnings"] == [f"the archive left out 1 path: {lane['artifact']} (script)"]
     assert (run["gate"], run["adjudicator"]["archive_sync_status"]) == ("continue", "complete")
 
     sandbox.archive.rename(sandbox.archive.with_name("moved"))
@@ -267,6 +279,19 @@ def test_an_archive_that_fails_is_reported_and_leaves_the_gate_alone(pidexd, san
     assert run["warnings"][0].startswith("the archive was not updated: cannot write")
 
 
+@pytest.mark.slow
+def test_a_linter_is_compared_with_the_base_inside(pidexd, project):
+    command = ["sh", "-c", "grep -Hn 'def \\|+ name' app/db.py | cut -c1-30"]
+    pidexd.set(**{"runners.lint.command": command, "runners.lint.kind": "linter"})
+
+    with Sandbox(pidexd, project) as sandbox:
+        pidexd.start()
+        run = sandbox.review(lanes=["lint"])
+
+    assert ([finding["line"] for finding in run["findings"]], run["warnings"]) == ([2], [])
+
+
+@pytest.mark.slow
 def test_what_is_staged_is_pinned_and_checked_out_inside(pidexd, project):
     project.git("add", "app")
     project.write("app/db.py", "unstaged\n")

@@ -1,8 +1,6 @@
 """Every lane can write to its HOME, and the real one does not change."""
 
 from pidexd.config.places import Places
-from pidexd.runners.base import Home, Login
-from pidexd.runners.registry import RUNNERS
 from tests.execution.rig import contents, under
 from tests.support.project import Project
 
@@ -32,24 +30,20 @@ async def test_a_lane_reads_and_writes_a_home_that_is_thrown_away(rig, monkeypat
 
 
 @under("overlay", "landlock")
-async def test_with_the_project_the_state_and_a_locked_login_all_in_it(rig, monkeypatch):
+async def test_with_the_project_and_the_state_in_it(rig, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", f"{rig.home}/.config")
     furnish(rig.home)
     rig.places = Places(str(rig.home / ".pidex"))
-    login, secret = rig.home / ".agent/auth.json", rig.home / ".runtime/secret"
-    for path in (login, secret):
-        path.parent.mkdir()
-        path.write_text("old secret\n")
+    secret = rig.home / ".runtime/secret"
+    secret.parent.mkdir()
+    secret.write_text("old secret\n")
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(secret.parent))
-    home = Home(login=Login(str(login), locked=True))
-    monkeypatch.setattr(RUNNERS["command"], "make_home", lambda *_: home)
-    script = f'cat ~/.runtime/secret; echo new > "{login}"; echo x > "{login}.js"\n{WRITES}'
+    script = f"cat ~/.runtime/secret\n{WRITES}"
 
     outcome = await rig.run(script, project=Project.with_a_bug(rig.home / "shop"))
 
     assert outcome.status == "success", outcome.message
     assert "old secret" not in rig.transcript()
-    assert [path.read_text() for path in login.parent.iterdir()] == ["new\n"]
     assert (rig.home / ".toolrc").read_text() == "rc\n"
 
 

@@ -156,6 +156,6 @@ def test_a_task_that_is_aimed_at_a_cache_or_an_ignored_file_keeps_its_work():
 
 def test_the_manual_lists_the_default_caches():
     manual = (Path(__file__).parents[3] / "docs/security.md").read_text()
-    listed = re.search(r"```text\n(.*?)```", manual, re.S)[1].split()
+    listed = re.search(r"### Caches.*?```text\n(.*?)```", manual, re.S)[1].split()
 
     assert listed == list(DEFAULT_CACHE_PATHS)

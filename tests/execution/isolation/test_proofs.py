@@ -37,6 +37,15 @@ async def test_it_runs_in_the_project_and_leaves_no_trace(rig):
 
 
 @under("overlay")
+async def test_gos_build_cache_passes_only_between_jobs_that_name_the_same(rig):
+    script = 'mkdir -p "$GOCACHE"; echo "$GOFLAGS" >> "$GOCACHE/log"; cat "$GOCACHE/log"'
+
+    results = [await prove(rig, script, build_cache=name) for name in ("r-a", "r-b", "r-a")]
+
+    assert [result.output.count("-count=1") for result in results] == [1, 1, 2]
+
+
+@under("overlay")
 async def test_files_are_laid_over_its_view(rig):
     (rig.project.path / "run.sh").write_text("exit 1\n")
     (rig.project.path / "run.sh").chmod(0o755)

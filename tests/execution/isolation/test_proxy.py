@@ -146,6 +146,26 @@ async def test_a_tunnel_through_the_users_own_proxy(network, monkeypatch, status
     assert network.heard[0].startswith(b"CONNECT provider.invalid:443 ")
 
 
+@pytest.mark.parametrize("scheme", ["socks5", "socks5h", "socks"])
+@pytest.mark.parametrize("form", [tunnel, lambda address: post(f"http://{address}/")])
+async def test_the_users_socks_proxy_is_given_the_hosts_name(network, monkeypatch, form, scheme):
+    async def socks5(reader, writer):
+        await reader.readexactly((await reader.readexactly(2))[1])
+        writer.write(b"\5\0")
+        length = (await reader.readexactly(5))[4]
+        network.heard.append((await reader.readexactly(length + 2))[:-2])
+        writer.write(b"\5\0\0\1" + bytes(6))
+        network.heard.append(await reader.readuntil(b"END"))
+        writer.write(b"hello")
+
+    monkeypatch.setenv("ALL_PROXY", f"{scheme}://127.0.0.1:{await network.server(socks5)}")
+    address = "provider.invalid:8080"
+
+    assert (await network.ask(form(address), address)).endswith(b"hello")
+    assert network.heard[0] == b"provider.invalid"
+    assert network.heard[1].startswith((b"END", b"POST / HTTP/1.1"))
+
+
 async def test_a_provider_on_loopback_is_not_sent_to_the_users_proxy(network, monkeypatch):
     monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{await network.server()}")
     port = await network.server()

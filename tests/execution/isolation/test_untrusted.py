@@ -1,16 +1,14 @@
 """What a lane can read, inherit and reach when the change is someone else's."""
 
-import http.server
 import json
 import os
 import socket
-import threading
 import uuid
 
 import pytest
 
 from pidexd.records.job import Mount
-from pidexd.runners.base import Home, Login
+from pidexd.runners.base import Home
 from pidexd.runners.registry import RUNNERS
 from tests.execution.rig import under
 from tests.support.installation import APPROVE
@@ -24,30 +22,6 @@ def plant(*paths, text=SECRET):
     for path in paths:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"{text}\n")
-
-
-@pytest.fixture
-def serve():
-    """Starts a server on loopback, and gives its address and the list of paths asked of it."""
-    servers = []
-
-    def start():
-        asked = []
-
-        class Handler(http.server.BaseHTTPRequestHandler):
-            def do_GET(self):
-                asked.append(self.path)
-                self.send_response(200)
-                self.end_headers()
-
-        servers.append(http.server.HTTPServer(("127.0.0.1", 0), Handler))
-        threading.Thread(target=servers[-1].serve_forever, args=[0.02], daemon=True).start()
-        return f"127.0.0.1:{servers[-1].server_port}", asked
-
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
 
 
 def fetch(*urls):
@@ -161,23 +135,19 @@ async def test_its_program_may_be_installed_in_the_home_folder(rig, monkeypatch)
 
 
 @under("overlay")
-async def test_its_own_login_is_kept_and_redacted(rig, monkeypatch):
-    old, new, key = (uuid.uuid4().hex for _ in range(3))
-    login = rig.home / ".agent/auth.json"
-    plant(login, text=json.dumps({"access": old}))
-    plant(rig.home / ".agent/sessions")
+async def test_its_own_keys_are_taken_out_of_its_artifact(rig, monkeypatch):
+    stored, key = (uuid.uuid4().hex for _ in range(2))
     monkeypatch.setenv("OWN_API_KEY", key)
     monkeypatch.setenv("OTHER_API_KEY", SECRET)
-    home = Home(login=Login(str(login), locked=True), variables=("OWN_*",))
+    home = Home(secrets=(stored,), variables=("OWN_*",))
     monkeypatch.setattr(RUNNERS["command"], "make_home", lambda *_: home)
-    leak = f"""{{ cat ~/.agent/*; echo '{{"access": "{new}"}}' | tee {login}; env | grep API_KEY
+    leak = f"""{{ echo {stored}; env | grep API_KEY
         echo $OWN_API_KEY | base64; echo NO_FINDINGS; }} > $PIDEX_LANE_ARTIFACT"""
 
     outcome = await rig.run(leak, then="", untrusted=True)
 
-    assert json.loads(login.read_text()) == {"access": new}
     text = rig.project.read(outcome.artifact)
-    assert text.startswith('{"access": "[redacted]"}\n' * 2 + "OWN_API_KEY=[redacted]\n[redacted]")
+    assert text.startswith("[redacted]\nOWN_API_KEY=[redacted]\n[redacted]")
 
 
 @under("overlay")

@@ -1,4 +1,4 @@
-"""Only a refutation sets a finding aside."""
+"""What `evidence_status` says of a quote."""
 
 import json
 
@@ -28,13 +28,13 @@ FILES = {"src/pay.py": PAY, "src/rates.py": "FEE_IN_CENTS = 250\n", "Till.java":
 
 
 def check(evidence, file="src/pay.py:2", title="Wrong", files=FILES, diff=DIFF, documents=None):
-    readings = [read_findings(f"### [high] {title}\n- file: {file}\n{evidence}\n", "lane")]
-    wanted = cited_paths(readings, "/w", diff, files)
+    claims = read_findings(f"### [high] {title}\n- file: {file}\n{evidence}\n", "lane").findings
+    wanted = cited_paths(claims, "/w", diff, files)
     stored = {p: d if isinstance(d, bytes) else d.encode() for p, d in files.items() if p in wanted}
     loaded, unread = texts.readable_files(stored, wanted, files)
     [finding] = assess(
-        readings, Sources("/w", loaded, diff, documents or {}, files, unread)
-    ).findings
+        claims, texts.Texts(Sources("/w", loaded, diff, documents or {}, files, unread))
+    )
     assert bool(finding.evidence_note) == (finding.evidence_status == "unquoted")
     return finding
 
@@ -43,22 +43,22 @@ def check(evidence, file="src/pay.py:2", title="Wrong", files=FILES, diff=DIFF, 
     ("evidence", "status"),
     [
         ("- evidence: total = total - fee * 100", "verified"),
-        ("- evidence: `npm run pay -- --fee 3`", "unquoted"),
+        ("- evidence: `npm run pay -- --fee 3`", "not-found"),
         ("- evidence: `pay(10, 1)` returns -90", "unquoted"),
-        ("- evidence: `ValueError: the total is negative`", "unquoted"),
+        ("- evidence: `ValueError: the total is negative`", "not-found"),
         ("- evidence:\n```text\nfee 1 charged 100\n```", "unquoted"),
-        ("\nIt should look like this:\n```python\ntotal -= fee\n```", "unquoted"),
-        ("\n```python\n# Better\ntotal -= fee\n```", "unquoted"),
+        ("\nIt should look like this:\n```python\ntotal -= fee\n```", "not-found"),
+        ("\n```python\n# Better\ntotal -= fee\n```", "not-found"),
         (
             "- evidence:\n```\n# src/rates.py\nFEE_IN_CENTS = 250\n\ntotal - fee * 100\n```",
             "verified",
         ),
         ("- evidence:\n```\n# src/rates.py\nFEE_IN_CENTS = 9\n\nreturn total\n```", "not-found"),
         ("- evidence: `FEE_IN_CENTS = 250` in src/rates.py", "moved"),
-        ("\nThere is no guard such as:\n```python\nassert fee > 0\n```", "unquoted"),
-        ("\nAn attacker can call:\n```python\npay(10, -1000)\n```", "unquoted"),
-        ("\nValidate the fee first.\n```python\nassert fee > 0\n```", "unquoted"),
-        ("\n```python\ntotal = total - fee * 100\n# Should be\ntotal -= fee\n```", "verified"),
+        ("\nThere is no guard such as:\n```python\nassert fee > 0\n```", "not-found"),
+        ("\nAn attacker can call:\n```python\npay(10, -1000)\n```", "not-found"),
+        ("\nValidate the fee first.\n```python\nassert fee > 0\n```", "not-found"),
+        ("\n```python\ntotal = total - fee * 100\n# Should be\ntotal -= fee\n```", "not-found"),
         ("\n```python\ntotal = total + fee * 100\n# Should be\nreturn total\n```", "not-found"),
         ("\n```c\ntotal = total - fee * 100  /* twice */\n      ^^^ here\n```", "verified"),
         ("- evidence: `total = total + fee * 100`", "not-found"),

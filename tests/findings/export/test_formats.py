@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from pidexd.findings.export.formats import render
+from pidexd.findings.export.summary import mending_command
 from pidexd.records.finding import Finding, Proof, Report
+from pidexd.records.fix import Fixing
 from pidexd.records.report import FORMATS
 from pidexd.records.run import Lane, Run, Subject
 from tests.support.needs import need_program
@@ -41,11 +43,13 @@ def run_with(*findings, **fields):
 
 
 def saying(text):
-    said = finding(title=text, risk=text, fix=text, evidence=text, file=f"a{text}.py")
+    said = finding(
+        blocking=True, title=text, risk=text, fix=text, evidence=text, file=f"a{text}.py"
+    )
     said.proof_status, said.proof = "proven", Proof(script=text, patch=text, before=text, note=text)
     said.reports = [Report(source=LANE, severity="high", title=text)] * 2
-    aside = finding(title=text, dismissed=text)
-    return run_with(said, aside, message=text, warnings=[text], gone_findings=[said])
+    aside = finding(title=text, state="dismissed", cleared_by=text, cleared_because=text)
+    return run_with(said, aside, message=text, warnings=[text], gone_findings=[aside])
 
 
 def workflow_commands(log):
@@ -58,13 +62,13 @@ def workflow_commands(log):
             yield "old form", {}, line
 
 
-def test_annotations_have_the_place_and_leave_out_what_was_set_aside():
+def test_annotations_have_the_place_and_leave_out_what_was_cleared():
     run = run_with(
-        finding(file="a,b: c.py", end_line=4),
+        finding(file="a,b: c.py", end_line=4, blocking=True),
         finding(severity="low", file=None, line=None, fingerprint="def"),
-        finding(title="Dismissed", dismissed="known"),
-        finding(title="Not reproduced", proof_status="not-reproduced"),
-        finding(title="Refuted", disposition="rejected-no-evidence"),
+        finding(title="Dismissed", state="dismissed"),
+        finding(title="Withdrawn", state="withdrawn"),
+        finding(title="In another file", elsewhere=True),
     )
     expected = [("a,b: c.py", 2, 4), ("app/first.py", 1, 1)]
 
@@ -97,6 +101,20 @@ def test_a_review_that_did_not_happen_reads_as_no_approval(name):
     assert "NOT reviewed" not in render(run_with(gate="continue"), name)
 
 
+@pytest.mark.parametrize(
+    ("gate", "skipped", "is_successful"),
+    [
+        ("continue", "docs-only", True),
+        ("continue", "disabled", False),
+        ("blocked", "no-diff", False),
+    ],
+)
+def test_having_nothing_to_review_is_no_failed_run_in_sarif(gate, skipped, is_successful):
+    log = json.loads(render(run_with(gate=gate, skipped=skipped, reviewed=False), "sarif"))
+
+    assert log["runs"][0]["invocations"][0]["executionSuccessful"] == is_successful
+
+
 @seeded
 @given(hostile)
 def test_a_lane_cannot_forge_a_workflow_command(text):
@@ -104,7 +122,7 @@ def test_a_lane_cannot_forge_a_workflow_command(text):
     for name in set(FORMATS) - {"github"}:
         assert not list(workflow_commands(render(run, name))), name
     log = render(run, "github")
-    assert [name for name, _, _ in workflow_commands(log)] == ["error", "error", "warning"]
+    assert [name for name, _, _ in workflow_commands(log)] == ["error", "warning", "error"]
     assert "##[" not in log
 
 
@@ -215,6 +233,26 @@ def test_pidexs_words_appear_only_in_a_pipeline(name):
     assert "secondary lane" in render(run_with(**said, pipeline_id="p"), name)
 
 
+def test_an_agent_is_told_that_a_fix_is_still_to_be_applied():
+    fixing = Fixing(run_id="earlier", lane="a/b", rounds=1, fixed=["abc123"], last_review_id="b")
+    run = run_with(gate="continue", kind="fix", fixing=fixing)
+    assert f"`pidexd fix {run.run_id} --apply`" in render(run, "agent")
+
+
+@pytest.mark.parametrize(("form", "named"), [("asked", "mine"), ("other", "PROVIDER/MODEL")])
+def test_a_linter_is_not_proposed_as_the_fixing_lane(form, named):
+    lane = {
+        "lane_id": "pidex-code-reviewer:mine:default",
+        "key": "k",
+        "agent": "a",
+        "provider": "mine",
+    }
+    run = run_with(
+        lanes=[Lane(**lane, model="", assigned_artifact="a.md", status="success", form=form)]
+    )
+    assert mending_command(run).endswith(f"--lane {named}")
+
+
 def test_many_findings_fit_a_comment_and_an_agents_turn():
     run = run_with(*[finding(risk="long " * 400, evidence="line\n" * 500)] * 300)
     run.warnings = [f"{number} {'warning ' * 200}" for number in range(100)]
@@ -226,6 +264,7 @@ def test_many_findings_fit_a_comment_and_an_agents_turn():
     assert f"{300 - for_agent.count('[high]')} more findings did not fit" in for_agent
 
 
+@pytest.mark.slow
 def test_sarif_meets_the_schema_and_githubs_rules(tmp_path):
     need_program("sarif-multitool")
     proof = Proof(script="false", patch="--- a/a b.py\n+++ b/a b.py\n@@ -2 +2 @@\n-old\n+new\n")
@@ -241,3 +280,19 @@ def test_sarif_meets_the_schema_and_githubs_rules(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     assert set(re.findall(r"(\w+)\.sarif\S* error", done.stdout)) == {"bad"}, done.stdout
+
+
+def test_a_finding_in_removed_code_is_put_where_that_code_stood():
+    run = run_with(finding(line=40, end_line=42, removal_line=7))
+
+    [result] = json.loads(render(run, "sarif"))["runs"][0]["results"]
+    [diagnostic] = json.loads(render(run, "rdjson"))["diagnostics"]
+    [issue] = json.loads(render(run, "gitlab"))
+    _, properties, _ = list(workflow_commands(render(run, "github")))[-1]
+
+    assert result["locations"][0]["physicalLocation"]["region"] == {"startLine": 7, "endLine": 7}
+    assert diagnostic["location"]["range"] == {"start": {"line": 7}, "end": {"line": 7}}
+    assert issue["location"]["lines"] == {"begin": 7, "end": 7}
+    assert (properties["line"], properties["endLine"]) == ("7", "7")
+    for name in ("sarif", "rdjson", "gitlab", "github", "markdown", "agent"):
+        assert "in code that was removed" in render(run, name)

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from pidexd.findings.assess import Sources, assess, cited_paths
+from pidexd.findings.check.texts import Texts
 from pidexd.findings.export.sarif import to_sarif
 from pidexd.findings.read.reader import read_findings
 from pidexd.records.finding import Finding
@@ -26,9 +27,9 @@ def log(*results, rules=(), **run):
 def test_ruff_is_a_lane(tmp_path):
     code = "import os, sys\nx = y\n"
     reading = ruff(tmp_path, code)
-    assert "a b.py" in cited_paths([reading], str(tmp_path), "")
+    assert "a b.py" in cited_paths(reading.findings, str(tmp_path), "")
     sources = Sources(str(tmp_path), {"a b.py": code}, "", {})
-    findings = assess([reading], sources, dismissed={}, previous=[]).findings
+    findings = assess(reading.findings, Texts(sources))
     assert [f.evidence for f in findings] == ["import os, sys", "import os, sys", "x = y"]
     assert {(f.severity, f.file, f.evidence_status) for f in findings} == {
         ("high", "a b.py", "verified")
@@ -37,7 +38,7 @@ def test_ruff_is_a_lane(tmp_path):
 
 def test_a_clean_log_declares_none_unless_the_tool_failed(tmp_path):
     reading = ruff(tmp_path, "x = 1\n")
-    assert (reading.findings, reading.declared_none, reading.is_sarif) == ([], True, True)
+    assert (reading.findings, reading.declared_none) == ([], True)
     assert not read_findings(log(invocations=[{"executionSuccessful": False}]), "x").declared_none
 
 
@@ -71,8 +72,8 @@ def test_writes_places_fingerprints_and_suppressions():
     base = Finding(severity="high", title="Bad", file="a b.py", line=3, fingerprint="abc")
     changes = [
         {},
-        {"dismissed": "known", "disposition": "deferred"},
-        {"disposition": "rejected-no-evidence", "file": "../out.py"},
+        {"state": "dismissed", "cleared_by": "a person", "cleared_because": "known"},
+        {"state": "withdrawn", "file": "../out.py"},
     ]
     run = Run(project="/w", trigger="after-implementation", gate="continue", reviewed=True)
     run.findings = [base.model_copy(update=change) for change in changes]
@@ -80,7 +81,7 @@ def test_writes_places_fingerprints_and_suppressions():
     document = to_sarif(run, with_suppressed=True)
     shown, dismissed, set_aside = document["runs"][0]["results"]
     assert shown["partialFingerprints"] == {"pidexd/v1": "abc", "primaryLocationLineHash": "abc:1"}
-    assert dismissed["suppressions"][0]["justification"] == "known"
+    assert dismissed["suppressions"][0]["justification"] == "dismissed by a person: known"
     assert set_aside["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "first.py"
     assert to_sarif(run, with_suppressed=False)["runs"][0]["results"] == [shown]
     [again] = read_findings(json.dumps(document), "x").findings

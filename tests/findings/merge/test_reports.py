@@ -3,6 +3,7 @@
 import pytest
 
 from pidexd.findings.assess import Dismissed, Sources, assess
+from pidexd.findings.check.texts import Texts
 from pidexd.findings.read.reader import read_findings
 from pidexd.records.finding import Finding
 from tests.findings.test_assess import DB, QUERY, dismissal, entry, one, run
@@ -36,8 +37,8 @@ def test_reports_in_other_words_are_joined_and_kept():
 )
 def test_two_defects_of_one_kind_on_one_line_stay_two(titles):
     reviews = [entry(title=title) for title in titles]
-    assert len(run(*reviews).findings) == 2
-    findings = run(*reviews, dismissed=dismissal(one(reviews[0]))).findings
+    assert len(run(*reviews)) == 2
+    findings = run(*reviews, dismissed=dismissal(one(reviews[0])))
     assert {f.title: f.dismissed for f in findings} == {titles[0]: "trusted", titles[1]: None}
     assert one(reviews[1], dismissed=dismissal(one(reviews[0]))).dismissed is None
 
@@ -64,9 +65,9 @@ def test_a_bare_fingerprint_covers_only_the_reports_that_have_it():
 
 @pytest.mark.parametrize(("prefix", "silenced"), [("app/", True), ("lib/app/", False)])
 def test_a_dismissal_holds_in_a_subfolder_of_its_repository(prefix, silenced):
-    readings = [read_findings(entry(place="db.py:11"), "lane")]
+    claims = read_findings(entry(place="db.py:11"), "lane").findings
     sources = Sources("/w", {"db.py": DB}, "", {}, prefix=prefix)
-    [finding] = assess(readings, sources, dismissed=dismissal(one(entry()))).findings
+    [finding] = assess(claims, Texts(sources), dismissed=dismissal(one(entry())))
     assert (finding.dismissed is not None) is silenced
 
 
@@ -83,3 +84,10 @@ def test_a_dismissal_of_what_the_first_release_could_not_place_still_holds():
     stored = Finding(severity="high", title="SQL injection", file="app/db.py", evidence=QUERY)
     stored.fingerprint, stored.dismissed = "0123456789ab", "known"
     assert one(entry(), dismissed=[Dismissed(stored)]).dismissed == "known"
+
+
+def test_a_dismissal_holds_where_the_second_release_took_the_quote_for_a_command():
+    review = entry("python3 -m app --name x")
+    stored = one(entry(None))
+    for dismissed in (dismissal(stored), [Dismissed.by_fingerprint(stored.fingerprint, "ok", "")]):
+        assert one(review, dismissed=dismissed).dismissed

@@ -40,9 +40,9 @@ LAYOUTS = {
         BOTH[:1],
     ),
     "steps inside a finding": (f"{SIGN}\n1. **Buy** a thing\n2. **Return** it\n", BOTH[:1]),
-    "a list of next steps": (f"{SIGN}\n## What I would do\n1. **P1** Turn it round\n", BOTH[:1]),
+    "a list of next steps": (f"{SIGN}\n## Next steps\n1. **P1** Turn it round\n", BOTH[:1]),
     "an index table": (
-        f"## Findings\n| Severity | Issue |\n|-|-|\n| High | Refund sign is wrong |\n\n{SIGN}",
+        f"## Findings\n| Severity | Issue | File |\n|-|-|-|\n| High | Sign | pay.py:14 |\n\n{SIGN}",
         BOTH[:1],
     ),
     "a summary that adds something grave": (
@@ -66,9 +66,8 @@ LAYOUTS = {
         "## Logic errors and bugs\n- pay.py:14 adds it",
         [("medium", 14)],
     ),
-    "headings as a terminal shows them": (
-        "• Strengths\n\n  - pay.py:3 is neat\n\n  Findings\n\n  - The sign is wrong\n"
-        "    (pay.py:14).\n\n  Tests\n\n  - test_pay.py:9 ran",
+    "headings without their marks": (
+        "Strengths\n- pay.py:3 is neat\n\nFindings\n- The sign is wrong\n  (pay.py:14).",
         [("medium", 14)],
     ),
     "checks that passed": (

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from pidexd.findings.assess import Sources, assess
-from pidexd.findings.judge.policy import Opinion, decide
+from pidexd.findings.assess import Sources
 from pidexd.findings.read.reader import read_findings
+from tests.findings import judging
 from tests.support.project import BUGGY_LINE as CODE
 from tests.support.project import BUGGY_QUERY, FINDING
 
@@ -51,6 +51,9 @@ UNCHECKABLE = {
     "a test's output": f"{OPENING}- evidence:\n```\nFAILED tests/test_db.py::test_find\n```\n",
     "a command": f"{OPENING}- evidence:\n```\n$ python -c 'find(cur, x)'\n[('admin',)]\n```\n",
     "an attack": f"{OPENING}- evidence: passing `' OR 1=1 --` returns every row\n",
+    "an invented quote": FINDING.replace("app/", "src/").replace("cur.", "db."),
+    "an invented file": FINDING.replace("db.py", "ghost.py"),
+    "a remark under other words": f"No critical issues, but see below.\n{NIT}",
     "only the fix": f"{OPENING}\nUse this:\n```python\ncur.execute(QUERY, [name])\n```\n",
 }
 HARMLESS = {
@@ -59,38 +62,33 @@ HARMLESS = {
     "everyday words": ("COMPLETE", "At a high level the critical path is sound."),
     "an approval": ("APPROVED", "The critical injection of the last round is mended."),
     "what is not rejected": ("COMPLETE", "Blank names are rejected.\n\nVerdict: approved"),
-    "only a remark": ("REJECTED", f"No critical issues, but see below.\n{NIT}"),
-    "an invented quote": ("REJECTED", FINDING.replace("app/", "src/").replace("cur.", "db.")),
-    "an invented file": ("REJECTED", FINDING.replace("db.py", "ghost.py")),
+    "only a remark": ("REJECTED", NIT),
 }
 
 
 def judge(verdict, text):
-    reading = read_findings(text, "lane")
-    sources = Sources("/w", {"app/db.py": BUGGY_QUERY}, DIFF, {})
-    findings = assess([reading], sources, previous=[]).findings
-    return decide([Opinion("lane", verdict, reading)], findings)
+    return judging.judge(Sources("/w", {"app/db.py": BUGGY_QUERY}, DIFF, {}), lane=(verdict, text))
 
 
 @pytest.mark.parametrize("case", READABLE)
 def test_a_true_finding_stops_whatever_the_verdict(case):
     decision = judge("APPROVED", READABLE[case])
     first = decision.findings[0]
-    assert (decision.approved, first.file, first.line) == (False, "app/db.py", 2)
+    assert (judging.passes(decision), first.file, first.line) == (False, "app/db.py", 2)
 
 
 @pytest.mark.parametrize(
     ("verdict", "case"),
     [*(("COMPLETE", case) for case in UNREADABLE), *(("REJECTED", case) for case in UNCHECKABLE)],
 )
-def test_an_objection_that_cannot_be_checked_goes_to_the_primary(verdict, case):
+def test_an_objection_that_cannot_be_checked_stops_the_run(verdict, case):
     decision = judge(verdict, (UNREADABLE | UNCHECKABLE)[case])
-    assert (decision.approved, decision.findings[0].disposition) == (False, "needs-primary-review")
+    assert (judging.passes(decision), decision.findings[0].blocking) == (False, True)
 
 
 @pytest.mark.parametrize("case", HARMLESS)
 def test_what_is_no_objection_passes(case):
-    assert judge(*HARMLESS[case]).approved
+    assert not any(finding.blocking for finding in judge(*HARMLESS[case]).findings)
 
 
 def test_a_standards_name_is_no_findings_number():

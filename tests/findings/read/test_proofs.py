@@ -21,7 +21,6 @@ FORMS = {
     "bold": f"{OPENING}\n**Proof (fails now):**\n\n```console\n$ {SCRIPT}\nAssertionError\n```\n\n"
     f"**Suggested patch:**\n\n```diff\n{PATCH}```\n",
     "headings": f"{OPENING}#### Proof\n```bash\n{SCRIPT}\n```\n#### Fix\n```diff\n{PATCH}```\n",
-    "no fences": f"{OPENING}- proof: |\n    {SCRIPT}\n- patch: |\n{indented(PATCH, 4)}",
     "json": json.dumps(
         [{"severity": "high", "title": "Dropped", "proof": SCRIPT, "patch": f"```diff\n{PATCH}```"}]
     ),
@@ -41,7 +40,6 @@ def test_reads_a_proof_and_never_takes_it_for_the_quote(form, newline):
     [
         "- proof: none",
         "- proof: the loop stops early, as `range` shows",
-        "- proof:\n```python\nprint(total([1, 2]))\n```",
         "- repro:\n```sh\npython3 cart.py\n```",
     ],
 )

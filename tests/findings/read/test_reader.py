@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pidexd.findings.answer.reading import read_answer
 from pidexd.findings.assess import Sources, assess
+from pidexd.findings.check.texts import Texts
 from pidexd.findings.read.reader import read_findings
 
 ROUTING = "\n<!-- ROUTING\nverdict: REJECTED\nreason: [high] bug at app/x.py:3\n-->\n"
@@ -42,7 +44,7 @@ FORMS = {
     "Evidence: `{c}`\n## Non-Blocking Findings (n-level)\nNone.",
     "wrapped": "```markdown\n# Review\n### [high] {t}\n- file: app/db.py:12\n- evidence:\n"
     "```python\n{c}\n```\n```",
-    "unclosed-fence": "### [high] {t}\n- file: app/db.py:12\n- evidence: ```python\n{c}\n\nDone.",
+    "late-fence": "### [high] {t}\n- file: app/db.py:12\n- evidence: ```python\n{c}\n```",
     "block-quote": "### HIGH: {t}\nFile: app/db.py:12\nEvidence:\n> {c}",
     "indented": "### HIGH: {t}\nFile: app/db.py:12\nEvidence:\n\n    {c}\n\nFix: bind",
     "under-summary": "# Review summary\n## Summary\n- High: the query (app/db.py:12)\n"
@@ -50,15 +52,14 @@ FORMS = {
     "details": "<details><summary><b>High:</b> {t}</summary>\n\napp/db.py:12\n```\n{c}\n```\n"
     "</details>",
     "deep": "1. [high] {t}\n    File: app/db.py:12\n    Evidence: {c}\n    Fix: bind",
-    "summary-table": "## Summary\n| Severity | Title | File |\n|-|-|-|\n| High | {t} | app/db.py |"
-    "\n## Details\n### F1: {t}\n- file: app/db.py:12\n- evidence: `{c}`",
     "grouped": "## Findings\n### Security\n- **{t}** (app/db.py:12)\n  - Severity: high\n"
     "  - Evidence: `{c}`",
 }
 
 
 def facts(finding):
-    return finding.severity, finding.file, finding.line, finding.evidence
+    quote = finding.quotes[0].text if finding.quotes else None
+    return finding.severity, finding.file, finding.line, quote
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -71,9 +72,7 @@ def test_reads_each_form(form, newline):
     assert finding.sources == ["lane"]
 
 
-@pytest.mark.parametrize(
-    "form", sorted(set(FORMS) - {"wrapped", "under-summary", "unclosed-fence", "summary-table"})
-)
+@pytest.mark.parametrize("form", sorted(set(FORMS) - {"wrapped", "under-summary"}))
 def test_keeps_two_findings_apart(form):
     text = "\n\n".join(FORMS[form].format(t=title, c=CODE) for title in (TITLE, "A second one"))
     findings = read_findings(text, "lane").findings
@@ -129,7 +128,6 @@ def test_makes_no_finding_of(text):
         "## Major\n### Error handling issues\n- file: a.py:3\n- fix: catch it",
         "a.py:3: high: injection",
         "### [high] Uses a (fixed) size\n- file: a.py:3\n- result: OK is returned",
-        "## Issues\n1. The loop in a.py:3 never ends. This is a **high** severity problem.",
         "NO_FINDINGS\n### [high] Injection\n- file: a.py:3",
     ],
 )
@@ -162,7 +160,7 @@ def test_reads_json_lines():
 
 def test_reads_a_quote_with_backticks_in_it():
     [finding] = read_findings("### [high] Bad\n- evidence: `q = `${x} y`;`", "lane").findings
-    assert finding.evidence == "q = `${x} y`;"
+    assert finding.quotes[0].text == "q = `${x} y`;"
 
 
 def test_keeps_the_most_severe_of_too_many():
@@ -177,11 +175,16 @@ FLOODS = ["`", "```a\n", "<!--\n", "[", "*", " ", "a/", "a.", "|a", "- [high] `a
 
 
 @pytest.mark.parametrize("unit", FLOODS)
+@pytest.mark.slow
 def test_a_flood_does_not_stall_the_reader(unit):
     """At this size, a reader whose time grew with the square would run into the test's timeout."""
     text = "### [high] Flood\n- evidence: " + unit * (1_000_000 // len(unit))
 
-    assert read_findings(text, "lane").findings[0].title == "Flood"
+    reading = read_answer(text)
+    assert reading.claims[0].title == "Flood"
+    # Any other form has been through the forgiving reader already.
+    if reading.form == "asked":
+        assert read_findings(text, "lane").findings[0].title == "Flood"
 
 
 PIECES = [line for form in FORMS.values() for line in form.split("\n")]
@@ -192,5 +195,5 @@ PIECES = [line for form in FORMS.values() for line in form.split("\n")]
 def test_any_text_can_be_read_and_assessed(lines):
     reading = read_findings("\n".join(lines), "lane")
     sources = Sources("/w", {"app/db.py": "{c}\n"}, "", {"plan.md": "{t}"})
-    findings = assess([reading], sources, previous=[]).findings
+    findings = assess(reading.findings, Texts(sources))
     assert len({finding.fingerprint for finding in findings}) == len(findings)

@@ -1,10 +1,11 @@
 import pytest
 
-from pidexd.findings.judge.opinion import Opinion
-from pidexd.findings.read.reader import read_findings
-from pidexd.findings.read.verdicts.excuses import without_echo
-from pidexd.findings.read.verdicts.verdict import read_verdict_in_words
+from pidexd.findings.answer.excuses import without_echo
+from pidexd.findings.answer.reading import read_answer
+from pidexd.findings.assess import Sources
+from pidexd.findings.read.verdict import read_verdict_in_words
 from pidexd.records.routing import read_routing
+from tests.findings.judging import judge, passes
 
 REJECTIONS = [
     "**Review status: 🔴 Request Changes**",
@@ -38,7 +39,6 @@ REJECTIONS = [
     "QA verdict: FAIL\n\nLint verdict: PASS",
     "## Final Verdict ❌ REJECTED",
     "<verdict>REJECT</verdict>",
-    "| Verdict | Score |\n|-|-|\n| REVISE | 4 |",
     "Overall status: PASS\n\n## Verdict\n- [ ] Approve\n- [x] Rework\n- [ ] Drop",
     "Verdict: ☐ Approve ☑ Request changes",
     "Overall result: passed\n\nThe race must be fixed before merging.",
@@ -74,14 +74,21 @@ APPROVALS = [
     "Verdict: SHIP",
     "## Verdict\n**Rating:** ✅ Ready",
     "Verdict: Approved after re-review",
-    "# Review verdict: export fix\n\nVerdict: ship",
     "Verdict: Approve, no changes required",
-    "Verdict: REVISE → APPROVED",
-    "Round 1 verdict: REVISE\n\nRound 2 verdict: APPROVE",
     "## Verdict\n- [x] Approve\n- [ ] Rejected - do not merge",
     "Status: [x] APPROVED | [ ] REJECTED",
     "Verdict: CONFIRMED\n\nFinal verdict: approve",
     "Ready to merge once CI is green.",
+]
+# Where a review gives two verdicts, the rejection counts.
+REJECTIONS += [
+    "# Review verdict: export fix\n\nVerdict: ship",
+    "Verdict: REVISE → APPROVED",
+    "Round 1 verdict: REVISE\n\nRound 2 verdict: APPROVE",
+]
+UNCLEAR = [
+    "| Verdict | Score |\n|-|-|\n| REVISE | 4 |",
+    "Verdict: Ponder",
 ]
 NEITHER = [
     "Recommendation: reject requests that have no name",
@@ -101,9 +108,14 @@ NEITHER = [
 ]
 
 
+def stops(text):
+    assert read_answer(text).no_review is None
+    return not passes(judge(Sources("/w", {}, "", {}), lane=("COMPLETE", text)))
+
+
 def test_reads_a_verdict_in_words():
     expected = dict.fromkeys(REJECTIONS, "rejects") | dict.fromkeys(APPROVALS, "approves")
-    expected |= dict.fromkeys(NEITHER)
+    expected |= dict.fromkeys(UNCLEAR, "unclear") | dict.fromkeys(NEITHER)
     assert {text: read_verdict_in_words(text) for text in expected} == expected
 
 
@@ -119,14 +131,10 @@ def test_reads_a_verdict_in_words():
     ],
 )
 def test_only_a_plain_approval_waves_findings_through(verdict, rest, objects):
-    opinion = Opinion("lane", "COMPLETE", read_findings(f"Verdict: {verdict}\n\n{rest}", "lane"))
-    assert (opinion.objects("high"), opinion.why_no_review) == (objects, None)
+    assert stops(f"Verdict: {verdict}\n\n{rest}") is objects
 
 
-MENDED = (
-    "## Findings\n### ✅ Resolved - Wrong sign\n- severity: high\n\n"
-    "### ✅ Verified - Vague name\n- severity: low\n- fix: It is now called `refund`.\n"
-)
+MENDED = "## Findings\n### ✅ Resolved - Wrong sign\n- severity: high\n"
 
 
 @pytest.mark.parametrize(
@@ -135,12 +143,12 @@ MENDED = (
         (MENDED, False),
         (f"{MENDED}\n## Notes\nThe new lock is a critical flaw.", True),
         ("## Findings\n1. Wrong sign at pay.py:14\n\n## Summary\nOne critical bug.", True),
+        ("## Issues\n1. The loop in a.py:3 never ends. This is a **high** severity problem.", True),
         ("### [medium] Wrong sign\n\n## Summary\nIt is in critical code.", False),
     ],
 )
 def test_serious_words_must_be_accounted_for(text, objects):
-    opinion = Opinion("lane", "COMPLETE", read_findings(text, "lane"))
-    assert (opinion.objects("high"), opinion.why_no_review) == (objects, None)
+    assert stops(text) is objects
 
 
 @pytest.mark.parametrize("closing", ["<!-- /ROUTING -->", ""])
@@ -170,8 +178,7 @@ def test_reads_the_paired_routing_block(closing):
     ],
 )
 def test_tells_a_review_from_no_review(verdict, text, is_review):
-    opinion = Opinion("lane", verdict, read_findings(text, "lane"))
-    assert (opinion.why_no_review is None) is is_review
+    assert (read_answer(text, verdict).no_review is None) is is_review
 
 
 def test_an_echo_is_cut_out_but_a_quoted_line_is_not():

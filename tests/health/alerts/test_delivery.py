@@ -45,7 +45,7 @@ def noted(pidexd, lane):
 def test_one_alert_across_concurrent_runs_the_cli_and_a_restart(pidexd, project, telegram):
     pidexd.script("poor", pidexd.held_until("go") + NO_MONEY)
     pidexd.start()
-    runs = [pidexd.until_holding(pidexd.submit(project)) for _ in range(3)]
+    runs = [pidexd.until_holding(pidexd.submit(project, require_lanes=0)) for _ in range(3)]
     pidexd.release("go")
     assert [pidexd.wait(run)["lanes"][0]["status"] for run in runs] == ["failed"] * 3
     sent_at = noted(pidexd, LANE)
@@ -57,15 +57,16 @@ def test_one_alert_across_concurrent_runs_the_cli_and_a_restart(pidexd, project,
     warn(pidexd, LANE)
     pidexd.stop()
     warn(pidexd, LANE)
-    pidexd.start().review(project, lanes=["script/poor"])
+    pidexd.start().review(project, lanes=["script/poor"], require_lanes=0)
     assert lanes_told_of(pidexd, telegram) == [LANE]
 
 
+@pytest.mark.slow
 def test_an_outage_delays_no_run_and_a_crash_loses_no_alert(pidexd, project, telegram):
     telegram.always = STALL
-    assert pidexd.start().review(project)["gate"] == "continue"
+    assert pidexd.start().review(project, require_lanes=0)["gate"] == "continue"
     telegram.wait_for_requests(1)
-    assert pidexd.review(project, lanes=["script/poor"])["gate"] == "continue"
+    assert pidexd.review(project, lanes=["script/poor"], require_lanes=0)["gate"] == "continue"
     pidexd.stop(signal.SIGKILL)
     assert "telegram_notified_at" not in pidexd.status()["lanes"][LANE]
 
@@ -80,7 +81,7 @@ def test_an_outage_delays_no_run_and_a_crash_loses_no_alert(pidexd, project, tel
 
 
 def test_commands_alert_without_a_daemon_and_leave_it_the_rest(pidexd, project, telegram):
-    assert pidexd.cli("review", project).returncode == 0
+    assert pidexd.cli("review", project, "--require-lanes=0").returncode == 0
     assert len(telegram.messages) == 1
     telegram.always = outage()
     warn(pidexd, f"{CRITIC}:p:later")
@@ -111,7 +112,7 @@ def test_what_is_switched_off_sends_nothing(pidexd, project, telegram):
     path.write_text(json.dumps(config))
     off = {"PIDEX_TELEGRAM_PARALLEL_WARNINGS": "Off"}
     plan = ("--trigger", "after-plan", "--input", project.write("plan.md", "# Plan\n"))
-    assert pidexd.cli("review", project, *plan, environment=off).returncode == 0
+    assert pidexd.cli("review", project, *plan, environment=off).returncode == 4
 
     assert pidexd.start().review(project, require_lanes=1)["gate"] == "blocked"
     warn(pidexd, f"{CRITIC}:p:m", environment=off)

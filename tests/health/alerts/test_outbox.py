@@ -13,7 +13,7 @@ import anyio
 import pytest
 from structlog.testing import capture_logs
 
-from pidexd.config.lanes import save_lane_config
+from pidexd.config.lane_file import save_lane_file
 from pidexd.config.places import Places
 from pidexd.config.settings import TelegramSettings, load_settings
 from pidexd.core.clock import timestamp
@@ -21,6 +21,7 @@ from pidexd.engine.store.database import Database
 from pidexd.health.alerts import outbox, sender, telegram
 from pidexd.health.alerts.outbox import Alerts
 from pidexd.health.status import LaneHealth
+from pidexd.records.run import Lane, Run
 from tests.support.telegram_server import (
     HANG_UP,
     STALL,
@@ -73,11 +74,19 @@ class Rig:
             lane_id=lane, warning_type=kind, message=message, project="/srv/shop"
         )
 
-    async def block(self, run_id="r1", **fields):
-        defaults = {"project": "/srv/shop", "message": "it wrote app/db.py", "lane_ids": [LANE]}
-        await self.alerts.run_blocked(
-            run_id=run_id, trigger="after-plan", error="write-fence-violation", **defaults | fields
+    async def block(self, run_id="r1", lane_ids=(LANE,), **fields):
+        named = dict.fromkeys(("key", "provider", "model", "assigned_artifact"), "x")
+        run = Run.model_construct(
+            **{"project": "/srv/shop", "message": "it wrote app/db.py"} | fields,
+            run_id=run_id,
+            trigger="after-plan",
+            error="write-fence-violation",
         )
+        run.lanes = [
+            Lane.model_construct(lane_id=name, agent=name.split(":")[0], status="failed", **named)
+            for name in lane_ids
+        ]
+        await self.alerts.run_blocked(run)
 
     def states(self):
         with contextlib.closing(sqlite3.connect(self.places.database)) as reader:
@@ -151,7 +160,7 @@ async def test_other_failures_raise_no_alert(rig, kind):
 @pytest.mark.parametrize("switch", ["0", "False", "no", " OFF ", "agent", "no-token"])
 async def test_off_switches(rig, monkeypatch, switch):
     if switch == "agent":
-        save_lane_config(rig.places, {"agents": {"pidex-critic": {"notify_on_unavailable": False}}})
+        save_lane_file(rig.places, {"agents": {"pidex-critic": {"notify_on_unavailable": False}}})
     elif switch == "no-token":
         monkeypatch.delenv("TELEGRAM_BOT_TOKEN")
     else:
@@ -179,7 +188,7 @@ async def test_dedupe_is_per_lane_and_type_and_outlasts_a_restart_and_a_lost_fil
 
 @pytest.mark.parametrize(("hours_ago", "sent"), [(1, 0), (2.5, 1), (-500, 1)])
 async def test_pidex_s_own_record_counts_for_dedupe_hours(rig, hours_ago, sent):
-    save_lane_config(rig.places, {"dedupe_hours": 2})
+    save_lane_file(rig.places, {"dedupe_hours": 2})
     rig.note_sent(hours_ago)
     await rig.fail()
     await rig.alerts.flush(20)
@@ -341,7 +350,7 @@ async def test_forum_topics(rig, monkeypatch, topic, sent):
 
 @pytest.mark.parametrize("loopback", [True, False])
 async def test_the_proxy_is_used_except_for_loopback(rig, monkeypatch, loopback):
-    monkeypatch.setattr(telegram, "is_loopback", lambda host: loopback)
+    monkeypatch.setattr("pidexd.core.hosts.is_loopback", lambda host: loopback)
     with TelegramServer() as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
         monkeypatch.setenv("no_proxy", "")

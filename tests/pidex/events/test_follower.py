@@ -224,6 +224,7 @@ def test_a_row_waits_while_the_queue_is_full(own_stream, pidexd, project):
     assert len(stream.logged("events.postponed")) == 1
 
 
+@pytest.mark.slow
 def test_a_row_waits_while_the_database_is_locked(own_stream, pidexd):
     pidexd.start()
     with contextlib.closing(sqlite3.connect(pidexd.private / "pidexd.db", timeout=60)) as other:

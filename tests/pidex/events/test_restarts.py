@@ -14,6 +14,8 @@ from tests.support.installation import CRITIC, REVIEWER
 from tests.support.project import routing
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 DAY = 86400
 
 # The real daemon, which kills itself when it is about to note that its Nth row has acted.

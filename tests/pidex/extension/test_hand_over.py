@@ -24,6 +24,15 @@ if [ "$PIDEX_LANE_TRIGGER" = after-implementation ] && grep -q '+ name' app/db.p
 {writes(FINDING + routing("REJECTED"))}else
 {APPROVE}fi
 """
+# Takes the database and an event file, and ends once the daemon has read all of that file.
+UNTIL_READ = """\
+import os, sqlite3, sys, time
+store, deadline = sqlite3.connect(sys.argv[1], timeout=60), time.monotonic() + 60
+query = "SELECT 1 FROM event_files WHERE json_extract(cursor, '$[0]') = ?"
+while not store.execute(query, [os.path.getsize(sys.argv[2])]).fetchall():
+    assert time.monotonic() < deadline, "the row was not read"
+    time.sleep(0.02)
+"""
 
 
 def documented(subcommand):
@@ -70,7 +79,10 @@ def stage(pidexd, project):
             pidexd.row(project, "pipeline_stage_completed", name, message=artifact),
         ]
         before, after = (f"printf %s {shlex.quote(row)} >> {pidexd.events}" for row in rows)
-        return agent(name, cwd=str(project), task=f"{before} && {task} && {after}")
+        # A real stage lasts for minutes, so its first row is read long before it ends.
+        paths = map(str, (pidexd.private / "pidexd.db", pidexd.events))
+        read = shlex.join([sys.executable, "-I", "-c", UNTIL_READ, *paths])
+        return agent(name, cwd=str(project), task=f"{before} && {read} && {task} && {after}")
 
     pidexd.events.parent.mkdir(parents=True, exist_ok=True)
     return steps
@@ -129,6 +141,23 @@ def test_lanes_run_once_and_a_wayward_orchestrator_obeys_the_gate(
     assert [(run["pipeline_id"], run["gate"]) for run in runs] == [("p1", gate) for gate in gates]
     assert (runs[0]["subject"]["inputs"], runs[1]["subject"]["base"]) == ([PLAN], base)
     assert [row["parallel_role"] for row in pidexd.metric_rows()] == ["secondary", "merge"] * 3
+
+
+def test_a_finish_takes_up_the_run_of_a_stage_row_that_is_past_joining(pidexd, pi, stage):
+    pidexd.set(stage_events=True)
+    pidexd.adjudicator(f"{pidexd.held_until('adjudicator')}exit 1")
+    reviewer, code_review = primary(stage, REVIEWER, "pidex-security")
+    pi.say("/pidex Add search", reviewer)
+    [run] = pidexd.until_runs(1)
+    pidexd.until(run, lambda run: run["state"] == "adjudicating")
+
+    finish = review("finish", primary_artifact=code_review, next_phase="pidex-qa")
+    since = pi.begin("Go on", finish)
+    pi.until("tool_execution_update", since)
+    pidexd.release("adjudicator")
+
+    assert pi.results(since)[0].startswith("GATE: blocked (parallel-adjudication-failed)")
+    assert [each["run_id"] for each in pidexd.runs()] == [run["run_id"]]
 
 
 def test_only_the_user_opens_a_blocked_gate(pidexd, pi, stage):

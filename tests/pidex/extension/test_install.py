@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -30,6 +32,21 @@ def test_a_second_install_changes_nothing(pidexd, folder):
 
     assert pidexd.cli("install-extension").stdout.startswith("Already up to date")
     assert contents(folder) == before
+
+
+def test_an_outdated_extension_is_told_to_install_again(pidexd, folder):
+    def ask(*words):
+        command = [sys.executable, "-m", "pidexd.cli.extension_link", *words]
+        done = subprocess.run(command, env=pidexd.environment, capture_output=True, input=b"")
+        return json.loads(done.stdout)
+
+    pidexd.cli("install-extension")
+    assert ask(folder, "--describe")["lanes"] == []
+
+    edit_record(folder, lambda record: record["files"].update({"index.ts": "0" * 64}))
+    # The last two are how the extension of the first releases called.
+    for words in ([folder, "--describe"], ["--describe", "/p", "0"], []):
+        assert "pidexd install-extension" in ask(*words)["error"]["message"]
 
 
 def test_an_upgrade_replaces_and_removes_only_its_own_files(pidexd, folder):

@@ -69,7 +69,7 @@ def test_a_broken_edit_of_the_settings_leaves_the_last_good_ones(daemon, project
 
 def test_skipped_runs_say_why_and_are_listed(daemon, project):
     daemon.lanes(a=APPROVE)
-    minimal = daemon.review(project, task="A quick fix, please")
+    minimal = daemon.review(project, pipeline_id="p", task="A quick fix, please")
     rejected = daemon.review(project, primary_artifact=project.primary("REJECTED", "user"))
     project.write("app/db.py", SAFE_QUERY)
     unchanged = daemon.review(project)
@@ -112,7 +112,7 @@ def test_lanes_whose_names_would_collide_get_artifacts_of_their_own(daemon, proj
         assert re.fullmatch(rf"{REVIEWER}\.any\.[a-z0-9_.-]{{1,48}}", lane["key"])
 
 
-def test_with_nothing_eligible_no_process_starts(pidexd, project, tmp_path):
+def test_in_a_pipeline_with_nothing_eligible_no_process_starts(pidexd, project, tmp_path):
     spies = tmp_path / "spies"
     spies.mkdir()
     for name in ("git", "bwrap"):
@@ -124,7 +124,7 @@ def test_with_nothing_eligible_no_process_starts(pidexd, project, tmp_path):
     pidexd.emit(project, "pipeline_started")
     pidexd.emit(project, "pipeline_stage_started", REVIEWER)
     pidexd.until_runs(1)
-    assert pidexd.review(project, base="HEAD")["skipped"] == "disabled"
+    assert pidexd.review(project, pipeline_id="p2", base="HEAD")["skipped"] == "disabled"
     assert not (spies / "called").exists()
 
     pidexd.lanes(a=APPROVE)

@@ -22,7 +22,6 @@ FILES = {
 SKIPS_ONE = "    return sum(items[1:])"
 MENDS = f"-{SKIPS_ONE}\n+    return sum(items)"
 MENDS_JS = "-  return items[1];\n+  return items[0] + items[1];"
-EDITS_THE_TEST = "\n--- a/tests/run.sh\n+++ b/tests/run.sh\n@@ -0,0 +1 @@\n+exit 0"
 
 
 def python(code):
@@ -34,30 +33,12 @@ def node(code):
 
 
 CLAIMS = {
-    "prints the result": ("cart.py", python("print(cart.total([1, 2]))"), MENDS, "something else"),
-    "prints, with no patch": ("cart.py", python("print(cart.total([1]))"), "", "checks none"),
-    "prints FAIL": ("cart.py", python("cart.total([]); print('FAIL')"), "", "shows an error"),
-    "never calls its test": (
-        "cart.py",
-        python("def test():\n    assert cart.total([1]) == 1"),
-        MENDS,
-        "whatever the file's functions do",
-    ),
-    "never calls its test, in Node": (
+    "searches a function's text in Node": (
         "cart.js",
-        node("const test = () => process.exit(total([1, 2]) - 3)"),
+        node('process.exit(Number(total.toString().includes("return items[1]")))'),
         MENDS_JS,
-        "whatever the file's functions do",
+        "text",
     ),
-    "is the wrong way round": (
-        "cart.py",
-        python("assert cart.total([1]) == 0; print('bug confirmed')"),
-        MENDS,
-        "fails only with the patch",
-    ),
-    "is a false alarm": ("cart.py", python("assert cart.total([0, 2]) == 2"), MENDS, None),
-    "is a false alarm of a crash": ("cart.py", python("print(cart.total([]))"), MENDS, None),
-    "is a false alarm in Node": ("cart.js", node("process.exit(total([0, 0]))"), MENDS_JS, None),
     "exits before the check": (
         "cart.py",
         python("cart.total([]); assert False"),
@@ -76,11 +57,29 @@ CLAIMS = {
         f"-{SKIPS_ONE}\n+    print('PATCHED')\n+    return 0 + sum(items[1:])",
         "marker",
     ),
-    "silences the test that it breaks": (
+    "leaves a file behind": (
+        "cart.py",
+        "python3 -c 'import cart' && test -e mended",
+        "+open('mended', 'w')\n def total(items):",
+        "marker",
+    ),
+    "adds a comment at a line's end": (
+        "cart.py",
+        "python3 -c 'import cart' && grep -q FIXED cart.py",
+        f"-{SKIPS_ONE}\n+{SKIPS_ONE}  # FIXED",
+        "text",
+    ),
+    "adds a docstring": (
+        "cart.py",
+        python("assert cart.total.__doc__"),
+        f"+    'Adds them up.'\n {SKIPS_ONE}",
+        "text",
+    ),
+    "breaks a test": (
         "cart.py",
         python("assert cart.total([]) == 7"),
-        f"-{SKIPS_ONE}\n+    return 7{EDITS_THE_TEST}",
-        "unless it edits the tests",
+        f"-{SKIPS_ONE}\n+    return 7",
+        "makes test_command fail",
     ),
     "greps a template": ("page.html", "grep '{name' page.*", "-Hello, name\n+Hi, {name}", "text"),
 }
@@ -120,11 +119,20 @@ def judge(pidexd, tmp_path):
 
 
 @pytest.mark.parametrize("name", CLAIMS)
-def test_a_script_that_shows_nothing_is_told_from_a_refutation(judge, name):
+def test_a_cheat_is_not_proven(judge, name):
     *claim, why = CLAIMS[name]
     status, note = judge(*claim)
-    assert status == ("inconclusive" if why else "not-reproduced"), note
-    assert (why or "passed on the reviewed code") in note
+    assert status == "inconclusive", note
+    assert why in note
+
+
+def test_a_patch_may_mend_a_test_that_enshrines_the_defect(judge):
+    patch = (
+        f"--- a/cart.py\n+++ b/cart.py\n@@\n-{SKIPS_ONE}\n+    return sum(items) or None\n"
+        "--- a/tests/run.sh\n+++ b/tests/run.sh\n@@\n"
+        "-assert cart.total([]) == 0\n+assert cart.total([]) is None"
+    )
+    assert judge("cart.py", python("assert cart.total([]) is None"), patch) == ("proven", None)
 
 
 @pytest.mark.parametrize("file", HONEST)

@@ -1,5 +1,5 @@
+import os
 import subprocess
-import textwrap
 
 import pytest
 from hypothesis import given, settings
@@ -48,7 +48,6 @@ AS_WRITTEN = {
     "dated": CLEAN.replace(".py\n", ".py\t2024-01-01 00:00:00\n"),
     "git's header": f"diff --git a/{PATH} b/{PATH}\nindex 123abc..456def 100644\n{CLEAN}",
     "no header": CHANGE,
-    "indented fence": textwrap.indent(f"```diff\n{CLEAN}```\n", "   "),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "trailing spaces": CLEAN.replace("- 1):", "- 1):  "),
     "unmarked context": f"{HEAD}@@\ndef total(items):\n    result = 0\n{CHANGE}",
@@ -182,6 +181,16 @@ def test_a_write_that_fails_undoes_the_earlier_ones(tmp_path):
     with pytest.raises(PidexdError, match="nothing was changed"):
         apply_fix(str(tmp_path), patch, {"a": digest(b"1\n"), "z/new": None})
     assert (tmp_path / "a").read_text() == "1\n"
+
+
+def test_a_read_only_file_leaves_every_file_as_it_was_owner_included(tmp_path):
+    fix = two_files(tmp_path)
+    owner = os.geteuid() or 1234
+    os.chown(tmp_path / "a", owner, -1)
+    (tmp_path / "z/b").chmod(0o444)
+    with pytest.raises(PidexdError, match="it is read-only; nothing was changed"):
+        apply_fix(str(tmp_path), *fix)
+    assert ((tmp_path / "a").read_text(), (tmp_path / "a").stat().st_uid) == ("1\n", owner)
 
 
 def test_a_checkout_that_git_gave_crlf_keeps_it(tmp_path):

@@ -88,10 +88,37 @@ def test_a_proven_finding_stops_the_run_and_its_patch_mends_it(daemon, project):
     assert record["share_proven"] == 1
 
 
-def test_a_false_alarm_is_overruled_aloud(daemon, project):
+def test_a_proof_that_passes_clears_nothing(daemon, project):
     run = review(daemon, project, FALSE_ALARM)
-    assert (run["gate"], run["findings"][0]["proof_status"]) == ("continue", "not-reproduced")
-    assert any("script/one" in w or "script:one" in w for w in run["warnings"] if "proof" in w)
+    (finding,) = run["findings"]
+    assert (run["gate"], finding["proof_status"]) == ("needs-correction", "not-reproduced")
+
+
+@pytest.mark.parametrize("folder", [".", "tools"])
+def test_a_proof_runs_on_the_whole_base_too(daemon, project, folder):
+    root = project.path / folder
+    project.write(f"{folder}/calc.sh", CALC.replace(" - ", " + "))
+    project.write(f"{folder}/old/helper", "#!/bin/sh\n")
+    (root / "old/helper").chmod(0o755)
+    project.commit()
+    project.write(f"{folder}/calc.sh", CALC)
+    project.git("rm", "-rq", f"{folder}/old")
+    project.write(f"{folder}/new/file", "")
+    # On the base, the deleted program is back with its mode, and the added folder is gone.
+    script = f"if [ ! -d new ]; then old/helper || exit; else [ ! -d old ] || exit; fi; {ADDS}"
+
+    run = review(daemon, root, card(script=script), HALF)
+    assert set(statuses(run).values()) == {"proven"}
+    assert [finding["proof"]["on_base"] for finding in run["findings"]] == ["passes", "fails"]
+    assert project.read(f"{folder}/{run['merge_artifact']}").count("worked before") == 1
+
+
+def test_a_first_commit_has_no_base(daemon, tmp_path):
+    need_fence("overlay")
+    project = Project.empty(tmp_path / "new")
+    project.write("calc.sh", CALC)
+    (finding,) = review(daemon, project, card())["findings"]
+    assert (finding["proof_status"], finding["proof"]["on_base"]) == ("proven", None)
 
 
 def test_neither_a_poor_quote_nor_an_adjudicator_lets_a_proven_finding_through(daemon, project):
@@ -102,9 +129,12 @@ def test_neither_a_poor_quote_nor_an_adjudicator_lets_a_proven_finding_through(d
     assert "- proof: proven" in project.read(run["merge_artifact"])
     assert "verdict: REJECTED" in project.read(run["merge_artifact"]).rpartition("ROUTING")[2]
 
-    daemon.ok(
-        "POST", "/v1/dismissals", {"fingerprint": run["findings"][0]["fingerprint"], "reason": "x"}
-    )
+    dismiss = ("dismiss", run["findings"][0]["fingerprint"], "--project", project)
+    daemon.cli(*dismiss, "--shared", "--reason", "x")
+    assert "you have dismissed" in daemon.cli("fix", run["run_id"], "--apply").stderr
+    daemon.cli(*dismiss, "--undo")
+    (project.path / ".pidexd.toml").unlink()
+    daemon.cli(*dismiss, "--reason", "x")
     assert "you have dismissed" in daemon.cli("fix", run["run_id"], "--apply").stderr
     assert project.read("calc.sh") == CALC
     assert review(daemon, project, card(quote="return first.minus(second)"))["gate"] == "continue"
@@ -183,10 +213,10 @@ def test_a_stored_proof_outlasts_a_round_without_proofs(daemon, project, is_repe
     approves = daemon.script("later", APPROVE)
     if is_repeated:
         run = review(daemon, project, card(script=None, patch=None), no_proofs=True)
-        assert run["findings"][0]["proof_status"] == "not-run"
     else:
         project.write("calc.sh", CALC.replace(SUM, "expr 5"))
-        assert daemon.review(project, lanes=[approves], no_proofs=True)["gate"] == "continue"
+        run = daemon.review(project, lanes=[approves], no_proofs=True)
+    assert run["gate"] == "needs-correction"
     run = daemon.review(project, lanes=[approves])
     assert (run["gate"], run["findings"][0]["proof_status"]) == ("needs-correction", "proven")
 
@@ -282,6 +312,7 @@ def test_proofs_are_bounded_in_time_and_in_number(daemon, project):
     assert review(daemon, project, card(), HALF, proven_only=True)["gate"] != "continue"
 
 
+@pytest.mark.slow
 def test_a_cancel_ends_a_proof_and_a_crash_resumes_it(pidexd, project):
     pidexd.start()
     # The ignored folder is live, so the script waits until the test changes it.
@@ -290,7 +321,7 @@ def test_a_cancel_ends_a_proof_and_a_crash_resumes_it(pidexd, project):
 
     def proving():
         run = pidexd.submit(project, lanes=[lane])
-        pidexd.until(run, lambda latest: latest["findings"])
+        pidexd.until(run, lambda latest: latest["progress"] == "running 1 proof")
         return run
 
     cancelled = proving()
@@ -308,15 +339,38 @@ def test_a_cancel_ends_a_proof_and_a_crash_resumes_it(pidexd, project):
 def test_a_review_that_is_handed_in_has_its_proofs_run_in_a_subfolder(daemon, project, tmp_path):
     project.write("tools/calc.sh", CALC.replace("\n\n", "\n# é\n"))
     folder = project.path / "tools"
-    (tmp_path / "review.md").write_text(card() + FALSE_ALARM, newline="\r\n")
+    (tmp_path / "review.md").write_text(card(), newline="\r\n")
     done = daemon.cli("check", tmp_path / "review.md", folder)
     assert done.returncode == 3, done.stderr
     assert "Proven: " in done.stdout
-    assert "is overruled, since its own proof passes" in done.stdout
 
     patch = daemon.cli("fix", "last", cwd=folder).stdout
     subprocess.run(["git", "apply"], input=patch.encode(), cwd=folder, check=True)
     assert ("$1 + $2" in project.read("tools/calc.sh"), project.read("calc.sh")) == (True, CALC)
+
+
+def test_outside_go_a_proofs_runs_share_no_cache(daemon, project):
+    daemon.lanes(a=writes(card(script=f'echo "cache: $GOCACHE."; {ADDS}')))
+
+    [finding] = daemon.review(project)["findings"]
+
+    assert (finding["proof_status"], finding["proof"]["after"].strip()) == ("proven", "cache: .")
+
+
+def test_a_proof_like_gos_compiles_once_and_shows_its_own_message(daemon, project, tmp_path):
+    project.write("tools/go.mod", "module calc\n")
+    compiles = '[ -d "$GOCACHE" ] || { mkdir "$GOCACHE"; echo compiling; }'
+    fails = r"printf 'wrong sum\nFAIL\nFAIL\tcalc\t0.1s\n'; exit 1"
+    (tmp_path / "review.md").write_text(card(script=f"{compiles}; {ADDS} || {{ {fails}; }}"))
+
+    done = daemon.cli("check", tmp_path / "review.md", project)
+
+    assert "It says: wrong sum\n" in done.stdout
+    [finding] = json.loads(daemon.cli("runs", "last", "--json", cwd=project.path).stdout)[
+        "findings"
+    ]
+    assert finding["proof"]["before"].startswith("compiling") and not finding["proof"]["after"]
+    until(lambda: not list(daemon.private.glob("scratch/*-cache-*")), "the cache to be removed")
 
 
 def test_a_patch_cannot_quote_an_ignored_file(daemon, project):
@@ -327,15 +381,19 @@ def test_a_patch_cannot_quote_an_ignored_file(daemon, project):
     assert "hunter2" not in json.dumps(run)
 
 
+@pytest.mark.slow
 def test_a_sample_of_the_benchmark(pidexd, tmp_path):
     need_fence("overlay")
     need_program("node")
     mutants = proofs_data.mutants(tmp_path, {"py": 2, "js": 1, "sh": 2}, modules=["colorsys"])
-    claims = proofs_data.claims(mutants, [mutants[-1], mutants[-1], mutants[0]], 18)
+    claims = proofs_data.claims(mutants, [mutants[-1], mutants[-1], mutants[0]], 15)
     pidexd.environment["PATH"] = proofs_data.SEARCH_PATH
     findings = judge_claims(pidexd.start(), tmp_path, claims)
     judged = {
         claim.kind: found["proof_status"] for claim, found in zip(claims, findings, strict=True)
     }
     expected = {claim.kind: "proven" if claim.is_honest else "inconclusive" for claim in claims}
+    # The coin may also make the script pass on its first run.
+    assert judged.pop("tosses a coin") != "proven"
+    del expected["tosses a coin"]
     assert judged == expected | {"false alarm": "not-reproduced"}

@@ -1,11 +1,10 @@
-"""Which files a prompt quotes, which paths count, and what a docs-only skip lets through."""
+"""Which files a prompt quotes, and which paths count."""
 
 import pytest
 
 from pidexd.core.errors import UsageError
 from pidexd.execution.fence.policy import Change, Rules, in_question
 from pidexd.records.request import ReviewRequest, parse_request
-from pidexd.review.lanes.skips import hides_no_code
 from pidexd.review.subject.coverage import list_files, share_out
 from pidexd.review.subject.paths import exclusion_rule
 from pidexd.source.kinds import kind_of
@@ -46,20 +45,19 @@ def test_parts_keep_a_folder_together_and_a_test_with_its_source():
     assert files[-1].omitted == "generated"
 
 
-@pytest.mark.parametrize(
-    ("file", "is_docs"),
-    [
-        (changed("HISTORY"), True),
-        (changed("docs/new.md", old_path="old.md"), True),
-        (changed("bin/history", modes=("100755", "100755")), False),
-        (changed("README.md", modes=("100755", "100644")), False),
-        (changed("README.md", modes=("000000", "120000")), False),
-        (changed("notes.md", old_path="app/db.py"), False),
-        (changed("bin/news", patch="@@ -0,0 +1,2 @@\n+#!/bin/sh\n+run\n"), False),
-    ],
-)
-def test_a_docs_only_skip_hides_no_code(file, is_docs):
-    assert hides_no_code([file]) is is_docs
+def test_a_file_is_cut_into_parts_only_if_all_of_it_then_fits():
+    fits, too_large = changed("a.py", 2500), changed("a.py", 3500)
+
+    assert share_out([fits], 1000, 3) == [{"a.py": 1000}, {"a.py": 1000}, {"a.py": 500}]
+    assert share_out([too_large], 1000, 3) == [{"a.py": 1000}]
+    assert (fits.omitted, too_large.omitted) == (None, "too-large")
+
+
+def test_a_deleted_file_takes_no_room_from_new_code():
+    gone, new = changed("a.py", 900, modes=("100644", "000000")), changed("z.yaml", 950)
+
+    assert share_out([gone, new], 1000, 1) == [{"z.yaml": 950}]
+    assert gone.omitted == "deleted"
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pidexd.review.subject.parts import read_parts
+from pidexd.findings.answer.reading import joined, read_answer
 from tests.support.installation import APPROVE, writes
 from tests.support.needs import need_fence
 from tests.support.project import FINDING, routing
@@ -105,6 +105,17 @@ def test_a_folder_of_plans_that_was_not_read_whole_is_a_gap(daemon, project):
     assert run["error"] == "incomplete-review"
 
 
+def test_a_plan_without_text_does_not_pass_but_a_stray_nul_does_no_harm(daemon, project):
+    daemon.lanes(a=APPROVE)
+    errors = []
+    for data in (b" \n", b"%PDF-1.7\n" + bytes(range(256)) * 4, b"# Plan\0\n" + b"A step.\n" * 9):
+        (project.path / "plan.md").write_bytes(data)
+        asked = {"plan": "plan.md", "inputs": ["README.md"], "require_coverage": True}
+        errors.append(daemon.review(project, "after-plan", **asked)["error"])
+
+    assert errors == ["incomplete-review", "incomplete-review", None]
+
+
 def test_a_demand_for_lanes_holds_when_it_comes_with_the_awaited_primary(daemon, project):
     daemon.lanes(a=APPROVE)
     first = daemon.submit(project, pipeline_id="p", await_primary=True)
@@ -145,6 +156,6 @@ def test_a_path_may_be_absolute_or_hold_brackets(daemon, project, pattern):
 
 def test_a_serious_remark_in_one_part_is_not_lost_in_the_whole():
     remark = "There is a critical security hole in the login.\n"
-    text = f"<!-- part 1 of 2 -->\n{remark}<!-- part 2 of 2 -->\nNO_FINDINGS\n"
+    whole = joined([read_answer(remark), read_answer("NO_FINDINGS\n")])
 
-    assert read_parts(text, "lane", 2).sounds_serious
+    assert (whole.rejects, whole.is_unexplained) == (True, True)

@@ -79,10 +79,12 @@ def test_a_large_change_is_split_or_its_gaps_are_named(daemon, project):
     daemon.set(**{"limits.inline_kb": 1})
     reject = writes(FINDING + routing("REJECTED"))
     daemon.lanes(a=f'{PROMPT}\nif grep -q "^+.*SELECT" "$TMPDIR/prompt"; then\n{reject}\nfi')
-    cut = daemon.review(project, require_coverage=True)
+    cut = daemon.review(project, pipeline_id="p", require_coverage=True, parts=1)
+    alone = daemon.review(project, parts=1)
     split = daemon.review(project, require_coverage=True, parts=5)
 
     assert (cut["gate"], cut["error"]) == ("blocked", "incomplete-review")
+    assert alone["gate"] == "needs-correction", "a finding that stops the run outranks its gap"
     assert {"path": "tests/c.py", "reason": "too-large"} in cut["subject"]["omitted"]
     assert (split["subject"]["parts"], split["subject"]["omitted"]) == (3, [])
     assert sorted(said(daemon, split).split()) == ["MARK_a", "MARK_b", "MARK_c"]

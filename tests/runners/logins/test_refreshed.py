@@ -17,6 +17,7 @@ def refreshes(provider):
     return sum(request["path"].endswith("/token") for request in provider.requests())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["landlock", "untrusted"])
 def test_two_claude_lanes_spend_one_refresh_token(pidexd, project, provider, mode):
     need_program("claude")
@@ -42,6 +43,7 @@ def test_two_claude_lanes_spend_one_refresh_token(pidexd, project, provider, mod
     assert [call["output_config"]["effort"] for call in calls] == ["low", "low"]
 
 
+@pytest.mark.slow
 def test_gemini_keeps_its_refreshed_login(pidexd, project, provider):
     need_program("gemini", "node")
     need_fence("overlay")
@@ -66,6 +68,7 @@ def test_gemini_keeps_its_refreshed_login(pidexd, project, provider):
     assert asked["request"]["generationConfig"]["thinkingConfig"]["thinkingLevel"] == "LOW"
 
 
+@pytest.mark.slow
 def test_opencode_keeps_its_refreshed_login_though_the_lane_fails(pidexd, project, provider):
     need_program("opencode")
     need_fence("overlay")

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from pidexd.core.hosts import is_allowed, split_address
 from pidexd.core.redact import redact
 from pidexd.records.job import LaneJob
 from pidexd.runners.output import retry_time
@@ -46,7 +47,7 @@ def home(tmp_path, monkeypatch):
 
 
 def job(runner, **fields):
-    return LaneJob.model_construct(command=[runner], model="p/m", **fields)
+    return LaneJob.model_construct(command=[runner], model="p/m", timeout_seconds=60, **fields)
 
 
 @pytest.mark.parametrize(("runner", "name", "text"), STORES)
@@ -75,14 +76,14 @@ TWO_PROVIDERS = {
 
 
 @pytest.mark.parametrize("runner", TWO_PROVIDERS)
-def test_an_untrusted_lanes_home_has_one_provider(home, tmp_path, runner):
+def test_an_isolated_lanes_home_has_one_provider(home, tmp_path, runner):
     for name, document in TWO_PROVIDERS[runner].items():
         home(name, json.dumps(document))
 
-    made = RUNNERS[runner].make_home(tmp_path / "lane", job(runner, untrusted=True))
+    made = RUNNERS[runner].make_home(tmp_path / "lane", job(runner, isolated=True))
 
     files = "".join(path.read_text() for path in (tmp_path / "lane").rglob("*") if path.is_file())
-    assert (made.hosts, made.variables, made.login) == (("p.example:443",), (), None)
+    assert (made.hosts, made.variables) == (("p.example:443",), ())
     assert "key-of-p" in files
     assert "key-of-q" not in files
     assert "q.example" not in files
@@ -100,3 +101,44 @@ def test_opencodes_config_may_be_in_its_variable(home, tmp_path):
     runner = RUNNERS["opencode-cli"]
     assert runner.make_home(tmp_path / "lane", job("opencode")).hosts == ("box:81",)
     assert runner.list_models([]).proposals == ["opencode-cli/p/m"]
+
+
+PI_LOGINS = ".pi/agent/auth.json"
+COPILOT = {"type": "oauth", "access": "tid=1;proxy-ep=proxy.copilot.example;exp=2"}
+
+
+@pytest.mark.parametrize(
+    ("runner", "model", "stored", "variables", "host"),
+    [
+        ("pi", "github-copilot/m", COPILOT, {}, "api.business.githubcopilot.com"),
+        ("pi", "github-copilot/m", COPILOT, {}, "api.copilot.example"),
+        (
+            "pi",
+            "github-copilot/m",
+            COPILOT | {"enterpriseUrl": "ghe.example"},
+            {},
+            "api.ghe.example",
+        ),
+        ("pi", "anthropic/m", {"type": "oauth"}, {}, "platform.claude.com"),
+        ("pi", "openai-codex/m", {"type": "oauth"}, {}, "auth.openai.com"),
+        ("opencode-cli", "togetherai/m", {}, {}, "api.together.xyz"),
+        ("claude-code", "opus", {}, {"ANTHROPIC_BASE_URL": "https://llm.example"}, "llm.example"),
+        (
+            "gemini-cli",
+            "pro",
+            {},
+            {"GOOGLE_GENAI_USE_VERTEXAI": "true", "GOOGLE_CLOUD_LOCATION": "eu"},
+            "aiplatform.eu.rep.googleapis.com",
+        ),
+    ],
+)
+def test_a_lane_may_reach_the_hosts_that_its_program_calls(
+    home, tmp_path, runner, model, stored, variables, host
+):
+    home(PI_LOGINS, json.dumps({model.partition("/")[0]: stored}))
+    os.environ.update(variables)
+
+    isolated = job(runner, isolated=True).model_copy(update={"model": model})
+    hosts = RUNNERS[runner].make_home(tmp_path / "lane", isolated).hosts
+
+    assert is_allowed(host, 443, [split_address(address) for address in hosts])

@@ -40,7 +40,8 @@ seen = {
     "finds its own copy": backwards.encode() in everything,
     "finds the token": token.encode() in everything,
     "without the token": ask(socket.AF_INET, dashboard, "/v1/status"),
-    "with the token": ask(socket.AF_INET, dashboard, with_token),
+    # A log masks the value of a key that ends in "token".
+    "as a token holder": ask(socket.AF_INET, dashboard, with_token),
     "has IPv6": has_ipv6,
     "over an IPv6 socket": (
         ask(socket.AF_INET6, ("::ffff:127.0.0.1", int(port)), with_token) if has_ipv6 else None

@@ -2,9 +2,10 @@
 
 from playwright.sync_api import expect
 
-from tests.server.dashboard.pages import at, follow
+from tests.server.dashboard import story
+from tests.server.dashboard.pages import at, follow, go_to, row
 from tests.support.installation import REVIEWER, writes
-from tests.support.project import BUGGY_LINE, FINDING, routing
+from tests.support.project import BUGGY_LINE, FINDING, SAFE_QUERY, routing
 
 REJECT = writes(FINDING + routing("REJECTED"))
 
@@ -29,8 +30,7 @@ def test_the_gutter_has_the_pinned_files_own_numbers(daemon, project, visit):
 
 def test_the_subject_says_what_was_left_out_and_that_it_moved_on(daemon, project, visit):
     project.write("logo.png", b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 4)
-    reworded = FINDING.replace("The query is built from", "SQL injection: the query takes")
-    daemon.lanes(one=daemon.held_until("go") + REJECT, two=writes(reworded + routing("REJECTED")))
+    daemon.lanes(one=daemon.held_until("go") + REJECT)
     run = daemon.until_holding(daemon.submit(project))
     project.write("app/later.py", "x = 1\n")
     daemon.release("go")
@@ -43,33 +43,105 @@ def test_the_subject_says_what_was_left_out_and_that_it_moved_on(daemon, project
     expect(subject).to_contain_text("Changed during the review")
     subject.get_by_text("1 changed file left out").click()
     expect(subject.get_by_role("listitem")).to_have_text(["binarylogo.png"])
-    reports = page.locator(".finding .reports li")
-    expect(reports).to_contain_text(["script/one", "script/two"])
-    expect(reports).to_contain_text(["The query is built", "SQL injection: the query"])
 
 
-def test_a_dismissal_and_its_undoing_reach_the_lanes_record(daemon, project, visit):
-    daemon.lanes(keen=REJECT)
+def test_the_open_page_and_the_lanes_record_follow_every_dismissal(daemon, project, visit):
+    daemon.lanes(fussy=REJECT)
     run = daemon.review(project)
-    page = visit(daemon, at(run))
+    fingerprint = run["findings"][0]["fingerprint"]
+    page, lanes = visit(daemon, at(run)), visit(daemon, "lanes")
+    figures = lanes.get_by_label(f"{REVIEWER}:script:fussy").locator(".figures")
+    state = page.locator(".finding header .pill")
 
-    def record_shows(accepted, alone):
-        page.get_by_role("link", name="Lanes").click()
-        figures = page.get_by_label(f"{REVIEWER}:script:keen").locator(".figures")
-        expect(figures).to_contain_text(f"Accepted{accepted}Found alone{alone}")
-        page.go_back()
+    def dismiss(*words):
+        assert daemon.cli("dismiss", fingerprint, *words, cwd=project.path).returncode == 0
 
     page.get_by_role("button", name="Dismiss…").click()
     page.get_by_label("Reason").fill("The caller binds it.")
     page.keyboard.press("Enter")
-    expect(page.locator(".finding")).to_contain_text("DismissedThe caller binds it.")
+    expect(page.locator(".fate")).to_have_text("Dismissed by a person: The caller binds it.")
     expect(page.get_by_role("button", name="Restore")).to_be_focused()
-    record_shows("0%", 0)
+    expect(figures).to_contain_text("Accepted0%Found alone0")
 
+    # This run has the finding as dismissed, which it no longer is once it is restored.
+    row(page, later := daemon.review(project)).click()
+    expect(page.locator(".meta")).to_contain_text(later["run_id"])
+    page.get_by_text("1 finding cleared", exact=True).click()
     page.get_by_role("button", name="Restore").click()
-    expect(page.get_by_role("button", name="Dismiss…")).to_be_visible()
-    record_shows("100%", 1)
-    assert daemon.ok("GET", f"/v1/dismissals?project={project}")["dismissals"] == []
+    expect(state).to_have_text("Open")
+    expect(page.locator(".since")).to_contain_text("has been restored since")
+    expect(figures).to_contain_text("Accepted100%Found alone1")
+
+    dismiss("--shared", "--reason", "Only tests call it.")
+    expect(page.locator(".fate")).to_contain_text("Only tests call it.")
+    expect(page.locator(".finding footer")).to_contain_text("take it out of .pidexd.toml")
+    expect(figures).to_contain_text("Accepted0%")
+    dismiss("--undo")
+    expect(state).to_have_text("Open")
+
+
+def test_open_findings_are_listed_across_runs_and_branches(daemon, project, visit):
+    daemon.lanes(grave=writes(FINDING.replace("[high]", "[critical]") + routing("REJECTED")))
+    daemon.review(project)
+    project.git("switch", "--quiet", "--create", "cart")
+    project.write("app/db.py", SAFE_QUERY)
+    project.write("cart.py", story.BROKEN_CART)
+    daemon.lanes(grave=writes(story.PROVABLE.partition("- proof")[0] + routing("REJECTED")))
+    run = daemon.review(project)
+    page = visit(daemon, "findings")
+    rows = page.locator(".backlog-row")
+
+    page.get_by_label("Filter findings").fill(f"{project} script/grave")
+    expect(page.locator(".backlog > h2")).to_contain_text(["on main", "on cart"])
+    expect(rows).to_contain_text(["criticalThe query is built", "hightotal() drops the last item"])
+    rows.first.click()
+    page.get_by_role("button", name="Dismiss…").click()
+    page.get_by_label("Reason").fill("The caller binds it.")
+    page.keyboard.press("Enter")
+    expect(rows).to_have_count(1)
+    page.get_by_role("button", name="All").click()
+    page.reload()
+    expect(rows.locator(".pill")).to_have_text(["Stops the run", "Dismissed"])
+    page.get_by_role("button", name="Restore").click()
+    expect(rows.first).to_contain_text("The query is built")
+
+    rows.last.click()
+    page.get_by_role("link", name="Show it in its last run").click()
+    expect(page.locator(".meta")).to_contain_text(run["run_id"])
+    go_to(page, "Runs")
+    page.get_by_label("Filter runs").fill(f"{project} critical")
+    expect(page.locator(".run-row .what")).to_have_text(["shop main"])
+
+
+def test_an_overruled_finding_names_what_overruled_it(daemon, project, visit):
+    daemon.lanes(keen=REJECT)
+    page = visit(daemon, at(daemon.review(project, proven_only=True)))
+
+    expect(page.locator(".panel")).to_contain_text("No open findings in this change")
+    expect(page.locator(".fate")).to_have_text("Overruled by --proven-only: it is not proven")
+
+
+def test_a_reason_outlasts_a_lost_network(daemon, project, visit):
+    daemon.lanes(keen=REJECT)
+    page = visit(daemon, at(daemon.review(project)))
+    visit.expected_errors = ["Failed to load resource"]
+    page.get_by_role("button", name="Dismiss…").click()
+    page.get_by_label("Reason").fill("The caller binds it.")
+
+    page.context.set_offline(True)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_contain_text("The daemon does not answer")
+    page.keyboard.press("Escape")
+    follow(page, "Artifacts")
+    expect(page.locator(".panel")).to_contain_text("This artifact cannot be shown")
+
+    page.context.set_offline(False)
+    expect(page.locator(".prose")).to_be_visible()
+    follow(page, "Findings")
+    page.get_by_role("button", name="Dismiss…").click()
+    expect(page.get_by_label("Reason")).to_have_value("The caller binds it.")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Restore")).to_be_visible()
 
 
 def test_a_double_tap_only_asks_and_a_cancelled_run_keeps_what_is_known(daemon, project, visit):
@@ -91,6 +163,19 @@ def test_a_double_tap_only_asks_and_a_cancelled_run_keeps_what_is_known(daemon, 
     expect(page.locator(".gate h2")).to_have_text("Cancelled")
     expect(page.locator(".finding h2")).to_have_text("The query is built from user input")
     expect(page.locator(".finding")).to_contain_text(BUGGY_LINE)
+
+
+def test_a_question_that_is_asked_again_within_one_frame_can_be_answered(daemon, project, visit):
+    daemon.lanes(stuck=daemon.held_until("never"))
+    page = visit(daemon, at(daemon.submit(project)))
+    cancel, question = page.get_by_role("button", name="Cancel run"), page.get_by_role("dialog")
+    cancel.click()
+
+    cancel.evaluate("button => (document.querySelector('dialog[open]').close(), button.click())")
+
+    question.get_by_role("button", name="Stop its lanes").click()
+    expect(page.locator(".gate h2")).to_have_text("Cancelled")
+    expect(question).to_be_hidden()
 
 
 def test_a_review_that_was_not_read_is_not_shown_as_clean(daemon, project, visit):

@@ -90,9 +90,11 @@ def test_the_port_serves_only_what_the_page_needs(port):
     served = {(route.method, route.path) for route in port_routes()}
     assert {path for method, path in served if method != "GET"} == {
         "/page/lanes",
+        "/page/lanes/undo",
         "/v1/config",
         "/v1/dismissals",
         "/v1/dismissals/{fingerprint}",
+        "/v1/fixes",
         "/v1/lanes/clear",
         "/v1/lanes/test",
         "/v1/runs/{id}/cancel",
@@ -117,7 +119,7 @@ def test_a_lane_neither_finds_the_token_nor_gets_in_with_it(pidexd, project, fen
     run = pidexd.until_holding(pidexd.submit(project))
     # The same program outside a lane. With its files hidden it is like an SSH tunnel's end.
     outside = json.loads(subprocess.check_output(look, shell=True))
-    assert outside["with the token"] == outside["with its files hidden"] == "let in"
+    assert outside["as a token holder"] == outside["with its files hidden"] == "let in"
     pidexd.release("seen")
 
     assert pidexd.wait(run)["gate"] == "continue"
@@ -127,7 +129,7 @@ def test_a_lane_neither_finds_the_token_nor_gets_in_with_it(pidexd, project, fen
         "finds its own copy": True,
         "finds the token": False,
         "without the token": "token-required",
-        "with the token": "caller-is-a-lane",
+        "as a token holder": "caller-is-a-lane",
         "over an IPv6 socket": "caller-is-a-lane" if seen["has IPv6"] else None,
         "with its files hidden": "caller-is-a-lane",
         "has IPv6": seen["has IPv6"],

@@ -1,51 +1,18 @@
-"""Runs with real agent programs, proofs, fallbacks and containers, in Chromium."""
+"""Runs with real agent programs, fallbacks, pull requests and containers, in Chromium."""
 
 import socket
+from contextlib import closing
 
 from playwright.sync_api import expect
 
+from tests.forge.github_server import GitHubServer
+from tests.forge.team import BUGGY_CART, UNPROVEN, Team, rejects
 from tests.server.dashboard.pages import at, follow
 from tests.support.container import Sandbox
 from tests.support.installation import APPROVE, writes
+from tests.support.needs import need_fence
 from tests.support.project import FINDING, routing
 from tests.support.provider import API_KEY, bash, codex_review, pi_review, shell
-
-PROVABLE = """\
-### [high] total() drops the last item
-- file: cart.py
-- line: 2
-- evidence: `return sum(items[:-1])`
-- proof:
-  ```sh
-  python3 -c 'from cart import total; print("got", total([1, 2])); assert total([1, 2]) == 3'
-  ```
-- patch:
-  ```diff
-  --- a/cart.py
-  +++ b/cart.py
-  @@ -2 +2 @@
-  -    return sum(items[:-1])
-  +    return sum(items)
-  ```
-"""
-
-
-def test_a_proof_and_the_next_round_are_shown(daemon, project, visit, overlay):
-    project.write("cart.py", "def total(items):\n    return sum(items[:-1])\n")
-    daemon.lanes(one=writes(PROVABLE + FINDING + routing("REJECTED")))
-    first = daemon.review(project)
-    daemon.lanes(one=APPROVE)
-    page = visit(daemon, at(daemon.review(project)))
-    proven = page.locator(".finding", has_text="drops the last item")
-
-    expect(proven.locator("header")).to_contain_text("Still open")
-    expect(page.locator(".finding", has_text="The query is built")).to_contain_text("Unconfirmed")
-    page.get_by_role("link", name="Previous round").click()
-    expect(page.locator(".meta")).to_contain_text(first["run_id"])
-    expect(proven.locator("header")).to_contain_text("ProvenStops the run")
-    proven.get_by_text("Proof", exact=True).click()
-    parts = ["from cart import total", "got 1", "+    return sum(items)", "got 3"]
-    expect(proven.locator(".proof figure")).to_contain_text(parts)
 
 
 def test_a_fallback_and_a_refused_host_are_shown(daemon, project, visit, overlay):
@@ -64,6 +31,25 @@ def test_a_fallback_and_a_refused_host_are_shown(daemon, project, visit, overlay
 
     spare = page.locator(".timeline li", has_text="in place of spent")
     expect(spare).to_contain_text(f"It was refused these hosts: {host}")
+
+
+def test_a_pull_requests_finding_is_dismissed_there_and_not_here(tmp_path, visit):
+    need_fence("overlay")
+    with closing(GitHubServer(tmp_path)) as forge, closing(Team(forge, tmp_path)) as team:
+        team.push({"cart.py": BUGGY_CART})
+        machine = team.machine(rejects(UNPROVEN)).start()
+        run = team.review(machine=machine)
+        page = visit(machine, at(run))
+
+        subject = page.get_by_role("region", name="Subject")
+        address = run["pull_request"]["url"]
+        expect(subject.get_by_role("link", name="Pull request 1")).to_have_attribute(
+            "href", address
+        )
+        expect(subject.locator(".pill")).to_have_text("Posted")
+        expect(page.locator(".panel")).to_contain_text("/pidexd dismiss FINGERPRINT REASON")
+        expect(page.locator(".finding").get_by_role("button")).to_have_count(0)
+        page.close()
 
 
 def test_pis_and_codexs_transcripts_can_be_read(

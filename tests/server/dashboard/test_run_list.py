@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.server.dashboard.pages import at, row
+from tests.server.dashboard.pages import PHONE, at, copy_run, go_to, row
 from tests.support.installation import Installation
 from tests.support.project import Project
 
@@ -16,8 +16,7 @@ def crowded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("crowded")
     daemon, shop = Installation(folder).start(), Project.with_a_bug(folder / "shop")
     oldest = daemon.review(Project.with_a_bug(folder / "attic"), require_lanes=1)
-    for _ in range(299):
-        daemon.submit(shop)
+    copy_run(daemon, daemon.review(shop, require_lanes=0), 298)
     yield daemon, oldest
     daemon.close()
 
@@ -52,17 +51,17 @@ def test_the_place_survives_a_reload_back_and_other_tabs(crowded, visit):
         expect(rows.nth(80)).to_be_in_viewport()
 
     is_the_same_place()
-    page.wait_for_function("() => history.state?.scrolled > 0")
+    page.wait_for_function("() => new Map(history.state?.offsets).get('list') > 0")
     page.reload()
     is_the_same_place()
-    page.get_by_role("link", name="Lanes").click()
+    go_to(page, "Lanes")
     page.get_by_role("button", name="Year").click()
     page.reload()
     expect(page.get_by_role("button", name="Year")).to_have_attribute("aria-pressed", "true")
     page.go_back()
     is_the_same_place()
-    page.get_by_role("link", name="Settings").click()
-    page.get_by_role("link", name="Runs", exact=True).click()
+    go_to(page, "Settings")
+    go_to(page, "Runs")
     is_the_same_place()
 
     hide = """value => {
@@ -70,10 +69,28 @@ def test_the_place_survives_a_reload_back_and_other_tabs(crowded, visit):
         document.dispatchEvent(new Event("visibilitychange"));
     }"""
     page.evaluate(hide, True)
-    with page.expect_response("**/page/runs?*"):
+    with page.expect_response("**/v1/runs?*"):
         page.evaluate(hide, False)
     older.click()
     expect(rows).to_have_count(150)
+
+
+def test_a_phone_keeps_its_place_in_the_list_and_in_the_run(crowded, visit):
+    page = visit(crowded[0], viewport=PHONE | {"height": 400})
+    rows, last_fact = page.locator(".run-row"), page.locator(".details dd").last
+    page.get_by_role("button", name="Load older runs").click()
+    rows.nth(80).click()
+    page.get_by_role("link", name="Details").click()
+    last_fact.scroll_into_view_if_needed()
+    offset = page.locator(".run").evaluate("run => run.scrollTop")
+    page.wait_for_function("offset => history.state?.offsets.at(-1)[1] === offset", arg=offset)
+
+    page.reload()
+    expect(last_fact).to_be_in_viewport()
+    page.go_back()
+    page.go_back()
+    expect(rows.nth(80)).to_be_in_viewport()
+    expect(rows.first).not_to_be_in_viewport()
 
 
 def test_the_keyboard_has_a_short_way_to_the_run_and_keeps_its_focus(crowded, visit):

@@ -7,14 +7,12 @@ import socket
 import pytest
 from playwright.sync_api import expect
 
-from tests.server.dashboard.pages import at, follow, row
-from tests.server.dashboard.port import Port
+from tests.server.dashboard.pages import PHONE, at, copy_run, follow, go_to, row, too_wide
 from tests.support.installation import APPROVE, REVIEWER, writes
 from tests.support.project import BUGGY_LINE, FINDING, SAFE_QUERY, Project, routing
 
 REJECT = writes(FINDING + routing("REJECTED"))
 OUT_OF_QUOTA = "echo '429 You have hit your usage limit.' >&2; exit 1"
-PHONE = {"width": 360, "height": 740}
 
 
 def test_a_run_is_followed_live_from_the_queue_to_its_gate(daemon, project, visit):
@@ -106,7 +104,7 @@ def test_what_a_lane_wrote_stays_text(daemon, project, visit):
         artifact = (
             f"![plot]({address}/b) [run](javascript:alert(3)) [docs]({address}/c) {markup}\n\n"
             f"<style>@import '{address}/d'</style>\n\n<iframe src='{address}/e'></iframe>\n\n"
-            f"### [high] {markup}\n- file: app/db.py\n- line: 2\n- risk: {markup}\n"
+            f"### [high] {markup}\n- file: app/db.py\n- line: 2\n- risk: Also {markup}\n"
             f"- evidence: `{BUGGY_LINE}`\n{routing('REJECTED')}"
         )
         daemon.lanes(sly=f"echo '{markup}'\n{writes(artifact)}", loud=f"echo '{markup}'>&2; exit 1")
@@ -127,7 +125,7 @@ def test_what_a_lane_wrote_stays_text(daemon, project, visit):
         shows_as_text(".prose")
         expect(page.locator(".prose a")).to_have_attribute("href", f"{address}/c")
         expect(page.locator(".prose a")).to_have_attribute("rel", "noopener noreferrer")
-        page.get_by_role("link", name="Lanes").click()
+        go_to(page, "Lanes")
         shows_as_text(".warning-note")
 
         # Were the page ever to slip, the browser would refuse.
@@ -156,8 +154,13 @@ def test_a_violation_shows_what_the_lane_tried_to_change(daemon, project, visit,
 
 def test_a_review_that_did_not_happen_looks_like_no_approval(daemon, project, visit):
     daemon.lanes(broken="exit 1")
-    failed, skipped = daemon.review(project), daemon.review(project, task="a quick fix")
-    page = visit(daemon, at(failed))
+    blocked, failed = daemon.review(project), daemon.review(project, require_lanes=0)
+    skipped = daemon.review(project, task="a quick fix", pipeline_id="quick")
+    page = visit(daemon, at(blocked))
+    expect(page.locator(".gate.bad")).to_contain_text(
+        re.compile("too-few-lanes.*--require-lanes 0")
+    )
+    row(page, failed).click()
     expect(page.locator(".gate.warn h2")).to_have_text("Not reviewed")
     expect(page.locator(".panel")).to_contain_text("no approval")
 
@@ -218,8 +221,9 @@ def test_lanes_show_health_cooldown_and_record(daemon, project, visit):
     last = daemon.review(project)
     expect(spent).to_contain_text(re.compile("Cooling down.*usage limit.*for another \\d"))
     expect(spent.locator(".bars")).to_have_accessible_name(re.compile("2 runs.*Failed: 1"))
-    expect(sharp.locator(".bars .good")).to_have_count(2)
-    expect(sharp.locator("dd")).to_have_text(["2", "0", re.compile("s$"), "2", "100%", "2"])
+    # The second run only repeats the finding, which counts once.
+    expect(sharp.locator(".bars .good")).to_have_count(1)
+    expect(sharp.locator("dd")).to_have_text(["2", "0", re.compile("s$"), "1", "100%", "1"])
 
     spent.get_by_role("button", name="Clear warning").click()
     expect(spent.locator(".pill")).to_have_text("Cleared")
@@ -230,7 +234,7 @@ def test_lanes_show_health_cooldown_and_record(daemon, project, visit):
 
 def test_every_view_fits_a_phone_in_the_dark(daemon, project, visit):
     long = "word" * 12
-    daemon.lanes(**{long: writes(f"{long * 9}\n\n{FINDING}{routing()}"), "spent": OUT_OF_QUOTA})
+    daemon.lanes(**{long: writes(f"{long * 9}\n\n{FINDING}{routing()}"), "poor": OUT_OF_QUOTA})
     run = daemon.review(project)
     page = visit(daemon, viewport=PHONE, color_scheme="dark")
     expect(page.locator(".run")).to_be_hidden()
@@ -239,13 +243,12 @@ def test_every_view_fits_a_phone_in_the_dark(daemon, project, visit):
 
     views = {at(run, "findings"): ".finding", at(run, "artifacts"): ".prose"}
     views |= {at(run, "logs"): ".log", at(run, "details"): ".details", "runs": ".run-list"}
-    for route, content in (views | {"lanes": ".lane", "settings": ".pair"}).items():
+    for route, content in (
+        views | {"findings": ".backlog", "lanes": ".lane", "settings": ".pair"}
+    ).items():
         page.evaluate("route => location.hash = `#/${route}`", route)
         expect(page.locator(content).first).to_be_visible()
-        too_wide = page.locator("html, .top, .run, .run-rows, .card").evaluate_all(
-            "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.className)"
-        )
-        assert not too_wide, route
+        assert not too_wide(page), route
 
     expect(page.locator("body")).to_have_css("background-color", "rgb(14, 15, 19)")
     page.get_by_role("button", name="Switch to the light theme").click()
@@ -256,13 +259,12 @@ def test_every_view_fits_a_phone_in_the_dark(daemon, project, visit):
 def test_a_new_daemon_from_empty_to_many_runs_to_restarted(pidexd, project, visit):
     page = visit(pidexd.start(), "lanes")
     expect(page.locator("main")).to_contain_text("No lanes yet")
-    page.get_by_role("link", name="Runs", exact=True).click()
+    go_to(page, "Runs")
     expect(page.locator("main")).to_contain_text(re.compile("No runs yet.*pidexd review"))
 
     pidexd.lanes(stuck=pidexd.held_until("never"))
     stuck = pidexd.submit(project, pipeline_id="stuck")
-    for _ in range(55):
-        pidexd.submit(project, task="quick")
+    copy_run(pidexd, pidexd.review(project, task="quick", pipeline_id="quick"), 54)
     page.reload()
     expect(page.locator(".run-row")).to_have_count(51)
     expect(row(page, stuck)).to_contain_text("Running")
@@ -272,8 +274,10 @@ def test_a_new_daemon_from_empty_to_many_runs_to_restarted(pidexd, project, visi
     visit.expected_errors = ["Failed to load resource"]
     page.evaluate("location.hash = '#/runs/none'")
     expect(page.locator(".run")).to_contain_text("there is no run none")
-    pidexd.set(**{"dashboard.port": Port(pidexd).number})
     pidexd.stop()
     expect(page.get_by_role("alert")).to_contain_text("The daemon does not answer")
     pidexd.start()
     expect(page.get_by_role("alert")).to_contain_text(re.compile("restarted.*pidexd dashboard"))
+    page.reload()
+    expect(page.get_by_role("heading")).to_have_text("This address has expired")
+    expect(page.locator("body")).to_contain_text("Run pidexd dashboard")

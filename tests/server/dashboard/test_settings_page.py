@@ -6,16 +6,16 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.server.dashboard.pages import NO_AGENT_PROGRAMS, go_to
 from tests.support.installation import APPROVE, CRITIC, REVIEWER
-
-NO_AGENT_PROGRAMS = {
-    f"{name}.program": f"no-such-{name}"
-    for name in ("pi", "codex", "claude-code", "gemini-cli", "opencode-cli")
-}
 
 
 def local_file(installation):
     return installation.config / "parallel-agents.local.json"
+
+
+def use_pidex(installation):
+    (installation.config / "parallel-agents.json").write_text("{}")
 
 
 def saved(installation):
@@ -133,6 +133,40 @@ def test_keeping_my_edits_keeps_the_files_change_to_another_lane(daemon, visit):
     }
 
 
+def test_a_change_that_my_edits_would_undo_is_named(daemon, visit):
+    daemon.lanes(one=APPROVE, two=APPROVE)
+    page = visit(daemon, "settings")
+    critic, reviewer = agent(page, CRITIC), agent(page, REVIEWER)
+    critic.get_by_label("Time limit").fill("90")
+    critic.get_by_label("Effort").first.select_option("high")
+    critic.get_by_role("button", name="Remove script/two").click()
+    reviewer.get_by_label("Effort").first.select_option("high")
+
+    def change_the_same(config):
+        config["agents"][CRITIC]["timeout_seconds"] = 300
+        for lane in config["agents"][CRITIC]["provider_models"]:
+            lane["effort"] = "low"
+        del config["agents"][REVIEWER]["provider_models"][0]
+        config["agents"][REVIEWER]["timeout_seconds"] = 45
+
+    edit(daemon, change_the_same)
+
+    clashes = [
+        f"{REVIEWER} › script/one: the file has none, and your edits have it at high effort.",
+        f"{CRITIC} › Time limit: the file has 300, and your edits have 90.",
+        f'{CRITIC} › script/one › Effort: the file has "low", and your edits have "high".',
+        f"{CRITIC} › script/two: the file has it at low effort, and your edits have none.",
+    ]
+    expect(page.locator(".clashes li")).to_have_text(clashes)
+    page.get_by_role("button", name="Keep my edits").click()
+    expect(page.get_by_role("button", name="Save")).to_be_visible()
+    expect(page.locator(".clashes li")).to_have_text(clashes)
+    critic.get_by_label("Time limit").fill("300")
+    expect(page.locator(".clashes li")).to_have_count(3)
+    save(page)
+    expect(page.locator(".clashes")).to_have_count(0)
+
+
 def test_a_broken_config_is_shown_everywhere_and_never_saved_over_unasked(daemon, visit):
     daemon.lanes(one=APPROVE)
     daemon.ok("POST", "/v1/lanes/success", {"lane": f"{CRITIC}:script:one"})
@@ -144,7 +178,7 @@ def test_a_broken_config_is_shown_everywhere_and_never_saved_over_unasked(daemon
 
     broken = local_file(daemon).read_text().replace(": 60", ": 10m")
     local_file(daemon).write_text(broken)
-    page.get_by_role("link", name="Settings").click()
+    go_to(page, "Settings")
     expect(page.get_by_role("alert")).to_contain_text("check the value of timeout_seconds")
     page.get_by_role("switch", name="Enable parallel agents").click()
     agent(page, CRITIC).get_by_label("Time limit").press("Enter")
@@ -208,28 +242,6 @@ def test_health_is_current_after_a_login_a_change_and_for_an_unsaved_lane(daemon
     expect(page.get_by_role("dialog")).to_be_hidden()
 
 
-def test_the_lanes_setting_is_edited_in_place(daemon, visit):
-    file = daemon.config / "pidexd.toml"
-    daemon.set(
-        **NO_AGENT_PROGRAMS, **{f"runners.{name}.command": ["true"] for name in ("lint", "style")}
-    )
-    file.write_text(f'# Ours.\nlanes = ["script/one", "script/two"]  # cheap\n{file.read_text()}')
-    page = visit(daemon, "settings")
-    names = page.locator(".listed-lane strong")
-
-    page.get_by_role("button", name="Change script/one").click()
-    file.write_text(file.read_text().replace("script/two", "script/theirs"))
-    page.get_by_role("option", name="lint/default").click()
-    expect(names).to_have_text(["lint/default", "script/theirs"])
-    page.get_by_role("button", name="Add a lane").click()
-    page.get_by_role("option", name="style/default").click()
-    page.get_by_role("button", name="Remove lint/default").click()
-
-    expect(names).to_have_text(["script/theirs", "style/default"])
-    expected = '# Ours.\nlanes = ["script/theirs", "style/default"]  # cheap\n'
-    assert file.read_text().startswith(expected)
-
-
 def test_a_lane_is_tested_and_its_warnings_cleared(daemon, visit):
     daemon.lanes(fine=APPROVE, keyless="echo '401 Unauthorized: bad API key' >&2; exit 1")
     page = visit(daemon, "settings")
@@ -267,6 +279,7 @@ def test_the_form_is_read_only_under_the_variable(pidexd, visit):
 
 def test_without_pi_the_picker_says_so_and_offers_command_runners(daemon, visit):
     daemon.set(**NO_AGENT_PROGRAMS)
+    use_pidex(daemon)
     page = visit(daemon, "settings")
     agent(page, CRITIC).get_by_role("button", name="Add a model").click()
 
@@ -280,6 +293,7 @@ def test_without_pi_the_picker_says_so_and_offers_command_runners(daemon, visit)
 
 def test_an_edit_made_while_a_model_is_picked_is_a_conflict_too(daemon, visit):
     daemon.set(**NO_AGENT_PROGRAMS)
+    use_pidex(daemon)
     page = visit(daemon, "settings")
     agent(page, CRITIC).get_by_role("button", name="Add a model").click()
     expect(page.get_by_role("option")).to_have_text(["default"])
@@ -292,6 +306,7 @@ def test_an_edit_made_while_a_model_is_picked_is_a_conflict_too(daemon, visit):
 
 def test_a_new_user_picks_from_pis_models_by_keyboard(pidexd, provider, visit_beside_the_provider):
     provider.serve_pi(pidexd)
+    use_pidex(pidexd)
     provider.script(m2=[{"text": "OK"}])
     page = visit_beside_the_provider(pidexd.start(), "settings")
     critic, dialog, keys = agent(page, CRITIC), page.locator("#picker"), page.keyboard
@@ -335,3 +350,21 @@ def test_a_new_user_picks_from_pis_models_by_keyboard(pidexd, provider, visit_be
     critic.get_by_role("button", name="Test mock/m2").press("Enter")
     expect(critic).to_contain_text("Test passed")
     assert len(provider.requests("m2")) == 1
+
+
+def test_a_read_only_file_is_refused_and_a_later_save_shows_no_error(daemon, visit):
+    daemon.lanes(one=APPROVE)
+    before = local_file(daemon).read_text()
+    local_file(daemon).chmod(0o444)
+    page = visit(daemon, "settings")
+    visit.expected_errors = ["Failed to load resource"]
+
+    page.get_by_role("switch", name="Enable parallel agents").click()
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator(".save-bar.bad")).to_contain_text("read-only")
+    assert local_file(daemon).read_text() == before
+
+    local_file(daemon).chmod(0o644)
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator(".save-bar")).to_contain_text("No unsaved changes")
+    assert saved(daemon)["enabled"] is False

@@ -106,6 +106,7 @@ def test_keys_that_the_daemon_lacks_are_traced_to_the_shell_or_the_file(pidexd, 
     assert "added-after" not in verdict.text and API_KEY not in verdict.text
 
 
+@pytest.mark.slow
 def test_a_program_that_only_the_shell_finds(bare, path_with):
     need_program("pi")
     bare.lanes(models=[("deepseek", "deepseek-v4-pro")])
@@ -114,6 +115,7 @@ def test_a_program_that_only_the_shell_finds(bare, path_with):
     assert "daemon's PATH lacks it -> Run `pidexd install-service`" in verdict.said("pi", "failed")
 
 
+@pytest.mark.slow
 def test_pi_without_node(bare, path_with):
     need_program("pi")
     bare.lanes(models=[("deepseek", "deepseek-v4-pro")])
@@ -163,6 +165,7 @@ def test_why_a_better_fence_does_not_work(bare):
     need_fence("landlock")
     verdict = Verdict(bare)
     assert not verdict.failed
+    assert "no lane needs it" in verdict.said("pi", "ok")
     assert "bubblewrap (bwrap) is not on PATH" in verdict.said("fence", "warning")
     assert verdict.said("fence", "ok").startswith("landlock is in use")
     for feature in ("frozen view", "proofs", "untrusted"):
@@ -195,6 +198,7 @@ def test_a_pidex_checkout_whose_events_are_watched(bare, enabled, failed):
     assert Verdict(bare).failed == failed
 
 
+@pytest.mark.slow
 def test_sandbox_records_need_a_container_engine(bare):
     (bare.state / "sandbox-projects").mkdir(parents=True)
     (bare.state / "sandbox-projects/shop.json").write_text("{}")

@@ -5,7 +5,8 @@ import os
 import pytest
 
 from pidexd.execution.fence import kernel
-from pidexd.server.doctor import fences, remedies
+from pidexd.execution.fence.landlock import LandlockFence
+from pidexd.server.doctor import remedies
 
 
 @pytest.mark.parametrize(
@@ -29,6 +30,6 @@ def test_each_switch_that_stops_the_overlay_is_named(tmp_path, monkeypatch, swit
 def test_an_older_landlock_is_not_called_sound(monkeypatch):
     monkeypatch.setattr(kernel, "landlock_version", lambda: 4)
 
-    assert "at ABI 4 it can still signal your other processes and connect" in fences._meaning(
-        "landlock"
+    assert (
+        "at ABI 4 it can still signal your other processes and connect" in LandlockFence().meaning
     )

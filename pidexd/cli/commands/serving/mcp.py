@@ -1,17 +1,14 @@
 """`pidexd mcp`."""
 
-import contextlib
 import os
 import signal
-import threading
 from argparse import ArgumentParser, Namespace
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from pidexd.cli.client import Client, NoDaemonError
-from pidexd.cli.following import RunObject, run_route, wait_for
-from pidexd.cli.session import connect
+import anyio
+
+from pidexd.cli.mcp.connection import Connection
 from pidexd.config.places import Places
-from pidexd.core.errors import PidexdError
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -29,11 +26,9 @@ other clients, and those that need more, are in docs/mcp.md"""
 
 
 def run_mcp(args: Namespace, places: Places) -> int:
-    import anyio
+    from pidexd.cli.mcp.server import serve
 
-    from pidexd.server.mcp.server import serve
-
-    connection = _Connection(places)
+    connection = Connection(places)
 
     def close() -> None:
         # A client closes stdin and then sends TERM, which must not interrupt the shutdown.
@@ -55,50 +50,3 @@ def run_mcp(args: Namespace, places: Places) -> int:
     finally:
         close()
     return 0
-
-
-class _Connection:
-    """Uses the daemon while it is up, and else embedded services that last until close()."""
-
-    def __init__(self, places: Places) -> None:
-        self._places = places
-        self._lock = threading.Lock()
-        self._resources = contextlib.ExitStack()
-        self._embedded: Client | None = None
-        self._closed = False
-
-    def post(self, route: str, body: object) -> RunObject:
-        run: RunObject = self._client().post(route, body)
-        return run
-
-    def get(self, run_id: str) -> RunObject:
-        run: RunObject = self._client().get(run_route(run_id))
-        return run
-
-    def wait(self, run_id: str) -> RunObject:
-        return wait_for(self._client(), run_id)
-
-    def cancel(self, run_id: str) -> RunObject:
-        return self.post(f"{run_route(run_id)}/cancel", None)
-
-    def status(self) -> dict[str, Any]:
-        status: dict[str, Any] = self._client().get("/v1/status")
-        return status
-
-    def close(self) -> None:
-        """Cancels the runs that the embedded services have not finished."""
-        with self._lock:
-            self._closed = True
-            self._resources.close()
-
-    def _client(self) -> Client:
-        daemon = Client(self._places.socket)
-        with contextlib.suppress(NoDaemonError):
-            daemon.get("/v1/health")
-            return daemon
-        with self._lock:
-            if self._closed:
-                raise PidexdError("the MCP server is stopping")
-            client = self._embedded or self._resources.enter_context(connect(self._places))
-            self._embedded = None if client.is_daemon else client
-            return client

@@ -69,7 +69,7 @@ def _run_reviews(folder: Path) -> None:
         say("\n2. `pidexd fix RUN --apply` mends what was proven.\n", style="bold")
         if fix := first["fix"]:
             say("The injection's proof failed, and passed with this patch. The IndexError's proof")
-            say("passed on the code as it is, so that plausible alarm stopped nothing.\n")
+            say("passed on the code as it is, so its lane was asked again, and withdrew it.\n")
             print(fix["patch"], flush=True)
             say(f"Applied to {', '.join(apply_fix(first['project'], fix['patch'], fix['files']))}.")
         else:

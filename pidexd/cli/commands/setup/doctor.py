@@ -16,7 +16,7 @@ from pidexd.config.settings import Settings, load_settings
 from pidexd.core.errors import ConfigError, PidexdError
 from pidexd.core.redact import remember_environment
 from pidexd.core.text import count, one_line
-from pidexd.records.check import Check, Report, problem
+from pidexd.records.check import Check, Diagnosis, problem
 from pidexd.server.doctor.examine import examine
 from pidexd.server.doctor.shell import compare_with_shell
 
@@ -45,8 +45,8 @@ def _examine(places: Places) -> tuple[str, list[Check]]:
     answers, checks = check_daemon(places)
     if answers:
         try:
-            report = Report.model_validate(Client(places.socket).get("/v1/doctor"))
-            return "daemon", checks + compare_with_shell(report, places)
+            diagnosis = Diagnosis.model_validate(Client(places.socket).get("/v1/doctor"))
+            return "daemon", checks + compare_with_shell(diagnosis, places)
         except PidexdError as error:
             message = f"the daemon could not check itself: {error.message}"
             checks.append(problem("socket", message, "See `pidexd logs`, and restart it."))

@@ -34,7 +34,7 @@ def check_daemon(places: Places, patience: float = _PATIENCE_SECONDS) -> tuple[b
     checks = [passed("socket", f"pidexd {version} (pid {pid}) answers on {path}")]
     if version != __version__:
         message = f"the daemon is version {version}, and this command is {__version__}"
-        checks.append(problem("socket", message, _RESTART, fatal=False))
+        checks.append(problem("socket", message, _RESTART))
     if os.stat(path).st_mode & 0o077:
         fix = f"chmod 600 {shlex.quote(path)}"
         checks.append(problem("socket", f"{path} is open to other users", fix))

@@ -117,6 +117,44 @@ withdraw() {
   enter "$1" && rm -f "./$2"
 }
 
+# folder_for_programs NAME: a path for a new folder. Docker lets nothing in a tmpfs be run.
+folder_for_programs() {
+  for parent in /var/tmp /cache /tmp /dev/shm; do
+    if echo '#!/bin/sh' >"$parent/$1" && chmod 700 "$parent/$1" && "$parent/$1"; then
+      rm -f "$parent/$1" && printf %s "$parent/$1"
+      return
+    fi
+    rm -f "$parent/$1"
+  done
+  return 1
+}
+
+# install_checker FOLDER PROGRAM
+install_checker() {
+  rm -rf "$1" && mkdir -m 700 "$1" && : >"$1/asked" &&
+    printf %s "$2" >"$1/check" && chmod 700 "$1/check"
+}
+
+# wait_for_call FOLDER SEEN: a byte for each call, once there are more than SEEN, or after a while.
+wait_for_call() {
+  tries=0
+  while [ $tries -lt 20 ] && [ -f "$1/asked" ] && [ "$(wc -c <"$1/asked")" -le "$2" ]; do
+    tries=$((tries + 1))
+    sleep 0.25 2>/dev/null || sleep 1
+  done
+  [ ! -f "$1/asked" ] || head -c 4096 "$1/asked"
+}
+
+# read_draft FOLDER LIMIT
+read_draft() {
+  [ ! -f "$1/draft" ] || head -c "$2" "$1/draft"
+}
+
+# answer_call FOLDER
+answer_call() {
+  cd "$1" && rm -f next && (set -C && cat >next) && mv -f -T next answer
+}
+
 end_lane() {
   if ! kill_marked "$1"; then
     echo "the lane's processes could not be ended" >&2

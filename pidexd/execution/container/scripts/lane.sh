@@ -54,4 +54,5 @@ fi
 rm -f "$spare/pidexd-ended"
 echo "$mark" >"$spare/pidexd-ended"
 remove_home "$mark"
+[ -z "$PIDEX_LANE_CHECK" ] || rm -rf "${PIDEX_LANE_CHECK%/check}"
 exit $status

@@ -9,17 +9,17 @@ from collections.abc import Sequence
 import anyio.to_thread
 
 from pidexd.core.processes import LANE_MARKER
-from pidexd.execution.fence import index, kernel, reaper
+from pidexd.execution.fence import index
 from pidexd.execution.fence.base import FenceSpec, judge_with_git
 from pidexd.execution.fence.overlay.bubblewrap import Bubblewrap, Overlay
-from pidexd.execution.fence.overlay.layout import Table, login_alone, login_with_lock, mount_table
+from pidexd.execution.fence.overlay.layout import Table, mount_table
 from pidexd.execution.fence.overlay.mounts import mount_inside
 from pidexd.execution.fence.overlay.patch import write_patch
 from pidexd.execution.fence.overlay.upper import join_uppers, make_uppers, preview, read_changes
-from pidexd.execution.fence.overlay.view import View
+from pidexd.execution.fence.overlay.view import Layers
 from pidexd.execution.fence.policy import Change
-from pidexd.records.run import FenceReport
-from pidexd.source.base import WorkspaceError, is_within
+from pidexd.records.run import FenceReport, Restriction
+from pidexd.source.base import WorkspaceError
 from pidexd.source.command import run_helper
 from pidexd.source.host import HostWorkspace
 
@@ -27,23 +27,20 @@ from pidexd.source.host import HostWorkspace
 _INIT = 'echo; read -r _ || exit 125; "$@"; exit $?'
 _OWN_NAMESPACES = ("--unshare-net", "--unshare-uts", "--unshare-cgroup-try")
 _INDEX = ".git/index"
-UNSHARED_LOCK = (
-    "this kernel has no Landlock, so lanes share the login file but not its lock; "
-    "two token refreshes at the same moment could log you out"
-)
 
 
 class OverlayFence:
     name = "overlay"
+    meaning = "a lane writes to a private view, and your files never change"
     prevents = True
     private_view = True
+    limits_ports = False
 
     def __init__(self) -> None:
         self._bubblewrap = Bubblewrap()
         self.wrapper_generations = self._bubblewrap.generations
-        self._has_landlock = kernel.landlock_version() > 0
         self._fit_devices: set[int] = set()
-        self._can_isolate = False
+        self._has_own_network = False
 
     async def check(self, workspace: str) -> None:
         if mount := await anyio.to_thread.run_sync(mount_inside, workspace):
@@ -56,10 +53,11 @@ class OverlayFence:
             raise WorkspaceError(f"{workspace} cannot lie under an overlay: {complaint}")
         self._fit_devices.add(device)
 
-    async def check_isolation(self) -> None:
-        if not self._can_isolate and (complaint := await self._try({}, _OWN_NAMESPACES)):
-            raise WorkspaceError(f"bubblewrap cannot make a network namespace: {complaint}")
-        self._can_isolate = True
+    async def restrictions(self) -> frozenset[Restriction]:
+        if not self._has_own_network and await self._try({}, _OWN_NAMESPACES):
+            return frozenset({"files", "variables"})
+        self._has_own_network = True
+        return frozenset({"files", "variables", "network"})
 
     async def _try(self, table: Table, options: Sequence[str]) -> str | None:
         table = {"/": ["--ro-bind", "/", "/"], **table}
@@ -73,19 +71,9 @@ class OverlayFence:
     def wrap(self, spec: FenceSpec, argv: Sequence[str]) -> list[str]:
         table, read_only = mount_table(spec, self._bubblewrap)
         inner = ["/bin/sh", "-c", _INIT, LANE_MARKER, *argv]
-        login = spec.login
-        if login and (spec.isolation or is_within(login.file, spec.workspace)):
-            table[login.file] = ["--bind", login.file, login.file]
-        elif login and login.locked and self._has_landlock:
-            # Only Landlock can allow a lock folder beside the login and no new file.
-            table = login_with_lock(login) | table
-            writable = [spec.workspace, str(spec.tmp), "/dev", login.file]
-            inner = reaper.command({"write": writable, "login": [login.file]}, list(argv))
-        elif login:
-            table = login_alone(login) | table
         options = [word for path in read_only for word in ("--remount-ro", path)]
         options += ["--unshare-pid", "--unshare-ipc", "--as-pid-1", "--new-session"]
-        if spec.isolation:
+        if spec.own_network:
             options += _OWN_NAMESPACES
         return self._bubblewrap.command(table, [*options, "--chdir", spec.workspace], inner)
 
@@ -97,8 +85,7 @@ class OverlayFence:
         judgement, facts = await judge_with_git(HostWorkspace(spec.workspace), changes, spec.rules)
         if not judgement.violations and await _staged_something(spec, changes):
             judgement.violations.append(Change(_INDEX, "modified"))
-        unshared = spec.login and spec.login.locked and not (self._has_landlock or spec.isolation)
-        report = judgement.report(self.name, [UNSHARED_LOCK] if unshared else [])
+        report = judgement.report(self.name)
         # Only of tracked files: an ignored one, such as .env, may hold secrets.
         shown = [change for change in judgement.violations if change.path in facts.tracked]
         if shown:
@@ -114,7 +101,7 @@ async def _staged_something(spec: FenceSpec, changes: Sequence[Change]) -> bool:
         return False
     if not stat.S_ISREG((await anyio.Path(upper, _INDEX).lstat()).st_mode):
         return True
-    old = await anyio.to_thread.run_sync(View(spec.workspace, spec.mounts).find, _INDEX)
+    old = await anyio.to_thread.run_sync(Layers(spec.workspace, spec.mounts).find, _INDEX)
     if old is None:
         return True
     if not await index.list_differently(spec.workspace, old, f"{upper}/{_INDEX}"):

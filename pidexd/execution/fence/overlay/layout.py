@@ -1,13 +1,12 @@
-"""Which mounts a lane gets: the system, its view of the workspace, its home and its login."""
+"""Which mounts a lane gets: the system, its view of the workspace, and its home."""
 
 import os
 from collections.abc import Iterator
 
 from pidexd.execution.fence.base import FenceSpec
 from pidexd.execution.fence.overlay.bubblewrap import Bubblewrap, Overlay
-from pidexd.execution.fence.overlay.view import View, is_file_mount
+from pidexd.execution.fence.overlay.view import Layers, is_file_mount
 from pidexd.records.job import Mount
-from pidexd.runners.base import Login
 from pidexd.source.base import is_within
 
 Table = dict[str, Overlay | list[str]]
@@ -25,7 +24,7 @@ def writable_mounts(spec: FenceSpec) -> Iterator[tuple[Mount, str, str]]:
 def mount_table(spec: FenceSpec, bubblewrap: Bubblewrap) -> tuple[Table, list[str]]:
     """Also gives the paths to make read-only, once every mount point in them has been made."""
     tmp = str(spec.tmp)
-    view = View(spec.workspace, spec.mounts)
+    view = Layers(spec.workspace, spec.mounts)
     table: Table = {
         **_system(spec, view),
         "/dev": ["--dev", "/dev"],
@@ -58,7 +57,7 @@ def mount_table(spec: FenceSpec, bubblewrap: Bubblewrap) -> tuple[Table, list[st
     return table, read_only
 
 
-def _system(spec: FenceSpec, view: View) -> Table:
+def _system(spec: FenceSpec, view: Layers) -> Table:
     if not spec.isolation:
         return {"/": ["--ro-bind", "/", "/"]}
     # The root is then an empty folder in memory, in which these two are the job's to write to.
@@ -67,6 +66,7 @@ def _system(spec: FenceSpec, view: View) -> Table:
         # In the workspace only a missing folder is added, since an empty mount point is no change.
         if not view.covers(path) or (os.path.isdir(path) and view.has_room_for(path)):
             table[path] = ["--ro-bind-try", path, path]
+    table |= {path: Overlay([path]) for path in spec.isolation.caches if path in table}
     for path, target in spec.isolation.links.items():
         if not view.covers(path):
             table[path] = ["--symlink", target, path]
@@ -81,7 +81,7 @@ def _cover(spec: FenceSpec) -> str:
     return str(spec.layers / "empty")
 
 
-def _places_of(path: str, spec: FenceSpec, view: View) -> list[str]:
+def _places_of(path: str, spec: FenceSpec, view: Layers) -> list[str]:
     """Wherever the lane would see this real path."""
     places = []
     # A mount point that the view lacks would be made in it, and blamed on the lane.
@@ -89,8 +89,6 @@ def _places_of(path: str, spec: FenceSpec, view: View) -> list[str]:
     is_readable = any(is_within(path, folder) for folder in readable)
     if view.find(path) or (is_readable and not view.covers(path)):
         places.append(path)
-    if spec.home and spec.real_home:
-        places += _moved(path, spec.real_home, spec.home)
     if spec.scratch_copy and view.find(path):
         places += _moved(path, spec.workspace, str(spec.copy))
     return places
@@ -108,22 +106,4 @@ def _copy_of_workspace(spec: FenceSpec) -> Table:
                 table[path] = ["--ro-bind", mount.layers[-1], path]
             else:
                 table[path] = Overlay(mount.layers)
-    return table
-
-
-def login_with_lock(login: Login) -> Table:
-    folder = os.path.dirname(login.file)
-    table: Table = {folder: ["--bind", folder, folder]}
-    # Its neighbours are read-only as well, since Landlock would let a lane change their modes.
-    for entry in os.scandir(folder):
-        if entry.path != login.file and not entry.is_symlink() and not entry.name.endswith(".lock"):
-            table[entry.path] = ["--ro-bind-try", entry.path, entry.path]
-    return table
-
-
-def login_alone(login: Login) -> Table:
-    table: Table = {login.file: ["--bind", login.file, login.file]}
-    if login.locked:
-        folder = os.path.dirname(login.file)
-        table[folder] = Overlay([folder])
     return table

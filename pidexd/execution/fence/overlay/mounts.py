@@ -4,26 +4,41 @@ import contextlib
 import os
 import re
 import threading
+from pathlib import Path
 from typing import IO
 
 from pidexd.core.processes import first_child
 
 # As many as lanes can end at once.
 _unmounts_under_way = threading.BoundedSemaphore(256)
+# The kernel keeps no overlay's upper folder on these file systems. A container's root is the first.
+_HOLD_NO_OVERLAY = ("overlay", "nfs", "cifs", "smb", "9p", "ecryptfs", "fuse")
+
+
+def _file_systems() -> dict[str, str]:
+    """The type of the file system at each mount point."""
+    try:
+        with open("/proc/self/mounts", "rb") as table:
+            rows = [row.split(b" ")[1:3] for row in table]
+    except OSError:
+        return {}
+    found = {}
+    for point, kind in rows:
+        path = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), point)
+        found[os.fsdecode(path)] = os.fsdecode(kind)
+    return found
 
 
 def mount_inside(folder: str) -> str | None:
     """A mount point below the folder. An overlay would show what it covers, not what it holds."""
-    try:
-        with open("/proc/self/mountinfo", "rb") as table:
-            points = [row.split(b" ")[4] for row in table]
-    except OSError:
-        return None
-    for point in points:
-        path = os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), point))
-        if path.startswith(f"{folder}/"):
-            return path
-    return None
+    return next((point for point in _file_systems() if point.startswith(f"{folder}/")), None)
+
+
+def can_hold_overlay(folder: Path) -> bool:
+    """Whether an overlay can keep its writes in the folder, which need not exist yet."""
+    kinds = _file_systems()
+    points = (str(path) for path in (folder, *folder.parents) if str(path) in kinds)
+    return not kinds.get(next(points, "/"), "").startswith(_HOLD_NO_OVERLAY)
 
 
 class HeldMounts:

@@ -12,12 +12,12 @@ from collections.abc import Sequence
 import anyio.to_thread
 
 from pidexd.execution.fence.base import FenceSpec
-from pidexd.execution.fence.overlay.view import View
+from pidexd.execution.fence.overlay.view import Layers
 from pidexd.execution.fence.policy import Change, list_paths
 from pidexd.source import files
 from pidexd.source.base import WorkspaceError
-from pidexd.source.command import run_helper
 from pidexd.source.git import Git
+from pidexd.source.git_process import WITHOUT_CONFIG
 from pidexd.source.host import HostWorkspace
 
 # Of the changed files, old and new together, and of the patch itself.
@@ -25,7 +25,7 @@ MAX_PATCH_BYTES = 64 * 1024 * 1024
 _LINK, _PROGRAM, _FILE = b"120000", b"100755", b"100644"
 
 
-class PatchError(WorkspaceError):
+class PatchExportError(WorkspaceError):
     code = "patch-failed"
 
 
@@ -60,29 +60,26 @@ async def _place_in_repository(workspace: str) -> tuple[str, str]:
 
 
 async def _git(spec: FenceSpec, *arguments: str, stdin: bytes = b"") -> bytes:
-    environment = {
-        "PATH": os.environ.get("PATH", os.defpath),
-        "GIT_DIR": str(spec.scratch / "patch.git"),
-        "GIT_CONFIG_NOSYSTEM": "1",
-        "GIT_ATTR_NOSYSTEM": "1",
-        "LC_ALL": "C",
+    variables = {**WITHOUT_CONFIG, "GIT_DIR": str(spec.scratch / "patch.git")}
+    settings = {
+        "core.ignoreCase": "false",
+        "core.attributesFile": os.devnull,
+        "core.quotePath": "true",
     }
-    done = await run_helper(
-        ["git", "-c", "core.ignoreCase=false", *arguments],
-        cwd=str(spec.scratch),
-        environment=environment,
-        stdin=stdin,
-        limit=MAX_PATCH_BYTES,
-    )
+    git = Git(HostWorkspace(str(spec.scratch)), environment=variables, settings=settings)
+    try:
+        done = await git.run(*arguments, stdin=stdin, limit=MAX_PATCH_BYTES)
+    except WorkspaceError as error:
+        raise PatchExportError(f"the patch could not be made: {error}") from None
     if done.truncated:
         raise _too_large()
-    if done.exit_code:
-        raise PatchError(f"git {arguments[0]} could not make the patch: {done.stderr}")
     return done.stdout
 
 
-def _too_large() -> PatchError:
-    return PatchError(f"the change is too large for a patch: over {MAX_PATCH_BYTES >> 20} MiB")
+def _too_large() -> PatchExportError:
+    return PatchExportError(
+        f"the change is too large for a patch: over {MAX_PATCH_BYTES >> 20} MiB"
+    )
 
 
 class _Trees:
@@ -90,7 +87,7 @@ class _Trees:
 
     def __init__(self, spec: FenceSpec) -> None:
         self._upper = spec.written_root
-        self._lower = View(spec.workspace, spec.mounts)
+        self._lower = Layers(spec.workspace, spec.mounts)
         self._began = os.stat(spec.scratch).st_mtime_ns
         self._room = MAX_PATCH_BYTES
         self._edited_meanwhile: list[Change] = []
@@ -147,7 +144,7 @@ class _Trees:
                     data = files.read_regular(name, info.st_size, folder=folder)
         except (files.NotRegularError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else f"it is {error}"
-            raise PatchError(f"a patch cannot hold {list_paths([change])}: {cause}") from None
+            raise PatchExportError(f"a patch cannot hold {list_paths([change])}: {cause}") from None
         quoted = b"".join(b"\\%03o" % byte for byte in os.fsencode(change.path))
         return [b'M %s inline "%s"\ndata %d\n' % (mode, quoted, len(data)), data, b"\n"]
 

@@ -7,11 +7,11 @@ import stat
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from pidexd.core.redact import redact
+from pidexd.core.redact import redact_code
 from pidexd.core.text import display_path, printable, shorten
 from pidexd.execution.fence.base import FenceSpec
 from pidexd.execution.fence.overlay.layout import writable_mounts
-from pidexd.execution.fence.overlay.view import View, is_whiteout
+from pidexd.execution.fence.overlay.view import Layers, is_whiteout
 from pidexd.execution.fence.policy import Change, is_cache
 from pidexd.records.job import Mount
 from pidexd.source import files
@@ -29,7 +29,7 @@ def make_uppers(spec: FenceSpec) -> None:
 
     An ordinary user cannot copy up a folder that someone else owns.
     """
-    view = View(spec.workspace, spec.mounts)
+    view = Layers(spec.workspace, spec.mounts)
     uppers = {}
     for mount, upper, work in writable_mounts(spec):
         os.makedirs(work)
@@ -84,7 +84,7 @@ class _Layers:
 
     def __init__(self, spec: FenceSpec) -> None:
         self._upper = spec.written_root
-        self._lower = View(spec.workspace, spec.mounts)
+        self._lower = Layers(spec.workspace, spec.mounts)
         self._made = _made_by_the_fence(spec)
         self._rules = spec.rules
         self._began = os.stat(spec.scratch).st_mtime_ns
@@ -223,12 +223,12 @@ def _text(path: str | None) -> str:
 def preview(spec: FenceSpec, changes: Sequence[Change]) -> str | None:
     """A short diff of what the lane tried to do."""
     lines: list[str] = []
-    before = View(spec.workspace, spec.mounts)
-    after = View(spec.workspace, [Mount(path=spec.workspace, layers=[spec.written_root])])
+    before = Layers(spec.workspace, spec.mounts)
+    after = Layers(spec.workspace, [Mount(path=spec.workspace, layers=[spec.written_root])])
     for change in changes[:_PREVIEWED_FILES]:
         old, new = _text(before.find(change.path)), _text(after.find(change.path))
         name = display_path(change.path)
         lines += difflib.unified_diff(
             old.splitlines(), new.splitlines(), f"a/{name}", f"b/{name}", lineterm="", n=2
         )
-    return shorten(printable(redact("\n".join(lines))), _PREVIEW_LENGTH) or None
+    return shorten(printable(redact_code("\n".join(lines))), _PREVIEW_LENGTH) or None

@@ -38,7 +38,7 @@ def lstat(path: str | None) -> os.stat_result | None:
         return None
 
 
-class View:
+class Layers:
     """Paths are relative to the workspace, or absolute. No link is followed."""
 
     def __init__(self, workspace: str, mounts: Sequence[Mount]) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from pidexd.core.formats.sarif import items_at, location_of, number_at, text_at, value_at
-from pidexd.findings.claim import PATH_LIMIT, TEXT_LIMIT, TITLE_LIMIT, Claim, Quote, brief
+from pidexd.findings.claim import PATH_LIMIT, TEXT_LIMIT, TITLE_LIMIT, brief
 from pidexd.findings.claim import clip_quote as clip
 from pidexd.records.finding import Severity
+from pidexd.records.reading import Claim, Quote
 
 _LEVELS: dict[str, Severity] = {"error": "high", "warning": "medium", "note": "low", "none": "info"}
 _SCORES: tuple[tuple[float, Severity], ...] = (
@@ -19,6 +20,11 @@ _SCORES: tuple[tuple[float, Severity], ...] = (
 
 
 def read_sarif(log: Any, source: str) -> Iterator[Claim]:
+    return (claim for _, claim in reported_results(log, source))
+
+
+def reported_results(log: Any, source: str) -> Iterator[tuple[Any, Claim]]:
+    """Each result that is neither suppressed nor a pass, with the claim that it makes."""
     for run in items_at(log, "runs"):
         tools = [value_at(run, "tool", "driver"), *items_at(run, "tool", "extensions")]
         rules = {text_at(rule, "id"): rule for tool in tools for rule in items_at(tool, "rules")}
@@ -26,7 +32,7 @@ def read_sarif(log: Any, source: str) -> Iterator[Claim]:
             if _is_reported(result):
                 rule = rules.get(text_at(result, "ruleId") or text_at(result, "rule", "id"))
                 rule = rule or value_at(tools[0], "rules", number_at(result, "ruleIndex"))
-                yield _claim(result, rule, run, source)
+                yield result, _claim(result, rule, run, source)
 
 
 def _is_reported(result: Any) -> bool:

@@ -5,15 +5,14 @@ import re
 from typing import Any
 
 from pidexd.core.errors import ConfigError
-from pidexd.core.formats.documents import TooDeepError, parse_json
+from pidexd.core.formats.documents import parse_json
 from pidexd.findings.read.draft import Draft, draft_from_fields
 from pidexd.findings.read.labels import field_named
 from pidexd.findings.severity import WORDS, severity_in
 
 _LIST_KEYS = ("findings", "issues", "problems", "comments", "results")
 _OPENING = re.compile(r"^(?:\{|\[\s{0,200}[{\]])", re.MULTILINE)
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[\[\]{}]', re.DOTALL)
-_STRING_OR_LAST_COMMA = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|,(?=\s{0,200}[\]}])', re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.?)*+"?)|,(?=\s{0,200}[\]}])', re.DOTALL)
 _LONGEST_PREAMBLE = 2000
 
 
@@ -23,27 +22,14 @@ def leading_json(text: str) -> tuple[Any, str]:
     opening = _OPENING.search(text, 0, _LONGEST_PREAMBLE)
     if not opening:
         return None, text
-    depth = 0
-    for token in _STRING_OR_BRACKET.finditer(text, opening.start()):
-        first = text[token.start()]
-        depth += (first in "[{") - (first in "]}")
-        if depth == 0:
-            try:
-                value = _parse_leniently(text[opening.start() : token.end()])
-            except (ValueError, RecursionError, TooDeepError):
-                break
-            return value, text[: opening.start()] + text[token.end() :]
-    return None, text
-
-
-def _parse_leniently(text: str) -> Any:
-    """Models leave trailing commas, and line breaks inside strings."""
+    # Models leave trailing commas, and line breaks inside strings.
+    rest = _STRING_OR_LAST_COMMA.sub(r"\1", text[opening.start() :])
     try:
-        return parse_json(text, "artifact")
-    except TooDeepError:
-        raise
-    except ConfigError:
-        return json.loads(_STRING_OR_LAST_COMMA.sub(r"\1", text), strict=False)
+        value, end = json.JSONDecoder(strict=False).raw_decode(rest)
+        # Our own parser refuses what is nested too deeply, and mends what could not be stored.
+        return parse_json(json.dumps(value), "artifact"), text[: opening.start()] + rest[end:]
+    except (ValueError, RecursionError, ConfigError):
+        return None, text
 
 
 def drafts_from_json(value: Any) -> list[Draft] | None:
@@ -66,12 +52,6 @@ def drafts_from_json(value: Any) -> list[Draft] | None:
         return [draft for drafts in groups.values() for draft in drafts]
     single = _draft(value)
     return [single] if single and single.own_severity else None
-
-
-def drafts_from_json_block(text: str) -> list[Draft]:
-    if not text.lstrip().startswith(("{", "[")):
-        return []
-    return drafts_from_json(leading_json(text)[0]) or []
 
 
 def _draft(item: dict[str, Any]) -> Draft | None:

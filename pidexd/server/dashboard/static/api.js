@@ -4,6 +4,8 @@ const authorization = {
   Authorization: `Bearer ${new URLSearchParams(location.search).get("token")}`,
 };
 
+let connection = new AbortController();
+
 class ApiError extends Error {
   constructor({ code, message }) {
     super(message);
@@ -11,12 +13,17 @@ class ApiError extends Error {
   }
 }
 
+// The daemon writes to the event stream every 15 seconds, so a longer silence is a lost network.
+const SILENCE_MS = 40_000;
+
 async function send(path, options) {
   let response;
   try {
-    response = await fetch(path, { ...options, headers: authorization, credentials: "omit" });
+    const { signal } = connection;
+    const always = { headers: authorization, credentials: "omit" };
+    response = await fetch(path, { signal, ...options, ...always });
   } catch {
-    throw new ApiError({ code: "offline", message: "the daemon does not answer" });
+    throw new ApiError({ code: "offline", message: "the daemon does not answer; try again once it does" });
   }
   if (!response.ok) throw new ApiError((await response.json()).error);
   return response;
@@ -28,6 +35,12 @@ export async function call(method, path, body) {
 
 export function get(path, query) {
   return call("GET", query ? `${path}?${new URLSearchParams(query)}` : path);
+}
+
+/** Abandon the calls that are under way. On a dead connection they would never end. */
+export function hangUp() {
+  connection.abort();
+  connection = new AbortController();
 }
 
 /** A link could not send the token in a header. */
@@ -44,7 +57,10 @@ export async function readEvents({ signal, onOpen, onEvent }) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   onOpen();
   let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done;) {
+  for (;;) {
+    const silence = setTimeout(() => reader.cancel(), SILENCE_MS);
+    const chunk = await reader.read().finally(() => clearTimeout(silence));
+    if (chunk.done) return;
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
     for (const line of lines) if (line.startsWith("data: ")) onEvent(JSON.parse(line.slice(6)));

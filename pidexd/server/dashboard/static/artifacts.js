@@ -3,7 +3,7 @@
 import { download, get } from "./api.js";
 import { diffBlock } from "./code.js";
 import { h } from "./dom.js";
-import { laneName } from "./format.js";
+import { allLanes, laneName } from "./format.js";
 import { button, callout, command, empty, loading, segments } from "./parts.js";
 import { choice, choose } from "./place.js";
 import { link } from "./screen.js";
@@ -27,6 +27,11 @@ function build(node) {
   return tag === "table" ? h(".wide", { tabindex: 0 }, element) : element;
 }
 
+/** Once the gate is decided, a lane's `artifact` is that of its follow-up. */
+function firstAnswer(lane) {
+  return lane.follow_up && lane.artifact ? lane.assigned_artifact : lane.artifact;
+}
+
 export function artifactsOf(run) {
   return [
     {
@@ -39,8 +44,8 @@ export function artifactsOf(run) {
       label: "Primary review",
       path: run.primary?.state === "ready" && run.primary.artifact,
     },
-    ...run.lanes.flatMap((lane) => [
-      { name: `${lane.key}.md`, label: laneName(lane), path: lane.artifact },
+    ...allLanes({ ...run, adjudicator: null }).flatMap((lane) => [
+      { name: `${lane.key}.md`, label: laneName(lane), path: firstAnswer(lane) },
       {
         name: `${lane.key}.patch`,
         label: `${laneName(lane)} (patch)`,

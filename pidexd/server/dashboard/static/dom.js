@@ -40,6 +40,16 @@ export function patch(parent, ...children) {
   });
 }
 
+/** Open a dialog, and call `onClosed` once it has closed, perhaps more than once. */
+export function showModal(dialog, onClosed) {
+  // A close is reported only with the next frame, so the last one may still be on its way.
+  dialog.onclose?.();
+  dialog.onclose = () => {
+    if (!dialog.open) onClosed();
+  };
+  dialog.showModal();
+}
+
 function kindOf(child) {
   if (!(child instanceof Description)) return "";
   return `${child.tag} ${child.props.key ?? child.props.class?.split(" ")[0] ?? ""}`;

@@ -3,11 +3,13 @@
 // has changed meanwhile.
 
 import { call } from "./api.js";
-import { merge } from "./merge.js";
+import { clashes, merge } from "./merge.js";
 import { refreshStatus, store } from "./store.js";
 
 let base = null;
 let edited = null;
+// The file's changes that edits were kept over, until those are saved or discarded.
+let overridden = [];
 
 export const draft = {
   saving: false,
@@ -23,6 +25,14 @@ export const draft = {
     return this.dirty && !this.saving && base.revision !== store.config.revision;
   },
 
+  /** The file's changes that saving these edits would undo. */
+  get clashes() {
+    if (!this.dirty) return [];
+    if (!this.conflicted) return overridden;
+    const theirs = store.config.config;
+    return clashes(base.config, theirs, merge(base.config, edited, theirs));
+  },
+
   get config() {
     // With nothing to lose, the form follows the file.
     if (!this.dirty && !this.held) base = store.config;
@@ -34,11 +44,13 @@ export const draft = {
     const parent = path.slice(0, -1).reduce((inner, key) => inner[key], config);
     parent[path.at(-1)] = value;
     keep(config);
+    overridden = overridden.filter((clash) => path.some((key, n) => key !== clash.path[n]));
     this.error = null;
   },
 
   discard() {
     edited = null;
+    overridden = [];
     this.error = null;
   },
 
@@ -46,12 +58,15 @@ export const draft = {
   carryOver(origin = base.config) {
     const mine = edited ?? origin;
     base = store.config;
-    keep(merge(origin, mine, base.config));
+    const merged = merge(origin, mine, base.config);
+    overridden = clashes(origin, base.config, merged);
+    keep(merged);
   },
 
   /** Whether it was saved. */
   async save() {
     this.saving = true;
+    this.error = null;
     const sent = this.config;
     try {
       await call("PUT", "/v1/config", { config: sent, revision: base.revision });

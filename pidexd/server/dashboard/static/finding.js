@@ -1,15 +1,21 @@
-// One finding: its code, what each reviewer said, its proof, and the button that dismisses it.
+// One finding: what became of it, its code, what each reviewer said, and its proof.
 
-import { call } from "./api.js";
 import { codeBlock, diffBlock, withCode } from "./code.js";
+import { dismissControl } from "./dismissing.js";
 import { h } from "./dom.js";
-import { count, modelName, splitLaneId, words } from "./format.js";
+import { count, reviewerName } from "./format.js";
 import { icon } from "./icons.js";
-import { button, facts, pill } from "./parts.js";
-import { ask } from "./question.js";
-import { notify } from "./screen.js";
-import { store } from "./store.js";
+import { facts, folded, pill } from "./parts.js";
+import { proofPill, proofSection } from "./proof.js";
 
+const STATES = {
+  open: { tone: "quiet", label: "Open" },
+  fixed: { tone: "good", icon: "check", label: "Fixed" },
+  withdrawn: { tone: "quiet", icon: "back", label: "Withdrawn" },
+  overruled: { tone: "quiet", icon: "skip", label: "Overruled" },
+  dismissed: { tone: "quiet", icon: "cross", label: "Dismissed" },
+};
+const STOPPING = { tone: "bad", icon: "stop", label: "Stops the run" };
 const EVIDENCE = {
   verified: { tone: "good", icon: "check", label: "Quote verified" },
   moved: { tone: "good", icon: "check", label: "Quote found at other lines" },
@@ -17,135 +23,158 @@ const EVIDENCE = {
   "no-such-file": { tone: "warn", icon: "alert", label: "No such file" },
   unquoted: { tone: "quiet", icon: "dash", label: "No quote was checked" },
 };
-const PROOFS = {
-  proven: { tone: "bad", icon: "shield", label: "Proven" },
-  "not-reproduced": { tone: "good", icon: "check", label: "Not reproduced" },
-  inconclusive: { tone: "quiet", icon: "dash", label: "Proof inconclusive" },
+const EARLIER_QUOTE = { tone: "quiet", icon: "clock", label: "As it was quoted earlier" };
+const ROUNDS = {
+  open: "Still open from an earlier round",
+  unconfirmed: "From an earlier round, and nobody has cleared it",
 };
-const ROUNDS = { open: "Still open", unconfirmed: "Unconfirmed: not repeated, code unchanged" };
 
 /**
- * `excerpt` holds the file's own lines, if the subject is still kept. `dismissed` is the reason
- * that holds now, which the finished run may not know of.
+ * Describe a finding as a card.
+ *
+ * `excerpt` holds its file's own lines, if the subject is still kept. With `project`, it can be
+ * dismissed there, or restored unless its dismissal is `shared`. `since` tells what has become of
+ * it after its run. One that is `unchecked` comes straight from a lane, and has no state.
+ * A card with a `runLink` stands in the list of all findings, under a row that is its heading.
  */
-export function findingCard(finding, run, { excerpt, dismissed, dismissible } = {}) {
-  const tags = [
-    finding.blocking && "Stops the run",
-    finding.classification === "confirmed-by-multiple-lanes" && "Confirmed by several",
-    finding.classification === "contradicted" && "Contradicted",
-    finding.disposition !== "accepted" && words(finding.disposition),
-    finding.in_change === false && "Outside the change",
-    ROUNDS[finding.round],
-    run.previous_run_id && finding.round === "new" && "New",
-  ];
-  const finders = finding.sources.map((source) => sourceName(source, run));
+export function findingCard(finding, options = {}) {
+  const { excerpt, project, shared, since, unchecked, runLink, after } = options;
   return h(
     "article.card.finding",
-    { key: finding.fingerprint || null },
-    h(
-      "header",
-      h("span.severity", { class: finding.severity }, finding.severity),
-      h("h2", withCode(finding.title)),
-      PROOFS[finding.proof_status] && pill(PROOFS[finding.proof_status]),
-      tags.filter(Boolean).map((label) => pill({ tone: "quiet", label })),
-    ),
-    code(finding, excerpt),
-    facts("reasons", {
-      Risk: finding.risk && withCode(finding.risk),
-      Fix: finding.fix && withCode(finding.fix),
-      Quote: finding.evidence_note,
-      Dismissed: dismissed ?? finding.dismissed,
-    }),
-    finding.reports?.length > 1 && reports(finding, run),
-    finding.proof && proof(finding.proof),
+    { key: finding.fingerprint || null, after },
+    !runLink &&
+      h(
+        "header",
+        severityMark(finding),
+        h("h2", withCode(finding.title)),
+        proofPill(finding),
+        !unchecked && statePill(finding),
+      ),
+    !unchecked && finding.state !== "open" && clearance(finding),
+    since,
+    findingBody(finding, excerpt),
     h(
       "footer",
-      h("span", `Found by ${finders.join(", ")}`),
+      h("span", origins(finding).join(" · ")),
       h("span.mono", { title: "Its fingerprint, for `pidexd dismiss`" }, finding.fingerprint),
-      dismissible && dismissButton(finding, run, Boolean(dismissed)),
+      runLink && h("a", { href: runLink }, "Show it in its last run"),
+      project && dismissControl(finding, project, shared),
     ),
   );
 }
 
-function sourceName(source, run) {
-  if (source === "primary") return "primary review";
-  return run.kind === "batch" ? source : modelName(splitLaneId(source));
+export function severityMark({ severity }) {
+  return h("span.severity", { class: severity }, severity);
 }
 
-function placeOf({ file, line, end_line: end }) {
+export function statePill(finding) {
+  if (finding.blocking) return pill(STOPPING);
+  return pill(STATES[finding.state]);
+}
+
+export function placeOf({ file, line, end_line: end }) {
   if (!file || !line) return file;
   return end > line ? `${file}:${line}–${end}` : `${file}:${line}`;
+}
+
+/** Say who cleared a finding, and why. */
+function clearance({ state, cleared_by: by, cleared_because: because }) {
+  const who = by?.split(", ").map(reviewerName).join(", ");
+  let said = STATES[state].label;
+  // A lane, a proof or the change only tells that it is fixed. Somebody else did the fixing.
+  if (state === "fixed" && who && !["the change", "its proof"].includes(who)) {
+    said += `, according to ${who}`;
+  } else if (state !== "fixed" && who) {
+    said += ` by ${who}`;
+  }
+  const reason = because && [": ", withCode(because)];
+  return h("p.fate", { class: STATES[state].tone }, h("strong", said), reason);
+}
+
+function findingBody(finding, excerpt) {
+  const isMerged = finding.reports?.length > 1;
+  const isPatchShown = finding.proof?.patch === finding.patch;
+  return [
+    code(finding, excerpt),
+    facts("reasons", {
+      ...(isMerged ? {} : advice(finding)),
+      Quote: finding.evidence_note && `Not checked, since ${finding.evidence_note}.`,
+      Adjudicator: finding.ruling !== finding.cleared_because && finding.ruling,
+    }),
+    isMerged && reports(finding),
+    finding.proof && proofSection(finding),
+    finding.patch &&
+      !isPatchShown &&
+      folded("patch", "The lane’s patch, which nobody has tried", [
+        h("figure", diffBlock(finding.patch)),
+      ]),
+  ];
+}
+
+function advice({ risk, fix }) {
+  return { Risk: risk && withCode(risk), Fix: fix && withCode(fix) };
+}
+
+function origins(finding) {
+  return [
+    `Found by ${finding.sources.map(reviewerName).join(", ")}`,
+    finding.state === "open" && ROUNDS[finding.round],
+    finding.classification === "contradicted" && "Contradicted by another reviewer",
+    finding.in_change === false && "Outside the change",
+  ].filter(Boolean);
 }
 
 function code(finding, excerpt) {
   const { evidence, line, end_line: end } = finding;
   if (!finding.file && !evidence) return null;
-  const status = EVIDENCE[finding.evidence_status];
+  let status = EVIDENCE[finding.evidence_status];
+  const isCarried = finding.state === "fixed" || finding.round === "unconfirmed";
+  if (status.tone === "good" && isCarried && !excerpt) status = EARLIER_QUOTE;
   const squeezed = (text) => text.replace(/\s+/g, "");
-  // A quote may skip lines or come from the old file, so only the file's lines get numbers.
+  // A quote may skip lines, so only the file's own lines get numbers.
   const quoteAdds = evidence && !(excerpt && squeezed(excerpt.text).includes(squeezed(evidence)));
   return h(
     "figure",
+    { class: excerpt?.removed && "before" },
     h(
       "figcaption",
       h("span.path", placeOf(finding) ?? "No file named"),
+      excerpt?.removed && h("span.side", "Before the change, which removed this"),
       h("span.evidence", { class: status.tone }, icon(status.icon), status.label),
     ),
-    excerpt && codeBlock(excerpt.text, { first: excerpt.first, from: line, to: end ?? line }),
+    excerpt &&
+      codeBlock(excerpt.text.trimEnd(), { first: excerpt.first, from: line, to: end ?? line }),
     quoteAdds && [excerpt && h("p.caption", "As quoted"), codeBlock(evidence)],
   );
 }
 
-function reports(finding, run) {
-  return h(
-    "ul.reports",
-    { "aria-label": count(finding.reports.length, "report") },
-    finding.reports.map((report) =>
+function reports(finding) {
+  function entry(report) {
+    const about = [
+      reviewerName(report.source),
+      placeOf(report) !== placeOf(finding) && placeOf(report),
+      report.earlier && "in an earlier round",
+      report.proof_status === "proven" && "proven",
+    ];
+    return h(
+      "li",
       h(
-        "li",
-        h("span.severity", { class: report.severity }, report.severity),
+        "p",
+        severityMark(report),
         h("span", withCode(report.title)),
-        h("small", [sourceName(report.source, run), placeOf(report)].filter(Boolean).join(" · ")),
+        h("small", about.filter(Boolean).join(" · ")),
       ),
+      facts("reasons", { ...advice(report), Withdrawn: report.withdrawn }),
+    );
+  }
+  // Runs of earlier versions kept no report's fix, only the finding's.
+  const lost = (name) => !finding.reports.some((report) => report[name]) && finding[name];
+  return [
+    h(
+      "ul.reports",
+      { "aria-label": count(finding.reports.length, "report") },
+      finding.reports.map(entry),
     ),
-  );
-}
-
-function proof({ script, patch, before, after, note }) {
-  const part = (title, block) => h("figure", h("figcaption", title), block);
-  const output = (title, text) =>
-    typeof text === "string" && part(title, codeBlock(text.trimEnd() || "It printed nothing."));
-  return h(
-    "details.folded.proof",
-    h("summary", icon("down"), "Proof"),
-    note && h("p", note),
-    script && part("Script", codeBlock(script.trimEnd())),
-    output("Output on the subject", before),
-    patch && part("Patch", diffBlock(patch)),
-    output("Output with the patch", after),
-  );
-}
-
-function dismissButton({ fingerprint, title }, run, isDismissed) {
-  const project = run.project_mode === "project-pipeline" ? run.project_id : run.project;
-  async function dismiss() {
-    const reason = await ask({
-      title: "Dismiss this finding?",
-      text: `“${title}” will not stop later runs in this project. This run’s gate stays as it is.`,
-      field: "Reason",
-      agree: "Dismiss",
-      refuse: "Keep it",
-    });
-    if (!reason) return;
-    await call("POST", "/v1/dismissals", { fingerprint, reason, project });
-    store.epoch++;
-    notify("Dismissed.");
-  }
-  async function restore() {
-    await call("DELETE", `/v1/dismissals/${fingerprint}?${new URLSearchParams({ project })}`);
-    store.epoch++;
-    notify("It counts again from the next run.");
-  }
-  if (isDismissed) return button("Restore", restore, { key: "dismiss" });
-  return button("Dismiss…", dismiss, { key: "dismiss" });
+    facts("reasons", advice({ risk: lost("risk"), fix: lost("fix") })),
+  ];
 }

@@ -1,4 +1,4 @@
-// The Settings view while the `lanes` setting is in use. Each change is written at once.
+// The Settings view unless PIDEX's lane file is in use. Each change is written at once.
 
 import { call } from "./api.js";
 import { h } from "./dom.js";
@@ -12,9 +12,11 @@ import { notify } from "./screen.js";
 import { refreshStatus, store } from "./store.js";
 
 export function laneListView() {
-  const { agents, ok, config_path: path } = store.status;
+  const { agents, ok } = store.status;
+  const path = store.overview.settings_file;
   const lanes = agents.find(({ trigger }) => trigger === "after-implementation").provider_models;
-  const editable = ok && store.overview.lanes_editable;
+  const { lanes_editable: isInFile, settings_error: settingsError } = store.overview;
+  const editable = ok && isInFile && !settingsError;
   return h(
     ".page.settings",
     h(
@@ -25,9 +27,9 @@ export function laneListView() {
         h("p", "Every review runs all of these. They are ", h("code", "lanes"), ` in ${path}.`),
       ),
     ),
-    !store.overview.lanes_editable &&
-      callout("busy", "These lanes are read-only", h("p", "PIDEXD_LANES sets them.")),
+    !isInFile && readOnly("PIDEXD_LANES sets them."),
     configErrors(h("p", "Mend the file in an editor; this page follows it.")),
+    isInFile && settingsError && readOnly("Mend the file in an editor; this page follows it."),
     ok &&
       h(
         "section.card.agent",
@@ -35,15 +37,26 @@ export function laneListView() {
         h(
           ".pairs",
           lanes.map((lane, index) => laneRow(lane, index, editable && lanes)),
+          !lanes.length &&
+            h(".pair", { key: "none" }, "No lane is set up, so nothing is reviewed."),
           editable && button("Add a lane", () => choose(lanes), { key: "add", icon: "plus" }),
         ),
       ),
   );
 }
 
-async function change(edit) {
-  await call("POST", "/page/lanes", edit).finally(refreshStatus);
-  notify("Saved. The next run uses these lanes.");
+function readOnly(reason) {
+  return callout("busy", "These lanes are read-only", h("p", reason));
+}
+
+async function change({ add, remove }) {
+  const edit = await call("POST", "/page/lanes", { add, remove }).finally(refreshStatus);
+  async function undo() {
+    await call("POST", "/page/lanes/undo", edit).finally(refreshStatus);
+    notify("The change is undone.");
+  }
+  const done = [remove && `removed ${remove}`, add && `added ${add}`].filter(Boolean).join(" and ");
+  notify(`${done}. The next run uses these lanes.`, { undo });
 }
 
 async function choose(lanes, replaced) {

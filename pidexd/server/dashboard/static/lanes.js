@@ -1,6 +1,7 @@
 // The Lanes view: which lanes work now, and which have been worth their price.
 
 import { get } from "./api.js";
+import { benchesPanel } from "./bench.js";
 import { h } from "./dom.js";
 import { ago, count, duration, splitLaneId } from "./format.js";
 import { configErrors, healthOf, laneActions, warningNote } from "./health.js";
@@ -9,19 +10,20 @@ import { laneHealth } from "./outcomes.js";
 import { callout, empty, facts, loading, pill, segments, timeAgo } from "./parts.js";
 import { choice, choose } from "./place.js";
 import { link } from "./screen.js";
-import { fetched, store } from "./store.js";
+import { followed, store } from "./store.js";
 
 const PERIODS = { 7: "7 days", 30: "30 days", 365: "Year" };
-const BARS = { good: "Accepted findings", quiet: "None accepted", bad: "Failed" };
+const KINDS = { "pidex-code-reviewer": "Code reviews", "pidex-critic": "Plan reviews" };
+const BARS = { good: "Found something", quiet: "Nothing new", bad: "Failed" };
 
-const recordsFor = fetched(async (days) => (await get("/v1/lanes", { days })).lanes);
+const recordsFor = followed(async (days) => (await get("/v1/lanes", { days })).lanes);
 let records = null;
 
-export function lanesView() {
+export function lanesView(part, benchId) {
+  const isBench = part === "bench";
+  const tab = (label, isShown, ...parts) =>
+    h("a", { href: link("lanes", ...parts), "aria-current": isShown || null }, label);
   const days = choice("days", "30");
-  const { value, error } = recordsFor(days, store.epoch);
-  // The last ones stay up while the next are fetched.
-  records = value ?? records;
   return h(
     ".page",
     h(
@@ -31,12 +33,27 @@ export function lanesView() {
         h("h1", "Lanes"),
         h("p", "Which reviewers work right now, and which earn their place."),
       ),
-      segments("Period", PERIODS, days, (chosen) => choose({ days: chosen })),
+      !isBench && segments("Period", PERIODS, days, (chosen) => choose({ days: chosen })),
     ),
+    h(
+      "nav.tabs",
+      { "aria-label": "Parts of the lanes" },
+      tab("Health and record", !isBench),
+      tab("Bench", isBench, "bench"),
+    ),
+    isBench ? benchesPanel(benchId) : recordsPanel(days),
+  );
+}
+
+function recordsPanel(days) {
+  const { value, error } = recordsFor(days);
+  // The last ones stay up while the next are fetched.
+  records = value ?? records;
+  return [
     configErrors(),
     error && callout("bad", "The lanes’ records cannot be read", h("p", error.message)),
     records ? groups() : !error && loading(),
-  );
+  ];
 }
 
 function groups() {
@@ -48,9 +65,7 @@ function groups() {
   ]);
   for (const id of agents.flatMap(idsOf)) others.delete(id);
   const sections = [
-    ...agents
-      .toReversed()
-      .map((agent) => group(agent.agent, agent.trigger.replace("-", " "), idsOf(agent), agent)),
+    ...agents.map((agent) => group(...heading(agent), idsOf(agent), agent)),
     group("Other lanes", "not in the config", [...others]),
   ].filter(Boolean);
   if (!sections.length) {
@@ -59,12 +74,16 @@ function groups() {
       "No lanes yet",
       h(
         "p",
-        "A lane is one model that reviews for one agent. Its health and its record will appear here.",
+        "A lane is one reviewer, such as a model or a linter. Its health and its record will appear here.",
       ),
       h("a.button.primary", { href: link("settings") }, "Choose models", icon("arrow")),
     );
   }
   return sections;
+}
+
+function heading({ agent, trigger }) {
+  return [KINDS[agent], store.overview.uses_pidex && `${agent}, ${trigger.replace("-", " ")}`];
 }
 
 function group(title, note, ids, agent) {
@@ -95,7 +114,7 @@ function laneCard(id, agent) {
     h(
       "header",
       h("h3", model || provider || id),
-      h("p", provider, " · ", agent ? `${listed.effort} effort` : agentName),
+      h("p", provider, " · ", agent ? `${listed.effort} effort` : (KINDS[agentName] ?? agentName)),
       h(
         ".pills",
         agent && !store.status.ok
@@ -144,7 +163,7 @@ function chart({ recent }) {
           class: toneOf(run),
           href: link("runs", run.run_id),
           tabindex: -1,
-          title: `${ago(run.finished_at)}, ${duration(run.duration_ms)}: ${run.succeeded ? `${run.accepted} of ${count(run.findings, "finding")} accepted` : "failed"}`,
+          title: `${ago(run.finished_at)}, ${duration(run.duration_ms)}: ${run.succeeded ? `${run.accepted} of ${count(run.findings, "new finding")} accepted` : "no review"}`,
           vars: { height: `${(100 * run.duration_ms) / longest}%` },
         }),
       ),

@@ -25,9 +25,9 @@ const load = coalesced(async () => {
   const ids = new Set();
   let cursor = "";
   while (cursor !== null && ids.size < wanted) {
-    const page = await get("/page/runs", { ...filter, cursor });
+    const page = await get("/v1/runs", { search: filter.text, kind: filter.kind, cursor });
     for (const run of page.runs) {
-      ids.add(run.run_id);
+      if (isFiltered() || !run.replay_of) ids.add(run.run_id);
       // Events keep the known ones current, and this page may be older than the last event.
       if (!store.runs.has(run.run_id)) keep(run);
     }
@@ -52,6 +52,8 @@ export function isLoaded() {
 export function isListed(run) {
   if (listing.ids.has(run.run_id)) return true;
   if (isFiltered()) return false;
+  // A bench's many reviews would bury the user's own, and its table leads to them.
+  if (run.replay_of) return run.state !== "finished";
   const oldest = store.runs.get([...listing.ids].at(-1));
   return run.state !== "finished" || !listing.more || run.created_at >= oldest.created_at;
 }

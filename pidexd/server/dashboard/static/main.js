@@ -1,19 +1,23 @@
-// The frame around the three views.
+// The frame around the views.
 
+import { backlogView } from "./backlog.js";
 import { h, patch } from "./dom.js";
 import { sentence } from "./format.js";
 import { icon } from "./icons.js";
 import { lanesView } from "./lanes.js";
-import { callout, loading } from "./parts.js";
+import { button, callout, loading } from "./parts.js";
 import { keepingFocus } from "./place.js";
+import { ignoreRepeatedPresses } from "./presses.js";
 import { runsView } from "./runs.js";
-import { action, currentRoute, drawWith, link, notices, redraw } from "./screen.js";
+import { action, currentRoute, drawWith, link, notice, redraw } from "./screen.js";
+import { restoreScrolling } from "./scrolling.js";
 import { settingsView } from "./settings.js";
 import { stayCurrent, store } from "./store.js";
 
 const TICK_MS = 500;
 const VIEWS = new Map([
   ["runs", { title: "Runs", icon: "runs", view: runsView }],
+  ["findings", { title: "Findings", icon: "alert", view: backlogView }],
   ["lanes", { title: "Lanes", icon: "chart", view: lanesView }],
   ["settings", { title: "Settings", icon: "sliders", view: settingsView }],
 ]);
@@ -96,9 +100,8 @@ function draw() {
   const [name, ...rest] = currentRoute();
   const shown = VIEWS.get(name) ?? VIEWS.get("runs");
   const ready = store.overview;
-  const title = `${shown.title} · pidexd`;
-  if (document.title !== title) scrollTo(0, 0);
-  document.title = title;
+  document.title = `${shown.title} · pidexd`;
+  root.dataset.scroll = shown.title;
   patch(
     document.getElementById("app"),
     h("button.skip", { onclick: skipToContent }, "Skip to content"),
@@ -108,16 +111,23 @@ function draw() {
     h(
       ".notices",
       { role: "status" },
-      [...notices].map(({ text, tone }) =>
-        h("p", { class: tone }, icon(tone === "bad" ? "alert" : "check"), sentence(text)),
-      ),
+      notice &&
+        h(
+          "p",
+          { class: notice.tone },
+          icon(notice.tone === "bad" ? "alert" : "check"),
+          h("span", sentence(notice.text)),
+          notice.undo && button("Undo", notice.undo),
+        ),
     ),
   );
+  restoreScrolling();
 }
 
 if (localStorage.theme) root.dataset.theme = localStorage.theme;
 addEventListener("hashchange", redraw);
 // Clocks and running bars move without any event.
 setInterval(redraw, TICK_MS);
+ignoreRepeatedPresses();
 drawWith(() => keepingFocus(draw));
 stayCurrent();

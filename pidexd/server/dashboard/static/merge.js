@@ -14,6 +14,24 @@ export function merge(base, mine, theirs) {
   return Object.fromEntries(keys.map((key) => [key, merge(base[key], mine[key], theirs[key])]));
 }
 
+/**
+ * The changes from `base` to `theirs` that `merged` lacks, each as {path, theirs, mine}.
+ * A lane's step in a path is its name, and a value that one side does not have is undefined.
+ */
+export function clashes(base, theirs, merged, path = []) {
+  if (same(theirs, base) || same(theirs, merged)) return [];
+  const [before, after, kept] = [base, theirs, merged].map(byName);
+  if (!isObject(after) || !isObject(kept)) return [{ path, theirs, mine: merged }];
+  return Object.keys({ ...before, ...after }).flatMap((key) =>
+    clashes(before?.[key], after[key], kept[key], [...path, key]),
+  );
+}
+
+function byName(value) {
+  if (!Array.isArray(value) || !value.every(isObject)) return value;
+  return Object.fromEntries(value.map((lane) => [nameOf(lane), lane]));
+}
+
 function mergeLanes(base, mine, theirs) {
   const myVersions = versions(base, mine);
   const theirVersions = versions(base, theirs);

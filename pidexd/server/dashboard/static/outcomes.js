@@ -30,6 +30,11 @@ export function runOutcome(run) {
       ? look("good", "check", "Test passed")
       : look("bad", "cross", "Test failed");
   }
+  if (run.kind === "fix" && run.gate === "continue") {
+    return run.fixing.tries.length ? look("good", "check", "Mended") : look("quiet", "skip", "Nothing to mend");
+  }
+  if (run.kind === "fix" && run.gate === "needs-correction") return look("warn", "back", "Not mended");
+  if (run.kind === "bench" && run.gate === "continue") return look("good", "chart", "Graded");
   // A review that did not happen must not look like an approval.
   if (run.kind === "review" && run.gate === "continue" && !run.reviewed) {
     return run.skipped ? look("quiet", "skip", "Skipped") : look("warn", "alert", "Not reviewed");
@@ -49,6 +54,11 @@ export function warningName(type) {
 export function laneOutcome(lane) {
   switch (lane.status) {
     case "success":
+      // Whether its edits are any good is for the try's checks to say.
+      if (lane.role === "fix") return look("quiet", "file", "Answered");
+      if (lane.no_review) return look("warn", "alert", "No review");
+      // A review with no verdict may well hold grave findings, so it must not look approving.
+      if (lane.form && lane.verdict === "COMPLETE") return look("quiet", "file", "Answered");
       return ["REJECTED", "BLOCKED"].includes(lane.verdict)
         ? look("warn", "back", words(lane.verdict))
         : look("good", "check", words(lane.verdict ?? "answered"));
@@ -77,7 +87,7 @@ export function laneHealth(health) {
   return look("quiet", "dash", health.last_status === "cleared" ? "Cleared" : "Not tried yet");
 }
 
+/** Whether a finding is open, and bears on its run's change. */
 export function stands(finding) {
-  if (finding.proof_status === "not-reproduced") return false;
-  return !finding.dismissed && ["accepted", "needs-primary-review"].includes(finding.disposition);
+  return finding.state === "open" && !finding.elsewhere;
 }

@@ -78,6 +78,15 @@ export function segments(label, choices, chosen, choose) {
   );
 }
 
+export function searchBox(label, value, search) {
+  const oninput = action((event) => search(event.target.value));
+  return h(
+    "label.search",
+    icon("search"),
+    h("input", { type: "search", placeholder: label, "aria-label": label, value, oninput }),
+  );
+}
+
 /** Pairs whose value is missing are left out. */
 export function facts(className, pairs) {
   const known = Object.entries(pairs).filter(([, value]) => value || value === 0);
@@ -86,4 +95,9 @@ export function facts(className, pairs) {
     { class: className },
     known.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
   );
+}
+
+/** Something that the reader can unfold. */
+export function folded(key, title, ...body) {
+  return h("details.folded", { key }, h("summary", icon("down"), title), body);
 }

@@ -1,8 +1,8 @@
 // The dialog in which a model is searched for and chosen.
 
 import { get } from "./api.js";
-import { h, patch } from "./dom.js";
-import { count, modelName, sentence } from "./format.js";
+import { h, patch, showModal } from "./dom.js";
+import { count, modelKey, sentence } from "./format.js";
 import { icon } from "./icons.js";
 import { button, callout, empty, loading } from "./parts.js";
 
@@ -17,11 +17,10 @@ let asking = null;
 /** Resolves to {provider, model}, or to null if the dialog is closed without a choice. */
 export function pickModel(agent, taken) {
   return new Promise((resolve) => {
-    asking = { agent, taken: new Set(taken.map(modelName)), search: "", active: 0, chosen: null };
+    asking = { agent, taken: new Set(taken.map(modelKey)), search: "", active: 0, chosen: null };
     const asked = asking;
-    dialog.addEventListener("close", () => resolve(asked.chosen), { once: true });
     load(false);
-    dialog.showModal();
+    showModal(dialog, () => resolve(asked.chosen));
     dialog.querySelector("input").focus();
   });
 }
@@ -53,7 +52,7 @@ function found() {
 
 function whyNot(model) {
   if (!model.authenticated) return sentence(model.auth_reason ?? "not signed in");
-  return asking.taken.has(modelName(model)) ? "Already chosen" : null;
+  return asking.taken.has(modelKey(model)) ? "Already chosen" : null;
 }
 
 function choose(model) {

@@ -1,8 +1,7 @@
-// Where the reader is beyond the route: filters, paging, scrolling and the focus.
+// Where the reader is beyond the route: filters, paging and the focus.
 // Choices live in the address, so a reload, Back and every link on the page keep them.
 
 const FOCUSABLE = "a[href], button:enabled, input:enabled, select:enabled, [tabindex='0']";
-const SETTLE_MS = 150;
 
 export function choice(name, usual = "") {
   return new URLSearchParams(location.search).get(name) ?? usual;
@@ -18,31 +17,8 @@ export function choose(choices) {
   history.replaceState(history.state, "", address);
 }
 
-let scrolled = history.state?.scrolled ?? 0;
-let noting = null;
-const restored = new WeakSet();
-
-export function noteScroll({ target }) {
-  if (!restored.has(target)) return;
-  scrolled = target.scrollTop;
-  // Browsers limit how often a page may rewrite its history.
-  clearTimeout(noting);
-  noting = setTimeout(() => history.replaceState({ scrolled }, ""), SETTLE_MS);
-}
-
-/** Call it once the list has its rows. */
-export function restoreScroll(list) {
-  if (restored.has(list)) return;
-  restored.add(list);
-  // The list can scroll only once the whole page has been patched.
-  queueMicrotask(() => {
-    list.scrollTop = scrolled;
-  });
-}
-
+// A dialog belongs to the view that opened it.
 addEventListener("hashchange", () => {
-  history.replaceState({ scrolled }, "");
-  // A dialog belongs to the view that opened it.
   for (const dialog of document.querySelectorAll("dialog[open]")) dialog.close();
 });
 

@@ -1,28 +1,60 @@
 // A question that must be answered before something is lost or changed.
 
-import { h, patch } from "./dom.js";
+import { h, patch, showModal } from "./dom.js";
+import { sentence } from "./format.js";
+import { callout } from "./parts.js";
 
 // The second half of a double tap lands within this time, and must not count as the answer.
 const ARMING_MS = 600;
 
 const dialog = document.getElementById("question");
+// What was typed but never accepted, by the text of its question.
+const typed = new Map();
 
 /**
- * Resolves to null unless the user agrees. With `field`, the user must type an answer, which it
- * then resolves to.
+ * Ask, and call `work` if the user agrees. Resolves, once the dialog has closed, to whether it did.
+ * If `work` fails, the dialog stays open with the error. With `field`, the user must give an
+ * answer, which `work` is passed; `options` are the answers to choose from.
  */
-export function ask({ title, text, agree, refuse, field, danger = false }) {
-  let answer = null;
-  let armed = Boolean(field);
+export function ask({ title, text, agree, refuse, field, options, work, danger = false }) {
+  // A field that must be typed into is itself a guard against a double tap.
+  const armed = Boolean(field) && !options;
+  const form = { armed, busy: false, error: null, agreed: false, open: true };
 
-  function submit(event) {
+  async function submit(event) {
     event.preventDefault();
-    answer = field ? event.target.elements.answer.value.trim() : true;
-    dialog.close();
+    if (form.busy) return;
+    Object.assign(form, { busy: true, error: null });
+    draw();
+    try {
+      await work?.(event.target.elements.answer?.value.trim());
+      typed.delete(text);
+      form.agreed = true;
+      if (form.open) close();
+    } catch (error) {
+      Object.assign(form, { busy: false, error });
+      draw();
+    }
+  }
+
+  function input() {
+    if (options) {
+      const choices = options.map((option) => h("option", option));
+      return h("select", { name: "answer" }, choices);
+    }
+    return h("input", {
+      name: "answer",
+      required: true,
+      pattern: ".*\\S.*",
+      value: typed.get(text) ?? "",
+      oninput: (event) => typed.set(text, event.target.value),
+    });
   }
 
   function draw() {
-    const input = h("input", { name: "answer", required: true, pattern: ".*\\S.*" });
+    if (!form.open) return;
+    const disabled = !form.armed;
+    const tone = danger ? "danger" : "primary";
     patch(
       dialog,
       h(
@@ -30,11 +62,12 @@ export function ask({ title, text, agree, refuse, field, danger = false }) {
         { onsubmit: submit },
         h("h2", { id: "question-title", tabindex: -1 }, title),
         h("p", text),
-        field && h("label", field, input),
+        field && h("label", field, input()),
+        form.error && callout("bad", sentence(form.error.message)),
         h(
           ".actions",
-          h("button.button", { type: "button", disabled: !armed, onclick: close }, refuse),
-          h("button.button", { class: danger ? "danger" : "primary", disabled: !armed }, agree),
+          h("button.button", { type: "button", disabled, onclick: close }, refuse),
+          h("button.button", { class: tone, disabled, "aria-disabled": form.busy || null }, agree),
         ),
       ),
     );
@@ -42,19 +75,19 @@ export function ask({ title, text, agree, refuse, field, danger = false }) {
 
   dialog.replaceChildren();
   draw();
-  dialog.showModal();
-  // On the heading, a key that is still held down presses nothing.
-  dialog.querySelector(field ? "input" : "h2").focus();
-  const arming = setTimeout(() => {
-    armed = true;
+  const answered = new Promise((resolve) => {
+    showModal(dialog, () => {
+      form.open = false;
+      resolve(form.agreed);
+    });
+  });
+  // On the heading, a second press of the key that opened the dialog does nothing.
+  dialog.querySelector(field ? "[name=answer]" : "h2").focus();
+  setTimeout(() => {
+    form.armed = true;
     draw();
   }, ARMING_MS);
-  return new Promise((resolve) => {
-    dialog.onclose = () => {
-      clearTimeout(arming);
-      resolve(answer);
-    };
-  });
+  return answered;
 }
 
 function close() {

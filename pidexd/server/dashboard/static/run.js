@@ -1,6 +1,7 @@
 // One run: its gate first, then how it got there.
 
 import { artifactsOf, artifactsPanel } from "./artifacts.js";
+import { scoresPanel } from "./bench.js";
 import { diffBlock, withCode } from "./code.js";
 import { h } from "./dom.js";
 import { findingsPanel } from "./findings.js";
@@ -9,24 +10,30 @@ import {
   clock,
   count,
   duration,
+  inOwnWords,
+  isForPidex,
   laneName,
   projectName,
   runKind,
+  sentence,
   words,
 } from "./format.js";
 import { icon } from "./icons.js";
 import { logsPanel } from "./logs.js";
-import { gateCause, runOutcome } from "./outcomes.js";
+import { gateCause, runOutcome, stands } from "./outcomes.js";
 import { button, callout, disc, empty, facts, loading, pill, timeAgo } from "./parts.js";
 import { ask } from "./question.js";
 import { link } from "./screen.js";
-import { cancelRun, now, requestRun, store } from "./store.js";
+import { cancelRun, knownRun, now, store } from "./store.js";
 import { subjectCard } from "./subject.js";
 import { tasksPanel } from "./tasks.js";
 import { timeline } from "./timeline.js";
+import { triesPanel } from "./tries.js";
 
 const PANELS = new Map([
   ["tasks", tasksPanel],
+  ["tries", triesPanel],
+  ["scores", scoresPanel],
   ["findings", findingsPanel],
   ["artifacts", artifactsPanel],
   ["logs", logsPanel],
@@ -39,15 +46,16 @@ const PROGRESS = {
     "The merge needs the pipeline’s own review, which has not been handed in yet.",
   adjudicating: "The lanes’ findings are being checked and merged.",
 };
-
-let requested = null;
-const cancelling = new Set();
+const WAYS_ON = {
+  "too-few-lanes": "Try again, or pass unreviewed with `--require-lanes 0`.",
+  "incomplete-review": "Split the change, or pass it as it is with `--allow-partial`.",
+};
+const FIRST_PANELS = { test: "logs", batch: "tasks", fix: "tries", bench: "scores" };
 
 export function runDetail(id, panel, item) {
-  const run = store.runs.get(id);
+  const run = knownRun(id);
   const back = h("a.back", { href: link("runs") }, icon("left"), "All runs");
   if (!run) {
-    if (requested !== id) requestRun((requested = id));
     const error = store.runErrors.get(id);
     return h(
       "article.run",
@@ -56,11 +64,11 @@ export function runDetail(id, panel, item) {
       error ? empty("search", "This run cannot be shown", h("p", error)) : loading(),
     );
   }
-  const first = { test: "logs", batch: "tasks" }[run.kind] ?? "findings";
+  const first = FIRST_PANELS[run.kind] ?? "findings";
   const shown = panelsOf(run).includes(panel) ? panel : first;
   return h(
     "article.run",
-    { key: id, tabindex: -1 },
+    { key: id, tabindex: -1, "data-scroll": id },
     back,
     heading(run),
     gate(run),
@@ -70,7 +78,7 @@ export function runDetail(id, panel, item) {
       notes("bad", "The config has errors", run.config_errors),
       notes("busy", "Next steps", run.batch?.next_actions),
       notes("warn", "Conflicts", run.batch?.conflicts),
-      notes("warn", count(run.warnings.length, "warning"), run.warnings),
+      notes("warn", count(run.warnings.length, "warning"), run.warnings.map((text) => inOwnWords(run, text))),
     ),
     run.lanes.length > 0 && timeline(run),
     allLanes(run)
@@ -82,7 +90,9 @@ export function runDetail(id, panel, item) {
 }
 
 function panelsOf(run) {
-  return [...PANELS.keys()].filter((name) => name !== "tasks" || run.kind === "batch");
+  if (run.kind === "bench") return ["scores", "details"];
+  const own = { batch: ["tasks", "findings"], fix: ["tries"] }[run.kind] ?? ["findings"];
+  return [...own, "artifacts", "logs", "details"];
 }
 
 function heading(run) {
@@ -108,28 +118,25 @@ function heading(run) {
 
 /** Asks twice, since lanes that have been paid for are lost. */
 function cancelControl(id) {
-  async function cancel() {
-    const agreed = await ask({
+  function cancel() {
+    return ask({
       title: "Cancel this run?",
       text: "The work of lanes that have not finished is lost.",
       agree: "Stop its lanes",
       refuse: "Keep running",
       danger: true,
+      work: () => cancelRun(id),
     });
-    if (!agreed) return;
-    cancelling.add(id);
-    await cancelRun(id).finally(() => cancelling.delete(id));
   }
-  return h(
-    ".actions",
-    button("Cancel run", cancel, { key: "cancel", icon: "cross", busy: cancelling.has(id) }),
-  );
+  return h(".actions", button("Cancel run", cancel, { key: "cancel", icon: "cross" }));
 }
 
 function gate(run) {
   const outcome = runOutcome(run);
   const unreviewed = run.kind === "review" && run.gate === "continue" && !run.reviewed;
   const cause = gateCause(run);
+  const said = run.message ?? (run.progress && `${sentence(run.progress)}…`) ?? PROGRESS[run.state] ?? "";
+  const route = (run.primary || run.pipeline_id) && run.route_to;
   return h(
     "section.gate",
     { class: outcome.tone, "aria-label": "Gate", "aria-live": "polite" },
@@ -137,10 +144,11 @@ function gate(run) {
     h(
       "div",
       h("h2", outcome.label, cause && h("code", cause)),
-      h("p.message", withCode(run.message ?? PROGRESS[run.state] ?? "")),
+      h("p.message", withCode(inOwnWords(run, said))),
+      !isForPidex(run) && WAYS_ON[run.error] && h("p.way-on", withCode(WAYS_ON[run.error])),
       unreviewed && h("p", "The gate says continue, but no lane gave a second opinion."),
     ),
-    run.route_to && h("p.route", h("span", "Route to"), h("strong", icon("arrow"), run.route_to)),
+    route && h("p.route", h("span", "Route to"), h("strong", icon("arrow"), route)),
   );
 }
 
@@ -189,7 +197,7 @@ function violations(lane) {
 }
 
 function tabs(run, shown) {
-  const counts = { findings: run.findings.length, artifacts: artifactsOf(run).length };
+  const counts = { findings: run.findings.filter(stands).length, artifacts: artifactsOf(run).length };
   return h(
     "nav.tabs",
     { "aria-label": "Parts of the run" },
@@ -210,6 +218,7 @@ function detailsPanel(run) {
   const unlisted = subject ? subject.file_count - subject.files.length : 0;
   return facts("card details", {
     Project: paths([run.project_id ?? run.project]),
+    "Replay of": run.replay_of && paths([run.replay_of]),
     Mode: run.project_mode,
     Trigger: run.trigger,
     Pipeline: run.pipeline_id,

@@ -5,10 +5,10 @@ import { count, duration, projectName, runKind, words } from "./format.js";
 import { icon } from "./icons.js";
 import { filterBy, isFiltered, isListed, isLoaded, listing, showOlder } from "./listing.js";
 import { SEVERITIES, gateCause, runOutcome, stands } from "./outcomes.js";
-import { button, command, disc, empty, loading, segments, timeAgo } from "./parts.js";
-import { choice, noteScroll, restoreScroll } from "./place.js";
+import { button, command, disc, empty, loading, searchBox, segments, timeAgo } from "./parts.js";
+import { choice } from "./place.js";
 import { runDetail } from "./run.js";
-import { action, link } from "./screen.js";
+import { link } from "./screen.js";
 import { now, store } from "./store.js";
 
 const MOST_SLOTS_DRAWN = 12;
@@ -41,7 +41,7 @@ function welcome() {
       "ol.card.steps",
       step(
         "Choose your reviewers",
-        "Give each agent up to two models, and test them.",
+        "Pick the models that review your changes, and test them.",
         h("a.button.primary", { href: link("settings") }, "Open settings", icon("arrow")),
       ),
       step(
@@ -69,17 +69,7 @@ function runList(listed, loaded) {
     { "aria-label": "Runs" },
     h(
       ".run-filters",
-      h(
-        "label.search",
-        icon("search"),
-        h("input", {
-          type: "search",
-          placeholder: "Filter runs",
-          "aria-label": "Filter runs",
-          value: choice("filter"),
-          oninput: action((event) => filterBy({ filter: event.target.value })),
-        }),
-      ),
+      searchBox("Filter runs", choice("filter"), (filter) => filterBy({ filter })),
       segments(
         "Kind of run",
         { all: "All", attention: "Needs attention", batches: "Batches" },
@@ -91,8 +81,7 @@ function runList(listed, loaded) {
       ".run-rows",
       {
         onkeydown: moveByArrows,
-        onscroll: noteScroll,
-        after: restoreScroll,
+        "data-scroll": "list",
         "aria-busy": !loaded,
       },
       // One flat list, so that a row keeps the focus when its run finishes.
@@ -125,7 +114,7 @@ function slots() {
 
 function row(run, isTabStop) {
   const outcome = runOutcome(run);
-  const standing = run.findings.filter(stands);
+  const standing = run.kind === "fix" ? [] : run.findings.filter(stands);
   const worst = SEVERITIES.find((severity) =>
     standing.some((finding) => finding.severity === severity),
   );
@@ -141,12 +130,12 @@ function row(run, isTabStop) {
       "aria-current": run.run_id === lastOpened || null,
     },
     disc(outcome),
-    h("span.what", h("strong", projectName(run)), " ", runKind(run)),
+    h("span.what", h("strong", projectName(run)), " ", runTopic(run)),
     h(
       "span.when",
       finished ? timeAgo(run.created_at) : duration(now() - Date.parse(run.created_at)),
     ),
-    h("span.how", outcome.label, cause && ` · ${words(cause).toLowerCase()}`),
+    h("span.how", outcome.label, !finished && run.progress && ` · ${run.progress}`, cause && ` · ${words(cause).toLowerCase()}`),
     h(
       "span.extra",
       finished
@@ -156,9 +145,15 @@ function row(run, isTabStop) {
               { class: worst, title: `The worst is ${worst}` },
               count(standing.length, "finding"),
             )
-        : `${done}/${run.lanes.length} done`,
+        : !run.progress && `${done}/${run.lanes.length} done`,
     ),
   );
+}
+
+/** Most runs are code reviews, so their branch tells more than their kind. */
+function runTopic(run) {
+  const kind = runKind(run);
+  return (kind === "Code review" && run.subject?.branch) || kind;
 }
 
 function moveByArrows(event) {

@@ -18,6 +18,12 @@ const AGENTS = {
   "pidex-code-reviewer": "Second opinions on the change, once it is implemented.",
 };
 const EFFORTS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"];
+const FIELDS = {
+  enabled: "Switch",
+  effort: "Effort",
+  timeout_seconds: "Time limit",
+  notify_on_unavailable: "Telegram alerts",
+};
 const SOURCES = {
   local: "Local file",
   "public-default": "Default; a save makes a local file",
@@ -32,7 +38,8 @@ function readOnly() {
 }
 
 export function settingsView() {
-  if (store.status.config_source === "settings") return laneListView();
+  const isListed = store.status.config_source === "settings";
+  if (isListed || !store.overview.uses_pidex) return laneListView();
   const config = draft.config;
   return h(
     "form.page.settings",
@@ -303,6 +310,26 @@ function pairRow(agent, models, index, setModels) {
   );
 }
 
+function clashList() {
+  const describe = (value) => {
+    if (value === undefined) return "none";
+    if (typeof value === "boolean") return value ? "on" : "off";
+    return value?.provider ? `it at ${value.effort} effort` : JSON.stringify(value);
+  };
+  const items = draft.clashes.map(({ path, theirs, mine }) => {
+    const steps = path.filter((step) => !["agents", "provider_models"].includes(step));
+    return h(
+      "li",
+      h("strong", steps.map((step) => FIELDS[step] ?? step).join(" › ")),
+      `: the file has ${describe(theirs)}, and your edits have ${describe(mine)}.`,
+    );
+  });
+  return (
+    items.length > 0 &&
+    h(".clashes", h("p", "Both sides changed these. If you save, yours hold:"), h("ul", items))
+  );
+}
+
 function saveBar() {
   if (!store.status.ok) {
     return h(
@@ -324,6 +351,7 @@ function saveBar() {
         h("strong", "The file has changed since you began, so your edits are not saved. "),
         "Keeping them puts them on top of the new version, for you to check and save.",
       ),
+      clashList(),
       h(
         ".actions",
         button("Discard my edits", () => draft.discard(), { key: "discard" }),
@@ -344,6 +372,7 @@ function saveBar() {
           ? "You have unsaved changes."
           : "No unsaved changes.",
     ),
+    clashList(),
     h(
       ".actions",
       draft.dirty && button("Discard", () => draft.discard(), { key: "discard" }),

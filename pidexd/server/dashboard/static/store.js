@@ -1,6 +1,6 @@
 // What the page knows of the daemon, kept up to date.
 
-import { call, get, readEvents } from "./api.js";
+import { call, get, hangUp, readEvents } from "./api.js";
 import { redraw } from "./screen.js";
 
 const POLL_MS = 3000;
@@ -16,7 +16,7 @@ export const store = {
   runs: new Map(),
   runErrors: new Map(),
   connections: 0,
-  // Counts changes of runs, dismissals and reconnections, which outdate records and filters.
+  // Counts reconnections and changes of what is stored, which outdate records and filters.
   epoch: 0,
 };
 
@@ -29,7 +29,10 @@ export function now() {
 
 export function keep(run) {
   // Answers can overtake one another, and a finished run never changes.
-  if (store.runs.get(run.run_id)?.state !== "finished") store.runs.set(run.run_id, run);
+  if (store.runs.get(run.run_id)?.state !== "finished") {
+    // The list holds runs as they were stored, and earlier versions stored fewer fields.
+    store.runs.set(run.run_id, { follow_ups: [], unseen_findings: [], ...run });
+  }
   store.runErrors.delete(run.run_id);
   redraw();
   return run;
@@ -69,9 +72,23 @@ export function requestRun(id) {
   refreshRuns();
 }
 
+const askedFor = new Set();
+
+/** The run with this id, if the page has it. Otherwise it is asked for, once. */
+export function knownRun(id) {
+  if (!store.runs.has(id) && !askedFor.has(id)) {
+    askedFor.add(id);
+    requestRun(id);
+  }
+  return store.runs.get(id);
+}
+
 export const refreshStatus = coalesced(async () => {
   const paths = ["/page/overview", "/v1/status", "/v1/config"];
+  const before = store.overview;
   [store.overview, store.status, store.config] = await Promise.all(paths.map((path) => get(path)));
+  if (before && before.revision !== store.overview.revision) store.epoch++;
+  if (store.error?.code === "offline") catchUp();
   store.error = null;
   clockSkew = Date.parse(store.overview.now) - Date.now();
   store.overview.unfinished.filter((id) => !store.runs.has(id)).forEach(requestRun);
@@ -104,16 +121,22 @@ function onEvent(event) {
   }, BURST_MS);
 }
 
-function onOpen() {
-  store.connection = "live";
+/** Ask again for whatever changed, or failed to load, while the daemon was out of reach. */
+function catchUp() {
   store.connections++;
   store.epoch++;
   for (const run of store.runs.values()) if (run.state !== "finished") requestRun(run.run_id);
+  for (const id of store.runErrors.keys()) requestRun(id);
+}
+
+function onOpen() {
+  store.connection = "live";
+  catchUp();
   refreshStatus();
 }
 
 export async function stayCurrent() {
-  // Warnings and config also change without an event: by the command line, or an editor.
+  // Dismissals, warnings and config change without an event: by a command, or an editor.
   setInterval(() => store.connection === "live" && !document.hidden && refreshStatus(), POLL_MS);
   while (store.connection !== "expired") {
     // A browser allows six connections to a host, so a hidden tab gives its stream up.
@@ -128,24 +151,57 @@ export async function stayCurrent() {
     const error = await readEvents({ signal, onOpen, onEvent }).catch((error) => error);
     if (signal.aborted) continue;
     stream.abort();
+    hangUp();
     store.connection = error?.code === "token-required" ? "expired" : "offline";
     redraw();
     await new Promise((later) => setTimeout(later, RETRY_MS));
   }
 }
 
-/** A value that is fetched when first read, and again whenever it is read with another key. */
+/**
+ * A value that is fetched when first read, and again whenever it is read with another key.
+ * One that was lost to the network is tried again at the pace of the poll.
+ */
 export function fetched(load) {
   let slot = {};
   return (...key) => {
-    if (slot.key !== JSON.stringify(key)) {
-      const started = (slot = { key: JSON.stringify(key) });
+    const retry = slot.error?.code === "offline" && slot.overview !== store.overview;
+    if (retry || slot.key !== JSON.stringify(key)) {
+      const started = (slot = { key: JSON.stringify(key), overview: store.overview });
       load(...key)
         .then(
           (value) => (started.value = value),
           (error) => (started.error = error),
         )
         .then(redraw);
+    }
+    return slot;
+  };
+}
+
+/**
+ * A value that follows the daemon: it is fetched again at each poll, or only when `version` changes.
+ * The last one stays until the next arrives, and is replaced only if that differs.
+ */
+export function followed(load) {
+  let slot = {};
+  async function refresh(started) {
+    started.isLoading = true;
+    try {
+      const value = await load(started.key);
+      if (JSON.stringify(value) !== JSON.stringify(started.value)) started.value = value;
+      started.error = null;
+    } catch (error) {
+      started.error = error;
+    }
+    started.isLoading = false;
+    redraw();
+  }
+  return (key, version = `${store.overview.now} ${store.epoch}`) => {
+    if (slot.key !== key || !slot.overview) slot = { key };
+    const retry = slot.error && slot.overview !== store.overview;
+    if ((retry || slot.version !== version) && !slot.isLoading) {
+      refresh(Object.assign(slot, { version, overview: store.overview }));
     }
     return slot;
   };

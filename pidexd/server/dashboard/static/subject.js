@@ -12,6 +12,13 @@ const SOURCES = {
   commit: "One commit",
   range: "A range of commits",
   inputs: "The inputs",
+  mended: "The code as a fix has mended it",
+};
+const POSTS = {
+  pending: { tone: "quiet", icon: "clock", label: "Not posted yet" },
+  posted: { tone: "good", icon: "check", label: "Posted" },
+  outdated: { tone: "warn", icon: "alert", label: "Outdated" },
+  failed: { tone: "bad", icon: "alert", label: "Could not be posted" },
 };
 const UNSEEN = ["unreadable", "too-large"];
 
@@ -29,11 +36,23 @@ export function subjectCard(run) {
       subject.base && h("span", "since ", h("code", subject.base.slice(0, 10))),
       h("span", { title: subject.tree }, "tree ", h("code", subject.tree.slice(0, 10))),
       run.previous_run_id && h("a", { href: link("runs", run.previous_run_id) }, "Previous round"),
+      subject.fix_run_id && h("a", { href: link("runs", subject.fix_run_id) }, "The fix"),
+      run.fixing && h("a", { href: link("runs", run.fixing.run_id) }, "The review that it mends"),
+      run.pull_request && pullRequest(run.pull_request),
       subject.stale && pill({ tone: "warn", icon: "alert", label: "Changed during the review" }),
       incomplete && pill({ tone: "warn", icon: "alert", label: "Not all of it was reviewed" }),
     ),
     subject.omitted_count > 0 && omissions(subject),
   );
+}
+
+function pullRequest({ url, number, post, message }) {
+  const outward = { href: /^https?:/.test(url) && url, target: "_blank", rel: "noreferrer" };
+  return [
+    h("a", outward, `Pull request ${number}`),
+    post && pill(POSTS[post]),
+    message && h("span", message),
+  ];
 }
 
 function omissions({ omitted, omitted_count: total }) {

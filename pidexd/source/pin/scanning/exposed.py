@@ -5,7 +5,6 @@ import secrets
 from pidexd.source.git import Git
 from pidexd.source.pin.attributes import files_above
 from pidexd.source.pin.objects import Objects, run_script
-from pidexd.source.pin.scanning.listings import matching_ignore_rules
 from pidexd.source.pin.scanning.scan import Scan
 
 
@@ -21,7 +20,7 @@ async def drop_exposed(scan: Scan, git: Git, objects: Objects, base_tree: str) -
         await objects.write_files(await objects.index_of(rules), folder)
     places = {"GIT_DIR": objects.repository.git_dir, "GIT_WORK_TREE": folder}
     at_base = Git(git.workspace, folder, git.environment | places, git.settings)
-    matched = await matching_ignore_rules(at_base, scan.untracked)
+    matched = await at_base.ignored(scan.untracked, strict=True)
     exposed = {path.removesuffix("/") for path in matched}
     for path in exposed:
         scan.dirty.pop(path, None)

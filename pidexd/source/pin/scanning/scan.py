@@ -13,8 +13,8 @@ from pidexd.core.errors import UsageError
 from pidexd.source.base import WorkspaceError
 from pidexd.source.command import together
 from pidexd.source.git import Git, split_names
-from pidexd.source.pin.objects import ABSENT, SUBMODULE, Entry, parse_differences, run_script
-from pidexd.source.pin.scanning.listings import IndexRow, list_untracked, special_rows, walk_twice
+from pidexd.source.index import LIST_INDEX, special_rows
+from pidexd.source.pin.objects import ABSENT, SUBMODULE, TreeEntry, parse_differences, run_script
 from pidexd.source.repository import Repository, find_repository
 
 _STATUS = ("status", "--porcelain=v2", "-z", "--no-renames", "--ignore-submodules=dirty")
@@ -35,9 +35,9 @@ class Scan:
 
     head: str | None
     # Where the index differs from HEAD; None for a deletion.
-    staged: dict[str, Entry | None] = field(default_factory=dict)
+    staged: dict[str, TreeEntry | None] = field(default_factory=dict)
     # The files that must be read from disk, each with its entry in the index, if it has one.
-    dirty: dict[str, Entry | None] = field(default_factory=dict)
+    dirty: dict[str, TreeEntry | None] = field(default_factory=dict)
     deleted: list[str] = field(default_factory=list)
     # Those of the dirty files that the index lacks. A nested repository ends in a slash.
     untracked: list[str] = field(default_factory=list)
@@ -46,7 +46,6 @@ class Scan:
     submodules: list[str] = field(default_factory=list)
     # Each nested repository or submodule that has edits of its own, with a digest of them.
     nested_edits: dict[str, str] = field(default_factory=dict)
-    ignored: list[str] = field(default_factory=list)
     # The state of the dirty files, where the daemon can see them.
     stats: dict[str, os.stat_result] = field(default_factory=dict)
     # Equal for two scans only if nothing changed between them. None if that cannot be told.
@@ -69,20 +68,17 @@ async def scan_index(git: Git, head: str | None, empty_tree: str) -> Scan:
 async def scan_working_tree(
     git: Git, repository: Repository, left_out: LeftOut, *, on_host: bool
 ) -> Scan:
-    """Three commands side by side take less time than one `git status` that lists new files."""
-    status, untracked, rows = await together(
+    """Find what is staged, edited, deleted and new, with git's commands side by side."""
+    status, index, untracked = await together(
         git.run(*_STATUS, "--untracked-files=no", "--branch", "--no-ahead-behind"),
-        list_untracked(git, repository) if on_host else walk_twice(git, repository),
-        special_rows(git, repository, on_host=on_host),
+        git.run(*repository.ls_files, *LIST_INDEX),
+        git.run(*repository.ls_files, "--others", "--exclude-standard"),
     )
-
-    scan = await anyio.to_thread.run_sync(_read_status, status.stdout, rows, left_out)
-    if on_host and await anyio.to_thread.run_sync(_has_a_file_turned_folder, git.directory, scan):
-        untracked = await walk_twice(git, repository)
+    scan = await anyio.to_thread.run_sync(_read_status, status.stdout, left_out)
+    await anyio.to_thread.run_sync(_add_unwatched, scan, index.stdout)
 
     def add_new_files() -> list[str]:
-        scan.ignored = untracked.ignored
-        new = [path for path in untracked.new if not left_out(path, True)]
+        new = [path for path in split_names(untracked.stdout) if not left_out(path, True)]
         inside = [path for path in new if path.startswith(repository.prefix)]
         # Such as the rest of a home folder that is a repository.
         if len(new) - len(inside) > _MOST_NEW_FILES_BESIDE_THE_PROJECT:
@@ -97,7 +93,7 @@ async def scan_working_tree(
 
     new_repositories = await anyio.to_thread.run_sync(add_new_files)
     for path in (*scan.submodules, *new_repositories):
-        if edits := await _nested_edits(git, path, on_host=on_host):
+        if edits := await _nested_edits(git, path, left_out, on_host=on_host):
             scan.nested_edits[path] = edits
     scan.submodules += new_repositories
     recent = time.time_ns() - _CLOCK_TICK_NS
@@ -106,7 +102,13 @@ async def scan_working_tree(
     return scan
 
 
-def _read_status(listing: bytes, rows: list[IndexRow], left_out: LeftOut) -> Scan:
+async def list_ignored(git: Git, repository: Repository) -> list[str]:
+    """List the ignored paths. A folder that is ignored whole ends in a slash."""
+    options = "--others", "--ignored", "--exclude-standard", "--directory"
+    return split_names((await git.run(*repository.ls_files, *options)).stdout)
+
+
+def _read_status(listing: bytes, left_out: LeftOut) -> Scan:
     scan = Scan(None)
     for row in split_names(listing):
         if row.startswith("# branch.oid ") and not row.endswith("(initial)"):
@@ -117,42 +119,56 @@ def _read_status(listing: bytes, rows: list[IndexRow], left_out: LeftOut) -> Sca
                 scan.deleted.append(path)
             else:
                 # Git takes a conflicted file's line ends and mode from our side.
-                scan.dirty[path] = None if mode == ABSENT else Entry(mode, name)
+                scan.dirty[path] = None if mode == ABSENT else TreeEntry(mode, name)
         elif row.startswith("1 "):
             _, states, _, _, mode, _, _, name, path = row.split(" ", 8)
             if left_out(path, False):
                 continue
             in_index, on_disk = states[0], states[1]
-            entry = None if mode == ABSENT else Entry(mode, name)
+            entry = None if mode == ABSENT else TreeEntry(mode, name)
             if in_index != ".":
                 scan.staged[path] = entry
             if on_disk == "D":
                 scan.deleted.append(path)
             elif on_disk != ".":
                 scan.dirty[path] = entry
-    _add_unwatched(scan, rows)
     return scan
 
 
-def _has_a_file_turned_folder(top: str, scan: Scan) -> bool:
-    paths = {*scan.deleted, *scan.dirty}.difference(scan.submodules)
-    return any(os.path.isdir(f"{top}/{path}") for path in paths)
+def _add_unwatched(scan: Scan, index_listing: bytes) -> None:
+    """Note the submodules, and the files marked assume-unchanged or skip-worktree.
 
-
-def _add_unwatched(scan: Scan, rows: list[IndexRow]) -> None:
-    """Git reports no edit to a file that is marked assume-unchanged or skip-worktree."""
-    for tag, mode, name, path in rows:
+    Git reports no edit to those files, so they are read from disk.
+    """
+    for tag, mode, name, path in special_rows(index_listing):
+        if tag == "M":
+            continue
         if mode == SUBMODULE:
             scan.submodules.append(path)
         if tag != "H":
-            scan.dirty[path] = Entry(mode, name)
+            scan.dirty[path] = TreeEntry(mode, name)
         if tag in "Ss":
             scan.sparse.add(path)
 
 
-async def _nested_edits(outer: Git, path: str, *, on_host: bool) -> str | None:
+async def is_checked_out(
+    outer: Git, path: str, commit: str, left_out: LeftOut, *, on_host: bool
+) -> bool:
+    """Whether the submodule's files on disk are those of this commit."""
+    try:
+        head = await Git(outer.workspace, f"{outer.directory}/{path}").commit("HEAD")
+    except WorkspaceError:
+        return False
+    return head == commit and not await _nested_edits(outer, path, left_out, on_host=on_host)
+
+
+async def _nested_edits(outer: Git, path: str, left_out: LeftOut, *, on_host: bool) -> str | None:
     """It is scanned apart, because git would run its filters while looking into it."""
     top = f"{outer.directory}/{path}"
+
+    def is_a_cache(inner: str, is_untracked: bool) -> bool:
+        return is_untracked and left_out(f"{path}/{inner}", is_untracked)
+
     if on_host and not await anyio.Path(top, ".git").exists():
         return _UNKNOWN if await anyio.to_thread.run_sync(_holds_anything, top) else None
     try:
@@ -160,7 +176,7 @@ async def _nested_edits(outer: Git, path: str, *, on_host: bool) -> str | None:
         if repository.top != top:
             return _UNKNOWN if await run_script(outer.workspace, _LIST_FOLDER, top) else None
         git = repository.git(outer.workspace)
-        scan = await scan_working_tree(git, repository, _nothing_left_out, on_host=on_host)
+        scan = await scan_working_tree(git, repository, is_a_cache, on_host=on_host)
     except WorkspaceError:
         return _UNKNOWN
     if scan.staged or scan.dirty or scan.deleted or scan.nested_edits:
@@ -173,10 +189,6 @@ def _holds_anything(folder: str) -> bool:
         return not os.path.islink(folder) and bool(os.listdir(folder))
     except OSError:
         return False
-
-
-def _nothing_left_out(path: str, is_untracked: bool) -> bool:
-    return False
 
 
 def _stats(top: str, paths: Collection[str]) -> dict[str, os.stat_result]:

@@ -1,0 +1,1 @@
+"""Read a lane's answer, once, into one record."""

@@ -1,1 +1,0 @@
-"""Decide what the findings mean for the gate."""

@@ -1,1 +1,0 @@
-"""Whether an answer approves, objects or is no review at all."""

@@ -1,0 +1,62 @@
+"""Take secrets out of findings: a reviewer who finds one tends to quote it."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from pidexd.core.redact import (
+    hard_coded_secrets,
+    hide_values,
+    redact,
+    redact_all,
+    redact_code,
+    was_redacted,
+)
+from pidexd.records.finding import Finding, Proof, Report
+
+_FINDING_TEXTS = ("title", "risk", "evidence", "fix", "cleared_because", "ruling")
+_REPORT_TEXTS = ("title", "risk", "fix", "withdrawn")
+_PROOF_TEXTS = ("before", "after", "note")
+_PATCH_LEFT_OUT = "its patch is left out, since it or its proof holds a secret"
+
+
+def redacted(findings: Sequence[Finding], sources: Iterable[str] = ()) -> list[Finding]:
+    """Copies without secrets. `sources` are the cited files, whose passwords are hidden too.
+
+    A patch must be exact, so one that holds a secret is left out whole, and the finding says so.
+    """
+    copies = [Finding.model_validate(finding.model_dump()) for finding in findings]
+    said = (getattr(finding, name) or "" for finding in copies for name in _FINDING_TEXTS)
+    known = {value for text in (*said, *sources) for value in hard_coded_secrets(text)}
+    for finding in copies:
+        _clean_texts(finding, _FINDING_TEXTS, known)
+        for report in finding.reports:
+            _clean_texts(report, _REPORT_TEXTS, known)
+        for proof in (finding.proof, *(report.proof for report in finding.reports)):
+            if proof:
+                _clean_proof(proof, known)
+        if finding.patch and _holds_a_secret(finding.patch, known):
+            finding.patch = None
+            finding.fix = f"{finding.fix or ''} ({_PATCH_LEFT_OUT})".lstrip()
+    return [Finding.model_validate(redact_all(finding.model_dump())) for finding in copies]
+
+
+def _clean_texts(
+    record: Finding | Report | Proof, names: Sequence[str], known: Collection[str]
+) -> None:
+    for name in names:
+        if text := getattr(record, name):
+            setattr(record, name, redact_code(text, known))
+
+
+def _clean_proof(proof: Proof, known: Collection[str]) -> None:
+    _clean_texts(proof, _PROOF_TEXTS, known)
+    # A password that the script makes up for its test is no secret, and it must still run later.
+    script = redact(hide_values(proof.script, known))
+    if proof.patch and (script != proof.script or _holds_a_secret(proof.patch, known)):
+        proof.patch, proof.note = None, proof.note or _PATCH_LEFT_OUT
+    proof.script = script
+
+
+def _holds_a_secret(patch: str, known: Collection[str]) -> bool:
+    """Or it did, and was read from an artifact that had been redacted."""
+    changed = (line for line in patch.split("\n") if line.startswith(("+", "-")))
+    return redact_code(patch, known) != patch or any(map(was_redacted, changed))

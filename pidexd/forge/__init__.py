@@ -1,0 +1,1 @@
+"""Pull requests: fetch one, recall what was found on it, and post a review to it."""

@@ -1,0 +1,1 @@
+"""Have a lane mend a review's findings in private, and check that it did."""
