@@ -63,7 +63,8 @@ async def _serve(places: Places, settings: SettingsFile, listener: socket.socket
 
             # Rows come before runs resume, so that a pipeline that has ended is not reviewed.
             await services.engine.load_unfinished()
-            await side.start(wire_watcher(services).run, name="event files")
+            services.watcher = wire_watcher(services)
+            await side.start(services.watcher.run, name="event files")
             await stack.enter_async_context(serving_dashboard(services))
             await stack.enter_async_context(serving_socket(services, listener))
             services.engine.start()

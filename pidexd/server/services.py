@@ -31,6 +31,7 @@ from pidexd.source.host import HostWorkspace
 
 if TYPE_CHECKING:
     from pidexd.forge.service import PullRequests
+    from pidexd.pidex.events.watcher import Watcher
     from pidexd.server.wiring import Workers
 
 
@@ -69,6 +70,8 @@ class Services:
         self.reviews = ReviewService(
             self.engine, places, settings, self.health, pipeline, rounds, pins, self._open_workspace
         )
+        # Only a daemon watches event files.
+        self.watcher: Watcher | None = None
         # With its access token. It is kept in memory alone, where no lane can read it.
         self.dashboard_url: str | None = None
         # Why there is no dashboard, though it is switched on.

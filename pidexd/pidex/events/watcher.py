@@ -46,6 +46,12 @@ class Watcher:
         while True:
             await self._watch(await anyio.to_thread.run_sync(self._layout), task_status)
 
+    async def read_news_of(self, pipeline_id: str) -> None:
+        """Act on the rows in that pipeline's own file now, without waiting to be told of them."""
+        for folder in await anyio.to_thread.run_sync(self._folders):
+            news = await anyio.to_thread.run_sync(self._news_under, folder, f"{pipeline_id}.jsonl")
+            await self._follow(news, folder)
+
     async def _watch(self, layout: Layout, task_status: TaskStatus[None]) -> None:
         """Watch until a folder is added, removed or made anew."""
         present = [folder for folder, inode in layout if inode]
@@ -151,14 +157,14 @@ class Watcher:
             return max(_SCAN_SECONDS, spent / _SCAN_SHARE)
         return spent / _SCAN_SHARE_UNWATCHED
 
-    def _news_under(self, top: str) -> list[str]:
+    def _news_under(self, top: str, name: str | None = None) -> list[str]:
         news, folders = [], [top]
         for folder in folders:
             with contextlib.suppress(OSError), os.scandir(folder) as entries:
                 for entry in entries:
                     if entry.is_dir(follow_symlinks=False):
                         folders.append(entry.path)
-                    elif self._has_news(entry.path):
+                    elif name in (None, entry.name) and self._has_news(entry.path):
                         news.append(entry.path)
         return sorted(news)
 

@@ -38,6 +38,9 @@ async def accepted(call: Call, run: Run, waiting: Waiting, form: Format | None =
 async def start_review(call: Call) -> Reply:
     """Store a review request and answer 202 with its run."""
     waiting, request = call.query(Waiting), await call.body(ReviewRequest)
+    if request.pipeline_id and call.services.watcher:
+        # An unread row may hold the request's task and base, or start the run that it must join.
+        await call.services.watcher.read_news_of(request.pipeline_id)
     if request.pr:
         run = await call.services.pull_requests.review(request)
     else:

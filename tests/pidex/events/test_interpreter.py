@@ -63,6 +63,15 @@ def test_the_start_gives_the_mode_and_the_base(stream, project):
     assert run["subject"]["files"] == ["app/db.py", "app/second.py"]
 
 
+def test_a_request_comes_after_the_rows_that_were_written_before_it(stream, daemon, project):
+    primary = project.primary()
+    stream.append(stream.row("pipeline_started") + stream.row("pipeline_stage_started", REVIEWER))
+    run = daemon.review(project, pipeline_id=stream.id, primary_artifact=primary)
+
+    assert run["subject"]["base_source"] == "pipeline-start"
+    assert [found["run_id"] for found in stream.settled()] == [run["run_id"]]
+
+
 @pytest.mark.parametrize(
     ("author", "reviewer", "trigger", "artifact"),
     [
