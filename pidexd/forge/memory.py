@@ -8,9 +8,11 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from pidexd.engine.keys import digest
 from pidexd.forge.base import LONGEST_COMMENT, Comment, ForgeError
 from pidexd.records.finding import PROVEN_ONLY, Finding
 from pidexd.records.run import Run
+from pidexd.records.subject import Subject
 
 # A marker counts only as a comment's very first text, which no lane and no echo can supply.
 MARKER = "<!-- pidexd "
@@ -31,6 +33,10 @@ class PostedMemory(BaseModel):
     findings: list[Finding] = []
     # Each dismissal, with its finding as it then was. A fingerprint can pass to another defect.
     dismissals: dict[str, Finding] = {}
+    # A digest of the last run's change, and the positions of that change's files which passed
+    # their latest review. Jobs that each review a part add up here.
+    change: str = ""
+    passed: list[int] = []
 
     @property
     def last_run(self) -> str | None:
@@ -61,7 +67,16 @@ class PostedMemory(BaseModel):
         memory.findings = judged + [old for old in memory.findings if old.fingerprint not in names]
         memory.dismissals = {key: found for key, found in dismissals.items() if found.title}
         memory.runs, memory.head = [*self.runs, run.run_id], head
+        subject = run.subject or Subject(kind="diff")
+        memory.change = digest(subject.base, head, subject.files, subject.file_count)
+        reviewed = set(range(subject.file_count)).difference(subject.outside_part or ())
+        passed = self.passed_of(memory)
+        memory.passed = sorted(passed | reviewed if run.gate == "continue" else passed - reviewed)
         return memory
+
+    def passed_of(self, other: "PostedMemory") -> set[int]:
+        """What has passed here, if that is of the other memory's change too."""
+        return set(self.passed) if self.change == other.change else set()
 
     def is_known_to(self, run: Run) -> bool:
         """Whether the run started from this very memory."""
@@ -106,6 +121,7 @@ def read_memory(summaries: Sequence[Comment], comments: Sequence[Comment]) -> Po
             names = _names(memory.findings)
             memory.findings += [old for old in joined.findings if old.fingerprint not in names]
             memory.runs[:0] = joined.runs
+            memory.passed = sorted(joined.passed_of(memory).union(memory.passed))
         joined = memory
     return joined
 

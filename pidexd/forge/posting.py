@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from anyio.to_thread import run_sync
 
-from pidexd.core.text import shorten
+from pidexd.core.text import count, shorten
 from pidexd.findings.export.markdown import to_markdown
 from pidexd.findings.export.summary import headline, open_findings
 from pidexd.forge.base import Comment, Forge, ForgeError, NewThread
@@ -13,6 +13,7 @@ from pidexd.forge.discussion import Discussion
 from pidexd.forge.memory import PART, SUMMARY, PostedMemory, write_memory
 from pidexd.forge.threads import edit_of, match_threads, new_thread
 from pidexd.records.run import Run
+from pidexd.source.base import list_names
 from pidexd.source.patches import FileChange
 
 _LONGEST_STATUS = 140
@@ -30,6 +31,8 @@ async def post(forge: Forge, discussion: Discussion, run: Run, head: str) -> str
     _refuse_to_overwrite(discussion.memory, run, head)
     memory = await run_sync(discussion.memory.after, run, head, discussion.dismissals)
     shown = _with_earlier_findings(run, memory)
+    if lack := await run_sync(_what_a_part_lacks, run, memory):
+        shown.gate, shown.message = "blocked", lack
     threads = match_threads(memory.findings, discussion.ours)
     lacking = [finding for finding in open_findings(shown) if finding.fingerprint not in threads]
     faults: list[str] = []
@@ -46,7 +49,7 @@ async def post(forge: Forge, discussion: Discussion, run: Run, head: str) -> str
     if discussion.memory.last_run != run.run_id:
         await summary.write({*threads, *new})
     with _noting(faults, "the commit status"):
-        await _set_status(forge, run)
+        await _set_status(forge, shown)
     threaded = set(threads)
     if new:
         with _noting(faults, "the new threads"):
@@ -64,7 +67,7 @@ async def post(forge: Forge, discussion: Discussion, run: Run, head: str) -> str
     remark = await forge.edit_threads(edits) if edits else None
     if faults:
         raise ForgeError(f"the summary is there, but not {'; nor '.join(faults)}")
-    return remark
+    return "; ".join(filter(None, (lack, remark))) or None
 
 
 @contextlib.contextmanager
@@ -101,6 +104,20 @@ def _with_earlier_findings(run: Run, memory: PostedMemory) -> Run:
     findings = run.findings + [old for old in earlier if old.is_open]
     gone = run.gone_findings + [old for old in earlier if not old.is_open]
     return run.model_copy(update={"findings": findings, "gone_findings": gone})
+
+
+def _what_a_part_lacks(run: Run, memory: PostedMemory) -> str | None:
+    """Why a run that passed does not pass the pull request, whose status is about all of it."""
+    subject = run.subject
+    if run.gate != "continue" or subject is None:
+        return None
+    rest = sorted(set(subject.outside_part or ()).difference(memory.passed))
+    if not rest:
+        return None
+    named = count(len(rest), "file")
+    if rest[-1] < len(subject.files):
+        named = list_names([subject.files[position] for position in rest])
+    return f"this part passed, but the rest of the change has not: {named}"
 
 
 async def _set_status(forge: Forge, run: Run) -> None:

@@ -137,7 +137,8 @@ class PullRequests:
             git = replace(repository, fetched=folder).git(HostWorkspace(run.project))
             tree = await git.answer("rev-parse", f"{pull.head}^{{tree}}")
             start = await git.answer("merge-base", subject.base, pull.base)
-        if (tree, start) != (subject.tree, subject.base):
+        # A run that an earlier release stored does not say whether it was of a part.
+        if (tree, start) != (subject.tree, subject.base) or subject.outside_part != []:
             raise PidexdError(
                 f"the run did not review the whole of {opened.facts.url} as it is now; "
                 "review that with --pr"

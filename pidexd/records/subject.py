@@ -45,6 +45,11 @@ class Subject(BaseModel):
     file_count: int = 0
     omitted: list[Omission] = Field([], description="At most 500; gaps in coverage come first.")
     omitted_count: int = 0
+    outside_part: list[int] | None = Field(
+        None,
+        description="Of a diff, the changed files that only `path` or `exclude` left out, as "
+        "positions from 0 in the list that `files` begins.",
+    )
     parts: int = Field(1, description="How many prompts each lane gets.")
     inputs: list[str] = []
     fix_run_id: str | None = Field(None, description="The fix that made a `mended` subject.")

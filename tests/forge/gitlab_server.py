@@ -125,7 +125,8 @@ class GitLabServer(StandIn):
         return {"access_level": levels[_USERS[int(number)]]}
 
     def list_statuses(self, request, commit):
-        return [status for at, status in self.statuses if at == commit][-1:]
+        wanted = (commit, request.query["name"])
+        return [status for at, status in self.statuses if (at, status["name"]) == wanted][-1:]
 
     def add_status(self, request, commit):
         if request.body["state"] not in ("pending", "running", "success", "failed", "canceled"):

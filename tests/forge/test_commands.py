@@ -136,6 +136,8 @@ def test_a_local_run_is_posted_only_if_it_reviewed_the_whole_pull_request(team, 
         return machine.cli("post", "last", "--pr", 1, cwd=author.path)
 
     assert "did not review the whole" in review_and_post("--commit", "HEAD").stderr
+    of_a_part = review_and_post("--range", "main..HEAD", "--path", "other.py")
+    assert "did not review the whole" in of_a_part.stderr
     author.write("other.py", "x = 2\n")
     assert "did not review the whole" in review_and_post().stderr
     assert forge.posted() == []

@@ -228,9 +228,10 @@ async def test_gitlabs_status_joins_the_merged_results_pipeline(poster, forge, j
     forge.pipeline["project_id"], forge.job_names = 7, job_names
 
     await poster.post_new()
+    await poster.post_new()
 
-    placed = [(commit, status["pipeline_id"]) for commit, status in forge.statuses]
-    assert placed == ([] if job_names else [("f" * 40, 9)])
+    placed = [(commit, status["pipeline_id"], status["name"]) for commit, status in forge.statuses]
+    assert placed == [("f" * 40, 9, "pidexd-gate" if job_names else "pidexd")]
 
 
 async def test_a_finding_whose_fingerprint_changes_keeps_its_thread(poster, forge):

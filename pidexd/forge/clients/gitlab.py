@@ -147,14 +147,16 @@ class GitLab:
             project, commit = pipeline["project_id"], pipeline["sha"]
             status = {"ref": pipeline["ref"], "pipeline_id": pipeline["id"]}
         root = f"{self._root}/projects/{project}"
-        url = f"{root}/repository/commits/{commit}/statuses?name={STATUS_NAME}"
-        if any(old["description"] == description for old in await self._api.call("GET", url)):
-            return
-        status |= {"name": STATUS_NAME, "description": description}
+        status["description"] = description
         status["state"] = "success" if gate == "continue" else "failed"
-        try:
-            await self._api.call("POST", f"{root}/statuses/{commit}", status)
-        except ForgeError as error:
-            # The pipeline has a job of that name, whose own result carries the gate.
-            if error.answered != 400 or "already been taken" not in error.message:
-                raise
+        # A job may have the first name, and its own result can be about only a part of the change.
+        for name in (STATUS_NAME, f"{STATUS_NAME}-gate"):
+            url = f"{root}/repository/commits/{commit}/statuses?name={name}"
+            if any(old["description"] == description for old in await self._api.call("GET", url)):
+                return
+            try:
+                await self._api.call("POST", f"{root}/statuses/{commit}", status | {"name": name})
+                return
+            except ForgeError as error:
+                if name != STATUS_NAME or "already been taken" not in error.message:
+                    raise

@@ -25,6 +25,7 @@ from pidexd.review.subject.live import rewritten_under_lanes
 from pidexd.review.subject.paths import cache_paths, exclusion_rule, left_out_rule
 from pidexd.review.subject.reader import SubjectReader
 from pidexd.review.subject.reuse import Reuse
+from pidexd.review.subject.texts import SubjectTexts
 from pidexd.review.subject.view import Views
 from pidexd.source.base import Workspace, list_names
 from pidexd.source.host import HostWorkspace
@@ -182,6 +183,7 @@ class Pins:
                     subject = await run_sync(reader.of_patch, "\n".join(patches), is_excluded)
                 elif pin.snapshot and pin.snapshot.repository.git_dir:
                     subject = await reader.of_diff(await left_out(pin.prefix), is_excluded)
+                    subject.outside_part = await run_sync(_outside_part, reader.texts, pin)
                 else:
                     subject = reader.of_workspace()
                 paths = [file.path for file in reader.texts.files if file.omitted != "excluded"]
@@ -233,6 +235,17 @@ class Pins:
         if not moved:
             return None
         return f"the subject has changed since it was pinned for review: {list_names(moved)}"
+
+
+def _outside_part(texts: SubjectTexts, pin: Pin) -> list[int]:
+    """The positions of the excluded files that the project itself wants reviewed."""
+    by_project = exclusion_rule(pin.workspace.root, pin.prefix, (), (), texts.rules.file.exclude)
+    return [
+        position
+        for position, file in enumerate(texts.files)
+        if file.omitted == "excluded"
+        if not all(by_project(pin.prefix + path) for path in (file.path, file.old_path))
+    ]
 
 
 def _pin_names(run: Run) -> dict[str, str]:
