@@ -101,7 +101,6 @@ def tell_of_post(run: RunObject) -> None:
 
 
 def start_run(client: Client, route: str, body: object, *, wait: bool = True) -> RunObject:
-    """Interrupting the command while it waits cancels the run, since model calls cost money."""
     if not wait and not client.is_daemon:
         raise PidexdError("--no-wait needs a daemon to leave the run to: start `pidexd serve`")
     notice = threading.Timer(_SLOW_PIN_SECONDS, print, [_PINNING], {"file": sys.stderr})
@@ -113,9 +112,13 @@ def start_run(client: Client, route: str, body: object, *, wait: bool = True) ->
         notice.cancel()
     if not wait:
         return run
+    return follow_or_cancel(client, [run])[0]
+
+
+def follow_or_cancel(client: Client, runs: list[RunObject]) -> list[RunObject]:
+    """Wait for the runs. An interruption cancels them, since model calls cost money."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return follow(client, run)
+        return [follow(client, run) for run in runs]
     except KeyboardInterrupt:
-        cancelled: RunObject = client.post(f"{run_route(run['run_id'])}/cancel")
-        return cancelled
+        return [client.post(f"{run_route(run['run_id'])}/cancel") for run in runs]

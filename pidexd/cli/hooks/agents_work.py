@@ -13,7 +13,6 @@ _REPLAYING = ("(pick)", "(continue)", "(fixup)", "(squash)", "(reword)")
 
 
 class Work(NamedTuple):
-    is_empty: bool
     # The commit at which it starts, or None to let the review choose.
     base: str | None
     # Uncommitted files that were as they are now before it began.
@@ -22,7 +21,15 @@ class Work(NamedTuple):
     branch: str | None = None
 
 
-def work_since(repository: LocalRepository, started: float) -> Work:
+def work_since(repository: LocalRepository, started: float) -> list[Work]:
+    """What is checked out, if it has changed since then, and each branch that was left."""
+    works = [_checked_out_work(repository, started)]
+    for branch in _branches_left(repository, int(started)):
+        works.append(Work(_before_own_commits(repository, int(started), branch), [], branch))
+    return [work for work in works if work]
+
+
+def _checked_out_work(repository: LocalRepository, started: float) -> Work | None:
     uncommitted = _uncommitted(repository)
     older = [path for path in uncommitted if _last_change(f"{repository.root}/{path}") < started]
     head = repository.resolve("HEAD")
@@ -30,13 +37,10 @@ def work_since(repository: LocalRepository, started: float) -> Work:
     if base:
         # One of the agent's commits may have changed such a file too.
         committed = (repository.ask("diff", "--name-only", "-z", base, "HEAD") or "").split("\0")
-        return Work(False, base, sorted(set(older).difference(committed)))
-    is_empty = len(older) == len(uncommitted)
-    if is_empty and head and (left := _branch_left(repository, int(started))):
-        return Work(False, _before_own_commits(repository, int(started), left), [], left)
-    if repository.resolve("MERGE_HEAD"):
-        head = None
-    return Work(is_empty, head, older)
+        return Work(base, sorted(set(older).difference(committed)))
+    if len(older) == len(uncommitted):
+        return None
+    return Work(None if repository.resolve("MERGE_HEAD") else head, older)
 
 
 def _uncommitted(repository: LocalRepository) -> list[str]:
@@ -69,12 +73,31 @@ def _made_since(repository: LocalRepository, started: int, refs: str) -> set[str
     return made if reflog else None
 
 
-def _branch_left(repository: LocalRepository, started: int) -> str | None:
-    """The latest branch that was committed to in this work tree since then, and is not merged."""
-    made = _made_since(repository, started, "HEAD") or set()
-    options = "--no-merged=HEAD", "--sort=-committerdate", "--format=%(objectname) %(refname)"
-    tips = map(str.split, repository.lines("for-each-ref", *options, "refs/heads")) if made else ()
-    return next((name for commit, name in tips if commit in made), None)
+def _branches_left(repository: LocalRepository, started: int) -> list[str]:
+    """The branches that hold the commits which were made in this work tree, and that HEAD lacks."""
+    head = repository.resolve("HEAD")
+    # Git cannot read the log of a HEAD that has no commit yet.
+    made = _made_since(repository, started, "HEAD" if head else "--all")
+    if not made:
+        return []
+    holding = [f"--contains={commit}" for commit in made]
+    options = "--format=%(refname)", "--sort=committerdate", *holding
+    # A remote's branch stands in for one that was pushed and deleted. Otherwise it may be outdated.
+    local = repository.lines("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+    refs = repository.lines("for-each-ref", *options, "refs/heads")
+    for ref in repository.lines("for-each-ref", *options, "refs/remotes"):
+        if ref.split("/", 3)[-1] not in ("HEAD", *local):
+            refs.append(ref)
+    not_here = [f"^{head}"] if head else []
+    own = {ref: made.intersection(repository.lines("rev-list", ref, *not_here)) for ref in refs}
+    # A branch that another was built on is reviewed as a part of that one.
+    branches: list[str] = []
+    covered: set[str] = set()
+    for ref in sorted(refs, key=lambda ref: -len(own[ref])):
+        if own[ref] - covered:
+            branches.append(ref)
+            covered |= own[ref]
+    return branches
 
 
 def _before_own_commits(repository: LocalRepository, started: int, tip: str = "HEAD") -> str | None:

@@ -12,7 +12,7 @@ from pidexd.config.places import Places
 from pidexd.core.clock import timestamp
 from pidexd.core.errors import ConfigError
 from tests.support.needs import need_program
-from tests.support.project import BUGGY_QUERY, Project
+from tests.support.project import BUGGY_QUERY, SAFE_QUERY, Project
 from tests.support.provider import API_KEY, BASE_URL
 from tests.support.waiting import until
 
@@ -204,6 +204,7 @@ def test_a_repository_that_the_agent_began_is_reviewed_whole(daemon, reviewer, t
     daemon.lanes(a=reviewer)
     project = Project.empty(tmp_path / "new")
     session = Session(daemon, project)
+    assert session.turn("Look around.", "Bash") == {}
     project.commit(project.write("app/db.py", BUGGY_QUERY))
     project.commit(project.write("README.md", "# Shop\n"))
     project.write("app/new.py", "y = 1\n")
@@ -211,18 +212,42 @@ def test_a_repository_that_the_agent_began_is_reviewed_whole(daemon, reviewer, t
     assert session.turn("Start a shop.", "Bash")["decision"] == "block"
     files = daemon.runs()[-1]["subject"]["files"]
     assert sorted(files) == ["README.md", "app/db.py", "app/new.py"]
+    project.git("switch", "--quiet", "--orphan", "pages")
+    assert "on refs/heads/main" in session.turn("Start the pages.", "Bash")["reason"]
 
 
-def test_a_branch_that_the_agent_has_left_is_reviewed(daemon, project, reviewer):
+def test_every_branch_that_the_agent_has_left_is_reviewed_once(daemon, project, reviewer, tmp_path):
+    def commit_on(branch, start, path, content="x = 1\n"):
+        project.git("switch", "--quiet", "--create", branch, start)
+        project.commit(project.write(path, content))
+
+    def reviewed():
+        return sorted(r["subject"]["files"] for r in daemon.runs() if r["project"] == str(project))
+
     daemon.lanes(a=reviewer)
+    project.git("clone", "--quiet", "--bare", ".", str(tmp_path / "remote"))
+    project.git("remote", "add", "origin", str(tmp_path / "remote"))
     session = Session(daemon, project)
-    project.git("switch", "--quiet", "--create", "topic")
-    project.commit()
+    commit_on("topic", "main", "app/db.py", BUGGY_QUERY)
+    commit_on("deleted", "main", "deleted.py")
+    project.git("push", "--quiet", "origin", "topic", "deleted")
+    commit_on("lower", "main", "lower.py")
+    commit_on("upper", "lower", "upper.py")
     project.git("switch", "--quiet", "main")
+    project.git("branch", "--delete", "--force", "deleted")
+    project.write("here.py", "x = 1\n")
+    changes = [["app/db.py"], ["deleted.py"], ["here.py"], ["lower.py", "upper.py"]]
 
-    answer = session.turn("Open a pull request.", "Bash")
-    assert (answer["decision"], "topic" in answer["reason"]) == ("block", True)
-    assert daemon.runs()[-1]["subject"]["files"] == ["app/db.py"]
+    answer = session.turn("Open the pull requests.", "Bash")
+    assert (answer["decision"], "heads/topic" in answer["reason"]) == ("block", True)
+    assert (answer["systemMessage"].count("Passed"), reviewed()) == (3, changes)
+    [told] = session.turn("Are you done?", "Read").values()
+    assert ("topic: the agent was told" in told, reviewed()) == (True, changes)
+
+    project.git("switch", "--quiet", "topic")
+    project.write("app/db.py", SAFE_QUERY)
+    project.git("commit", "--quiet", "--all", "--amend", "--allow-empty", "--no-edit")
+    assert "decision" not in session.turn("Mend it.", "Bash")
 
 
 @pytest.mark.parametrize("pull", ["--rebase", "--no-rebase"])
