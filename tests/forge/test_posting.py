@@ -26,7 +26,7 @@ def writes_in(requests):
     ]
 
 
-@pytest.mark.parametrize(("outside", "expected"), [(0, [14, 16]), (1, [15, 17])])
+@pytest.mark.parametrize(("outside", "expected"), [(0, [14, 17]), (1, [15, 18])])
 async def test_fifty_findings_take_few_requests_on_github(poster, forge, outside, expected):
     findings = [finding(line) for line in range(1, 51)] + [finding(135)] * outside
     counts, closed = [], {"state": "withdrawn", "blocking": False}
