@@ -18,6 +18,7 @@ from pidexd.execution.fence.policy import (
     Rules,
     in_question,
     is_cache,
+    is_nested_cache,
     judge,
 )
 from pidexd.records.job import Mount
@@ -138,11 +139,11 @@ async def judge_with_git(
     if not changes:
         return Judgement(), GitFacts()
     # In threads, since a build leaves many thousands of changes.
-    questioned, new = await anyio.to_thread.run_sync(_questions, changes, rules)
+    questioned, unsure = await anyio.to_thread.run_sync(_questions, changes, rules)
     git = Git(workspace)
     facts = GitFacts(
         tracked=await git.tracked([change.path for change in questioned]),
-        ignored=await git.ignored(new),
+        ignored=await git.ignored(unsure),
     )
     return await anyio.to_thread.run_sync(judge, questioned, rules, facts), facts
 
@@ -150,8 +151,11 @@ async def judge_with_git(
 def _questions(changes: Sequence[Change], rules: Rules) -> tuple[list[Change], list[str]]:
     """The changes to judge, and the paths of which it matters whether they are ignored."""
     questioned = in_question(changes, rules)
-    new = [change.path for change in questioned if change.may_be_new and rules.discards]
-    return questioned, [p for p in new if rules.targets or not is_cache(p, rules.cache_paths)]
+    if not rules.discards:
+        return questioned, []
+    caches = rules.cache_paths
+    paths = [c.path for c in questioned if c.may_be_new or is_nested_cache(c.path, caches)]
+    return questioned, [path for path in paths if rules.targets or not is_cache(path, caches)]
 
 
 def remove_scratch(folder: Path, mounts: HeldMounts | None = None) -> None:

@@ -126,6 +126,14 @@ def is_cache(path: str, cache_paths: tuple[str, ...]) -> bool:
     return holds_them or _cache_spec(naming_them).match_file(path)
 
 
+def is_nested_cache(path: str, cache_paths: tuple[str, ...]) -> bool:
+    """Whether it would be on that list in a project further down, as `app/build` is for `app`.
+
+    Source folders have such names too, so this counts only for a path that git ignores.
+    """
+    return is_cache(path, tuple(pattern.removeprefix("/") for pattern in cache_paths))
+
+
 def in_question(changes: Iterable[Change], rules: Rules) -> list[Change]:
     """The changes left once the artifact and all housekeeping are taken out."""
     left = [
@@ -176,13 +184,16 @@ def judge(changes: Iterable[Change], rules: Rules, facts: GitFacts) -> Judgement
         path = change.path
         untracked = path not in facts.tracked
         is_new = untracked and change.may_be_new
+        is_litter = untracked and rules.discards and path in facts.ignored
         is_a_target = _is_a_target(path, rules.targets)
         if is_a_target and _is_asked_for(path, rules):
             judgement.wanted.append(change)
         elif untracked and is_cache(path, rules.cache_paths):
             if is_a_target and is_new and path not in facts.ignored and not _in_a_tool_cache(path):
                 judgement.left_out.append(change)
-        elif is_new and rules.discards and path in facts.ignored and not is_protected(path):
+        elif is_litter and is_nested_cache(path, rules.cache_paths):
+            continue
+        elif is_litter and is_new and not is_protected(path):
             judgement.discarded.append(change)
         elif is_a_target:
             judgement.wanted.append(change)

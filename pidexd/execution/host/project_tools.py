@@ -30,10 +30,26 @@ def project_variables(job: LaneJob, spec: FenceSpec, found: Mapping[str, str]) -
             # To uv, the view's files look edited, and it would install the project anew.
             variables = {"VIRTUAL_ENV": folder, "UV_NO_SYNC": "1"}
             break
+    if spec.isolation:
+        variables |= _for_java_builds(found)
     variables["PATH"] = os.pathsep.join(search_path)
     environment = variables.get("VIRTUAL_ENV") or found.get("VIRTUAL_ENV")
     python_path = [_write_redirector(job, spec, environment), found.get("PYTHONPATH")]
     return variables | {"PYTHONPATH": os.pathsep.join(filter(None, python_path))}
+
+
+def _for_java_builds(found: Mapping[str, str]) -> dict[str, str]:
+    """Lead Maven and Gradle to the user's downloads, although the rest of the home is hidden."""
+    home = found["HOME"]
+    # Maven disowns what came from a mirror, if the settings that name the mirror are out of sight.
+    options = ["-Daether.enhancedLocalRepository.trackingFilename=_pidexd.repositories"]
+    # Java ignores HOME, and asks for an account that may be out of reach. Maven splits at spaces.
+    if " " not in home:
+        options.append(f"-Duser.home={home}")
+    return {
+        "MAVEN_OPTS": " ".join([*options, found.get("MAVEN_OPTS", "")]).rstrip(),
+        "GRADLE_USER_HOME": found.get("GRADLE_USER_HOME", f"{home}/.gradle"),
+    }
 
 
 def _write_redirector(job: LaneJob, spec: FenceSpec, environment: str | None) -> str:

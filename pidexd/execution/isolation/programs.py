@@ -37,7 +37,7 @@ _TOOLCHAINS = (
 _PACKAGE_CACHES = (
     ("CARGO_HOME", ".cargo", ("registry", "git"), "config.toml"),
     ("GOPATH", "go", ("pkg/mod",), None),
-    ("GRADLE_USER_HOME", ".gradle", ("caches", "wrapper"), None),
+    ("GRADLE_USER_HOME", ".gradle", ("caches", "wrapper", "jdks"), None),
     ("MAVEN_USER_HOME", ".m2", ("repository", "wrapper"), "settings.xml"),
 )
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl")

@@ -57,11 +57,14 @@ def test_a_change_is_judged_alike_alone_and_in_any_company(case, discards, rando
 
 @seeded
 @given(cases())
-def test_discarding_only_ever_turns_a_new_ignored_file_into_a_warning(case):
+def test_discarding_only_ever_excuses_an_ignored_file_that_is_new_or_built(case):
     changes, facts = case
     lenient, strict = (judge(changes, rules(discards), facts) for discards in (True, False))
 
-    assert set(strict.violations) == {*lenient.violations, *lenient.discarded}
+    assert set(strict.violations) >= {*lenient.violations, *lenient.discarded}
+    for change in set(strict.violations) - {*lenient.violations, *lenient.discarded}:
+        assert change.path in set(facts.ignored) - set(facts.tracked)
+        assert "build" in change.path.split("/")
     assert strict.discarded == []
     for change in lenient.discarded:
         assert change.path in set(facts.ignored) - set(facts.tracked)

@@ -216,3 +216,31 @@ def test_an_untrusted_proof_has_the_dependencies_and_its_lane_does_not(pidexd, p
     assert pidexd.transcript(run, run["lanes"][0]) == ""
     assert run["findings"][0]["proof"]["before"].strip() == "installed"
     assert project.read("node_modules/package") == "installed\n"
+
+
+@under("overlay")
+async def test_a_build_may_renew_the_ignored_output_of_each_module(rig):
+    rig.project.write(".gitignore", "app/build/\nweb/dist/\nlocal/\n")
+    for path in ("app/build/classes/A.class", "web/dist/a.js", "local/notes", "src/build/a.py"):
+        rig.project.write(path, "old")
+    script = """echo new | tee app/build/classes/A.class app/build/B local/notes src/build/a.py
+        rm -r web/dist"""
+
+    fence = (await rig.run(script, isolated=True)).fence
+
+    assert [violation.path for violation in fence.violations] == ["local/notes", "src/build/a.py"]
+    assert fence.warnings == []
+
+
+@under("overlay")
+async def test_java_builds_are_led_to_their_downloads_without_the_mirrors_password(rig):
+    plant(rig.home / ".m2/settings.xml", text=f"<password>{SECRET}</password>")
+    plant(rig.home / ".m2/repository/a.jar", rig.home / ".gradle/jdks/17/release", text="found")
+    script = """for option in $MAVEN_OPTS; do case $option in
+        -Duser.home=*) cat "${option#*=}"/.m2/*/a.jar "${option#*=}"/.m2/settings.xml 2>/dev/null;;
+        -Daether.enhancedLocalRepository.trackingFilename=?*) echo "from any mirror";;
+        esac; done; cat "$GRADLE_USER_HOME/jdks/17/release" """
+
+    await rig.run(script, isolated=True)
+
+    assert rig.transcript() == "from any mirror\nfound\nfound\n"
