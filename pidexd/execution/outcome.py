@@ -11,10 +11,10 @@ from pidexd.execution.supervisor import ProcessResult
 from pidexd.findings.answer.reading import is_graver, read_answer
 from pidexd.findings.places import find_place
 from pidexd.findings.read.verdict import routing_of, verdict_of
-from pidexd.health.classify import classify
+from pidexd.health.classify import AUTH, USAGE, classify, states_a_refusal
 from pidexd.health.cooldown import LONGEST_SECONDS, stated_reset
 from pidexd.records.job import LaneJob
-from pidexd.records.reading import Reading
+from pidexd.records.reading import UNREADABLE
 from pidexd.records.routing import REJECTING, Routing, read_routing, without_routing
 from pidexd.records.run import FENCE_FAILED, FENCE_VIOLATION, FenceReport, LaneOutcome
 from pidexd.runners.base import Answer
@@ -24,7 +24,6 @@ from pidexd.source.base import WorkspaceError
 SECONDARY_ROUTE = "orchestrator"
 NO_REPORT = "The lane gave no report."
 _LONGEST_NOTICE = 600
-_NOTICES = ("usage-limit-or-balance", "auth-failed")
 
 
 class ArtifactExistsError(WorkspaceError):
@@ -106,22 +105,23 @@ def conclude(
 def _of_a_review(job: LaneJob, answer: Answer, written: ArtifactContent) -> LaneOutcome:
     text, said = decode(written.data), verdict_of(routing_of(answer.response))
     reading = read_answer(text, said, job.instructions)
-    # A short last message that says nothing readable is a sign-off, and a long one may be a review.
-    has_words = bool(without_routing(text).strip())
-    is_review = (
-        not written.is_response or reading.form == "asked" or (reading.objects and has_words)
-    )
-    is_review |= reading.is_unreadable and len(text) > _LONGEST_NOTICE
+    is_unreadable = reading.no_review == UNREADABLE
+    notice = _kind_of_notice(job, answer, written) if reading.no_review else None
+    # A last message is the answer if it has words that object, or that may.
+    is_answer = without_routing(text).strip() and (reading.objects or is_unreadable)
+    if written.is_response and written.data and not (is_answer or reading.form == "asked"):
+        written = replace(written, problem=_NOTHING.problem)
     if answer.failure is not None:
         outcome = _provider_failure(answer.failure, answer)
-    elif kind := _kind_of_notice(job, text, reading, written):
-        outcome = failed("child-pi-failed", text, kind)
+    elif notice:
+        outcome = failed("child-pi-failed", text, notice)
     else:
-        outcome = _of_an_artifact(job, answer, written if is_review else _NOTHING)
+        outcome = _of_an_artifact(job, answer, written)
+    may_object = is_unreadable and not notice and written.problem != _NOTHING.problem
     if outcome.status == "success":
         outcome.take_reading(reading)
-    elif reading.objects:
-        # A rejection or a finding counts whatever became of its lane.
+    elif reading.objects or may_object:
+        # What objects, or may, counts whatever became of its lane.
         verdicts = (verdict_of(routing_of(text)), said)
         outcome.verdict = next((verdict for verdict in verdicts if verdict in REJECTING), None)
         outcome.artifact = job.artifact if written.data else None
@@ -152,20 +152,21 @@ def _is_review(job: LaneJob) -> bool:
     return job.role == "secondary" and job.publish
 
 
-def _kind_of_notice(
-    job: LaneJob, text: str, reading: Reading, written: ArtifactContent
-) -> str | None:
-    """The class of failure, if the answer is only a provider's notice of a quota or a login.
+def _kind_of_notice(job: LaneJob, answer: Answer, written: ArtifactContent) -> str | None:
+    """The class of failure, if an answer that is no review is only a provider's notice.
 
     Some programs print one and exit 0. But a model that wrote a file, or names one, was reached.
     """
-    may_be_one = written.is_response or job.runner not in PROGRAMS
-    if not (may_be_one and reading.no_review) or len(text) > _LONGEST_NOTICE:
+    text = decode(written.data)
+    if len(text) > _LONGEST_NOTICE or (job.runner in PROGRAMS and not written.is_response):
         return None
-    if find_place(text).file or read_routing(text):
+    if find_place(text).file or read_routing(text) or not states_a_refusal(text):
         return None
     kind = classify(text)
-    return kind if kind in _NOTICES else None
+    # A review may speak of a 503, so one in the artifact of a lane that ended well is no notice.
+    if written.is_response or answer.failure is not None or kind in (USAGE, AUTH):
+        return kind
+    return None
 
 
 def response_in_place_of(

@@ -109,6 +109,12 @@ def classify(message: str, http_status: int | None = None) -> str:
     )
 
 
+def states_a_refusal(message: str) -> bool:
+    """Whether it gives an HTTP status or a refusal, unlike "The login check is skipped"."""
+    words = _words(message)
+    return bool(_last_status(words) or re.search(phrases.REFUSAL, words))
+
+
 def is_per_minute(message: str) -> bool:
     words = _words(message)
     return bool(re.search(r"per[ -]min|\b[tr]pm\b", words)) and "per day" not in words

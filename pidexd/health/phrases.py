@@ -158,6 +158,10 @@ BUSY = _any(r"""
     sobrecarg; surcharg; überlastet; sovraccaric; перегруж
     繁忙; 负载; 过载; 访问量过大; 過負荷; 混雑; 과부하
 """)
+# These state a provider's refusal. The others may only name its topic, as a review does too.
+REFUSAL = "|".join(
+    [MONEY, ALLOWANCE, SOME_LIMIT, LOGIN, BUSY, NO_CONNECTION, rf"(?:{QUOTA}).{{,20}}{_SPENT}"]
+)
 TOO_LONG = _any(r"""
     context[ -](?:length|window|size|limit); (?:prompt|input|message|request)~too (?:long|large)
     (?:model|input|output|prompt|max\w*) token (?:limit|count|max); maximum prompt; 上下文; 长度

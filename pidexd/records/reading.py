@@ -10,6 +10,9 @@ from pidexd.records.finding import Finding, Proof, Weight
 Form = Literal["asked", "other"]
 QuoteRole = Literal["source", "other", "mention"]
 
+# Of the reasons why an answer is no review, this one alone leaves open that it holds an objection.
+UNREADABLE = "it has neither NO_FINDINGS nor a readable finding or verdict"
+
 
 @dataclass(frozen=True)
 class Quote:
@@ -62,8 +65,6 @@ class Reading(BaseModel):
     is_unexplained: bool = False
     # Why it counts as no review.
     no_review: str | None = None
-    # It is no review because pidexd could not make it out, so it may hold an objection.
-    is_unreadable: bool = False
     # How many findings, none more severe than those kept, were over the limit.
     omitted: int = 0
     # What keeps it from being in the asked form.

@@ -11,7 +11,7 @@ from pidexd.core.clock import timestamp
 from pidexd.core.redact import redact
 from pidexd.records.finding import Finding, Severity
 from pidexd.records.fix import Fix, Fixing
-from pidexd.records.reading import Form, Reading
+from pidexd.records.reading import UNREADABLE, Form, Reading
 from pidexd.records.subject import Subject
 
 OUTPUT_FOLDER = "agents.output"
@@ -73,6 +73,11 @@ class LaneOutcome(BaseModel):
     no_review: str | None = Field(None, description="Why its answer does not count as a review.")
     # It is kept only while its run is being carried out.
     reading: SkipJsonSchema[Reading | None] = Field(None, exclude=True)
+
+    @property
+    def is_unreadable(self) -> bool:
+        """Whether it gave an answer that pidexd could not make out, and that may object."""
+        return self.no_review == UNREADABLE
 
     def take_reading(self, reading: Reading) -> None:
         self.reading, self.form, self.no_review = reading, reading.form, reading.no_review

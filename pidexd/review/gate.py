@@ -229,7 +229,7 @@ def _too_few_lanes(facts: Facts) -> RunOutcome | None:
 def _why_unreviewed(run: Run) -> str:
     if run.skipped:
         return run.message or run.skipped
-    if any(lane.no_review for lane in run.lanes):
+    if any(lane.status == "success" for lane in run.lanes):
         return "no lane gave a review"
     return "every lane failed"
 
@@ -247,11 +247,10 @@ def _incomplete_review(facts: Facts) -> RunOutcome | None:
         return RunOutcome("blocked", facts.gap, INCOMPLETE_REVIEW)
     is_adjudicated = run.adjudicator and run.adjudicator.status == "success"
     for lane in run.lanes if is_strict and run.has_a_review and not is_adjudicated else ():
-        has_answered = lane.status == "success" or lane.error == "routing-invalid"
-        if lane.reading and lane.reading.is_unreadable and has_answered:
+        if lane.is_unreadable:
             message = f"{lane.lane_id}: its answer could not be read, and may be a rejection"
-            path = run.shown_path(lane.artifact or lane.assigned_artifact)
-            return RunOutcome("blocked", f"{message}; see {path}", INCOMPLETE_REVIEW)
+            detail = f"see {run.shown_path(lane.artifact)}" if lane.artifact else lane.message
+            return RunOutcome("blocked", f"{message}; {detail}", INCOMPLETE_REVIEW)
     return None
 
 

@@ -92,7 +92,7 @@ def test_nothing_is_lost_doubled_or_left_running(pidexd, project):
     chance = random.Random(SEED)
     commits = commits_of_each_round(project)
     pidexd.set(max_attempts=100, **{'fallbacks."script/b"': pidexd.script("c", slowly(routing()))})
-    pidexd.lanes(a=slowly(FINDING + PROOF + routing("REJECTED")), b="echo started; exit 1")
+    pidexd.lanes(a=slowly(FINDING + PROOF + routing("REJECTED")), b="echo started >&2; exit 1")
     pidexd.adjudicator(slowly(routing("REJECTED", "pidex-implementer")))
     pipelines = []
     for kill in range(KILLS):

@@ -42,7 +42,9 @@ async def test_children_that_hold_stdout_end_with_a_lane_that_succeeds(rig):
 
 
 async def test_a_lane_that_ignores_term_is_killed_with_its_whole_tree(rig):
-    script = f"{STRAGGLERS}trap 'echo got TERM' TERM; for n in $(seq 120); do sleep 1 & wait; done"
+    script = (
+        f"{STRAGGLERS}trap 'echo got TERM >&2' TERM; for n in $(seq 120); do sleep 1 & wait; done"
+    )
 
     for timeout in longer_timeouts():
         outcome = await rig.run(script, timeout_seconds=timeout, grace_seconds=timeout / 2)

@@ -1,12 +1,14 @@
 """A rejection counts or is overruled aloud, and what is no review approves nothing."""
 
 import json
+import signal
 
 import pytest
 
 from tests.findings.test_in_runs import ONE, REMARK, column, says
-from tests.support.installation import APPROVE
+from tests.support.installation import APPROVE, writes
 from tests.support.project import FINDING, routing
+from tests.support.waiting import until
 
 
 def prints(text):
@@ -67,6 +69,69 @@ def test_what_is_no_review_counts_for_nothing(review):
         assert (run["error"], run["reviewed"], run["findings"]) == ("too-few-lanes", False, [])
         assert run["lanes"][0]["status"] == status, script
     assert run["lanes"][0]["warning_type"] == "usage-limit-or-balance"
+
+
+OBJECTION = "total() drops the first item."
+UNREADABLE = [
+    prints(OBJECTION),
+    prints("The login check is skipped."),
+    prints(OBJECTION + routing("COMPLETE")),
+    "cat\n" + prints(OBJECTION),
+    prints(OBJECTION) + "exit 1",
+    prints(OBJECTION) + "echo '503 Service Unavailable' >&2; exit 1",
+    writes(OBJECTION) + "kill -SEGV $$",
+    'yes | head -c 9000000 > "$PIDEX_LANE_ARTIFACT"',
+]
+PLAIN_FAILURES = [
+    "true",
+    "cat",
+    "echo '503 Service Unavailable' >&2; exit 1",
+    "echo 'API Error: 503'",
+    "echo 'API Error: 503' | tee \"$PIDEX_LANE_ARTIFACT\"; exit 1",
+    "echo 'Quota exceeded'; exit 1",
+    "echo 'Not logged in'",
+]
+
+
+def beside_an_approval(daemon, project, script, **fields):
+    """The lanes are named, so that none is left out to cool down."""
+    daemon.lanes(one=script, two=APPROVE)
+    return daemon.review(project, lanes=["script/one", "script/two"], **fields)
+
+
+def test_an_answer_that_cannot_be_read_is_not_outvoted(daemon, project):
+    for script in UNREADABLE:
+        run = beside_an_approval(daemon, project, script)
+        assert (run["gate"], run["error"]) == ("blocked", "incomplete-review"), script
+        if "yes" not in script:
+            assert run["lanes"][0]["artifact"] in run["message"]
+            assert project.read(run["lanes"][0]["artifact"]).strip()
+    for waiver in ({"allow_partial": True}, {"pipeline_id": "p"}):
+        assert beside_an_approval(daemon, project, UNREADABLE[4], **waiver)["gate"] == "continue"
+
+
+def test_a_plain_failure_beside_a_review_passes(daemon, project):
+    for script in PLAIN_FAILURES:
+        run = beside_an_approval(daemon, project, script)
+        assert (run["gate"], run["lanes"][0]["status"]) == ("continue", "failed"), script
+
+
+@pytest.mark.parametrize("script", [UNREADABLE[4], UNREADABLE[-1]])
+def test_an_unreadable_answer_still_blocks_after_a_crash(pidexd, project, script):
+    pidexd.lanes(one=script, two=pidexd.held_until("go") + APPROVE)
+    run = pidexd.start().submit(project)
+    until(lambda: pidexd.get(run)["lanes"][0]["status"] == "failed", "the first lane")
+    pidexd.stop(signal.SIGKILL)
+    until(lambda: not pidexd.processes(), "the second lane to end")
+    pidexd.release("go")
+    assert pidexd.start().wait(run)["error"] == "incomplete-review"
+
+
+def test_a_crashed_lane_is_shown_with_its_cause_and_the_way_on(pidexd, project):
+    pidexd.lanes(one=prints(OBJECTION) + "echo 'out of luck' >&2; exit 1", two=APPROVE)
+    done = pidexd.cli("review", project)
+    said = " ".join(done.stdout.split())
+    assert (done.returncode, "out of luck" in said, "read that answer" in said) == (4, True, True)
 
 
 def test_a_branch_remembers_its_own_findings(pidexd, project):

@@ -175,7 +175,7 @@ def _name(run: Run, lane: Lane) -> str:
 
 
 def _outcome(lane: Lane) -> Text:
-    if lane.no_review:
+    if lane.no_review and not lane.error:
         return plain(f"no review: {lane.no_review}", "yellow")
     if lane.follow_up and lane.artifact != lane.assigned_artifact:
         # Its verdict is by now that of its follow-up, which has its own line.
@@ -284,7 +284,9 @@ def _way_past_a_block(run: Run) -> str | None:
     if run.error != "incomplete-review":
         return None
     remedy = "split the change, or --exclude what needs no review"
-    if run.trigger == "after-plan":
+    if any(lane.is_unreadable for lane in run.lanes):
+        remedy = "read that answer, and review again"
+    elif run.trigger == "after-plan":
         remedy = "give the plan as text that fits in a prompt"
     elif run.skipped:
         remedy = "fetch more history"

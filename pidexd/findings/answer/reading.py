@@ -9,7 +9,7 @@ from pidexd.findings.claim import MOST_FINDINGS
 from pidexd.findings.read.reader import Prose, read_findings
 from pidexd.findings.read.verdict import routing_of, verdict_of
 from pidexd.findings.severity import is_serious, rank, reaches
-from pidexd.records.reading import Reading
+from pidexd.records.reading import UNREADABLE, Reading
 from pidexd.records.routing import REJECTING, read_routing, without_routing
 
 _APPROVALS = ("APPROVED", "APPROVED_WITH_COMMENTS")
@@ -44,8 +44,8 @@ def read_answer(text: str, said: str | None = None, instructions: Collection[str
         add_prose(reading, prose, verdict, trusts_words=written not in _APPROVALS)
         if is_an_excuse(rest) and not reading.claims:
             reading.no_review = "it says that it could not read the change"
-        # An excuse and an echo are known to hold no objection.
-        reading.is_unreadable &= text == whole and not is_an_excuse(rest)
+        elif text != whole and not text.strip():
+            reading.no_review = "it only repeats the prompt"
     else:
         reading.form = "asked"
     reading.is_unexplained |= verdict == "BLOCKED"
@@ -103,13 +103,13 @@ def add_prose(reading: Reading, prose: Prose, verdict: str | None, *, trusts_wor
             claim.weight = "approved"
     reading.claims, reading.omitted = claims, prose.omitted
     if not (claims or prose.declared_none or approves or reading.rejects):
-        reading.no_review = "it has neither NO_FINDINGS nor a readable finding or verdict"
-        reading.is_unreadable = True
+        reading.no_review = UNREADABLE
 
 
 def joined(readings: Sequence[Reading]) -> Reading:
     """One reading for a lane's answers to the parts of a large change."""
     answers = [item for reading in readings for item in reading.answers.items()]
+    reasons = [reading.no_review for reading in readings]
     return Reading(
         form="asked" if all(reading.form == "asked" for reading in readings) else "other",
         claims=[claim for reading in readings for claim in reading.claims],
@@ -121,8 +121,7 @@ def joined(readings: Sequence[Reading]) -> Reading:
             reading.is_unexplained or (reading.rejects and not (reading.claims or reading.answers))
             for reading in readings
         ),
-        no_review=next((reading.no_review for reading in readings if reading.no_review), None),
-        is_unreadable=any(reading.is_unreadable for reading in readings),
+        no_review=UNREADABLE if UNREADABLE in reasons else next(filter(None, reasons), None),
         omitted=sum(reading.omitted for reading in readings),
         faults=[fault for reading in readings for fault in reading.faults],
         unread="\n".join(reading.unread for reading in readings),

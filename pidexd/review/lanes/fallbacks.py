@@ -53,6 +53,6 @@ def _needs_one(run: Run, lane: Lane) -> bool:
     if lane.status == "skipped":
         return is_cooling_down(lane)
     # Asking another model would be a way around a rejection, or an answer that may be one.
-    if lane.reading and (lane.reading.rejects or lane.reading.is_unreadable):
+    if (lane.reading and lane.reading.rejects) or (lane.is_unreadable and not lane.error):
         return False
     return lane.error in ADVISORY_ERRORS or lane.no_review is not None

@@ -99,7 +99,7 @@ async def _ask(review: ActiveReview, lane: Lane, call: Lane, doubts: Sequence[Do
     if call.reviewed and call.reading:
         lane.take_reading(with_follow_up(lane, call.reading, subject_id(run, review.pin)))
         return
-    why = call.no_review or call.message
+    why = call.message or call.no_review
     run.warn(f"{lane.lane_id}: its follow-up gave no review, so its first answer stands: {why}")
     if lane.reading and call.reading and call.reading.objects:
         # An objection counts whatever became of the call that made it.

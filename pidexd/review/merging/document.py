@@ -24,7 +24,7 @@ def list_lanes(run: Run) -> str:
 
 
 def _outcome(lane: Lane) -> str:
-    if lane.no_review:
+    if lane.no_review and not lane.error:
         return f"success, but no review: {lane.no_review} ({lane.artifact})"
     if lane.status == "success":
         return f"success, {lane.verdict} ({lane.artifact})"

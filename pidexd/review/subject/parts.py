@@ -46,7 +46,7 @@ class PartedLane:
         for part in range(self.parts):
             outcome = await self._run_part(job, part)
             await restore_reading(outcome, self.view.project.workspace, job)
-            if outcome.status == "success" and outcome.no_review and not _may_object(outcome):
+            if outcome.status == "success" and outcome.no_review and not outcome.is_unreadable:
                 why = f"its answer is no review: {outcome.no_review}"
                 outcome = failed("expected-output-missing", why)
             outcomes.append(outcome)
@@ -102,7 +102,11 @@ async def restore_reading(outcome: LaneOutcome, workspace: Workspace, job: LaneJ
             [read_answer(section, said, job.instructions) for section in sections or [""]]
         )
 
-    outcome.take_reading(await run_sync(read))
+    reading = await run_sync(read)
+    if outcome.status != "success":
+        # A part that failed left an empty section, which is no unreadable answer.
+        reading.no_review = outcome.no_review
+    outcome.take_reading(reading)
 
 
 async def _text_of(outcome: LaneOutcome, workspace: Workspace, job: LaneJob) -> str:
@@ -113,10 +117,6 @@ async def _text_of(outcome: LaneOutcome, workspace: Workspace, job: LaneJob) -> 
         message = f"{outcome.artifact} was removed before it could be merged"
         raise PidexdError(message, code=ADJUDICATION_FAILED)
     return await run_sync(decode, found[outcome.artifact])
-
-
-def _may_object(outcome: LaneOutcome) -> bool:
-    return outcome.reading is not None and outcome.reading.is_unreadable
 
 
 def _joined(outcomes: Sequence[LaneOutcome], parts: int) -> LaneOutcome:
