@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -226,7 +227,8 @@ class _Reader(EventReader):
             case {"type": "tool", "output": str(output)}:
                 return [tool_call(event.get("name"), event.get("arguments")), tool_text(output)]
             case {"type": "answer", "text": str(text), "reason": reason}:
-                endings = {"stop": Answer(response=text), "length": CUT_AT_LIMIT, None: BROKEN_OFF}
+                cut = replace(CUT_AT_LIMIT, response=text)
+                endings = {"stop": Answer(response=text), "length": cut, None: BROKEN_OFF}
                 self._answer = endings.get(reason) or stopped_early(reason)
                 return [text]
             case {"type": "error", "message": str(message)}:

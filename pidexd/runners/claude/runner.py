@@ -1,6 +1,7 @@
 """Claude Code, through `claude -p`."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from pidexd.records.job import LaneJob
@@ -126,7 +127,7 @@ class _Reader(EventReader):
         if (
             self._error_kind == "max_output_tokens" and result.get("is_error")
         ) or stop == "max_tokens":
-            return CUT_AT_LIMIT
+            return replace(CUT_AT_LIMIT, response=self._earlier_pieces + self._piece)
         # `subtype` says "success" even after a provider's error.
         if result.get("is_error") or result.get("subtype") != "success":
             status = result.get("api_error_status")
@@ -138,9 +139,8 @@ class _Reader(EventReader):
             )
         if stop not in ("end_turn", "stop_sequence"):
             return stopped_early(stop) if stop else BROKEN_OFF
-        if exit_code:
-            return no_answer("claude", exit_code, stderr)
-        return Answer(response=self._earlier_pieces + str(result.get("result") or ""))
+        ending = no_answer("claude", exit_code, stderr) if exit_code else Answer()
+        return replace(ending, response=self._earlier_pieces + str(result.get("result") or ""))
 
 
 def _text(content: object) -> str:

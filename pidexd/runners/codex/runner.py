@@ -4,6 +4,7 @@ import dataclasses
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -158,9 +159,10 @@ class _Reader(EventReader):
         if exit_code and (refusal := _REFUSED_ARGUMENT.search(stderr)):
             failure = f"this version of codex refuses an argument: {refusal[0].partition(' ')[2]}"
             return Answer(failure=failure, warning_type="tooling-error")
-        if exit_code or not self._completed:
+        if not self._completed:
             return no_answer("codex", exit_code, stderr)
-        return Answer(response=self._response)
+        ending = no_answer("codex", exit_code, stderr) if exit_code else Answer()
+        return replace(ending, response=self._response)
 
     def take(self, event: dict[str, Any]) -> list[str]:
         match event:

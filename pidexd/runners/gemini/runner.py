@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import time
+from dataclasses import replace
 from typing import Any
 
 from pidexd.records.job import LaneJob
@@ -166,7 +167,7 @@ class _Reader(EventReader):
         # It exits 0 and reports a success for almost any answer that holds some text.
         text, reason = _ending(self._last_call)
         if reason == "MAX_TOKENS":
-            return CUT_AT_LIMIT
+            return replace(CUT_AT_LIMIT, response=text)
         if reason not in (None, "STOP"):
             return stopped_early(f"the provider's reason was {reason}")
         if self._result.get("status") != "success" or (self._last_call and not reason):
@@ -174,7 +175,7 @@ class _Reader(EventReader):
         if self._stream_error:
             return stopped_early(self._stream_error)
         if exit_code:
-            return no_answer("gemini", exit_code, stderr)
+            return replace(no_answer("gemini", exit_code, stderr), response=text or self._text)
         # Its own events also hold the text of a stream that broke off and was tried again.
         if text and self._text.endswith(text):
             return Answer(response=text)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 from pidexd.records.job import LaneJob
@@ -136,11 +137,13 @@ class _Reader(EventReader):
     def finish(self, exit_code: int, stderr: str) -> Answer:
         if self._failure:
             return self._failure
+        said = "\n".join(self._texts) if self._reason in ("stop", "length") else ""
         if exit_code or not self._reason:
-            return no_answer("opencode", exit_code, self._complaint or stderr)
+            failure = no_answer("opencode", exit_code, self._complaint or stderr)
+            return replace(failure, response=said)
         # It exits 0 whatever stopped the model.
         if self._reason == "length":
-            return CUT_AT_LIMIT
+            return replace(CUT_AT_LIMIT, response=said)
         if self._reason != "stop":
             return stopped_early(self._reason)
-        return Answer(response="\n".join(self._texts))
+        return Answer(response=said)

@@ -82,7 +82,7 @@ class _Reader(EventReader):
         last = self._last or {}
         # In JSON mode Pi exits 0 whatever the provider said.
         if last.get("stopReason") == "length":
-            return CUT_AT_LIMIT
+            return replace(CUT_AT_LIMIT, response=_text(last))
         if last.get("stopReason") in ("error", "aborted"):
             message = str(last.get("errorMessage") or "the provider failed")
             if message.startswith("Stream ended without"):
@@ -90,6 +90,8 @@ class _Reader(EventReader):
             return Answer(failure=message, status=leading_status(message))
         if last and not exit_code:
             return Answer(response=_text(last))
+        if last.get("stopReason") == "stop":
+            return replace(no_answer("pi", exit_code, stderr), response=_text(last))
         answer = no_answer("pi", exit_code, stderr.replace("--list-models", "`pidexd models`"))
         if "--list-models" in stderr:
             # Pi itself knows no such model, so no provider was asked.
