@@ -15,6 +15,8 @@ from pidexd.records.reading import Statement
 NO_ANSWER = "is no answer in the asked form"
 _NO_FINDINGS = "NO_FINDINGS"
 _REQUIRED = ("file", "evidence")
+# In Markdown, a line that starts with one of these does not go on with the paragraph above it.
+_BLOCK_MARKS = ("#", "- ", "* ", "+ ", "1. ", "1) ", ">", "---")
 _FINDING = re.compile(rf"### \[({'|'.join(SEVERITIES)})\] +(\S.*)", re.IGNORECASE)
 _FIELD = re.compile(r"- (file|line|risk|evidence|fix|proof|patch):(.*)")
 # A word that clears must stand alone, unlike that of "fixed only in part".
@@ -59,7 +61,7 @@ class _Reader:
         self._section: Literal["top", "finding", "answers", "notes"] = "top"
         # The field, or the fingerprint of the answer, that a following line would continue.
         self._open: str | None = None
-        self._after_blank = False
+        self._in_paragraph = False
 
     def take(self, block: Block) -> None:
         line = block.raw
@@ -79,7 +81,7 @@ class _Reader:
             self._section = "top"
             self.found.declares_none |= line.lstrip("*`").startswith(_NO_FINDINGS)
             self.found.rest.append(line)
-        self._after_blank = not line
+        self._in_paragraph = bool(line) and block.code is None
 
     def _opens_section(self, line: str) -> bool:
         # Notes that follow NO_FINDINGS may describe what was suspected, in any layout.
@@ -100,8 +102,12 @@ class _Reader:
         return True
 
     def _continues(self, line: str) -> bool:
-        is_wrapped = not self._after_blank and not line.startswith(("#", "- "))
-        return line.startswith((" ", "\t")) or is_wrapped
+        """Whether the line is indented under the open field, or is its text wrapped."""
+        if line.startswith((" ", "\t")):
+            return True
+        if self._open in ("file", "line") and self.found.drafts[-1].get(self._open):
+            return False
+        return self._in_paragraph and not line.startswith(_BLOCK_MARKS)
 
     def _takes_field(self, block: Block) -> bool:
         draft = self.found.drafts[-1]

@@ -81,6 +81,31 @@ def test_a_rating_that_cannot_be_read_is_not_taken_for_a_low_one(after, rejects)
     assert read_answer(f"{FINDING.replace('high', 'low')}\n{after}").rejects == rejects
 
 
+REMARK = "It drops the first item. Do not merge."
+LOW = "### [low] A vague name\n- file: a.py\n- evidence: `x = 1`\n- fix: Rename it.\n"
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        *(f"{mark} {REMARK}" for mark in ("*", "+", "1.", ">")),
+        f"---\n{REMARK}",
+        f"- line: 1\n{REMARK}",
+        f"- proof:\n```sh\nfalse\n```\n{REMARK}",
+    ],
+)
+def test_a_field_absorbs_no_text_that_is_set_apart_from_it(after):
+    reading = read_answer(LOW + after)
+    assert (reading.form, reading.rejects) == ("other", True)
+
+
+@pytest.mark.parametrize("indent", ["", "  ", "\n  "])
+def test_what_is_wrapped_onto_a_field_has_the_lanes_own_rating(indent):
+    reading = read_answer(LOW + indent + REMARK)
+    assert (reading.form, reading.rejects) == ("asked", False)
+    assert reading.claims[0].fix == f"Rename it. {REMARK}"
+
+
 def test_a_patch_may_hold_a_fence():
     indented = "".join(f"  {line}\n" for line in PATCH.splitlines())
     reading = read_answer(f"{FINDING}- patch:\n  ```diff\n{indented}  ```\n")
