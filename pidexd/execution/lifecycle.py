@@ -78,6 +78,8 @@ def _judge(
     """Return the job's outcome and its artifact, both without secrets."""
     result, content = without(secrets, result, content)
     outcome = conclude(job, result, content, report)
+    if outcome.reading and outcome.reading.includes_message:
+        content = content.followed_by(result.answer.response, job.max_artifact_bytes)
     return outcome, redact_answer(outcome, content, job.prompt)
 
 

@@ -8,7 +8,7 @@ from pidexd.core.errors import ConfigError
 from pidexd.core.redact import MESSAGE_LIMIT, redact, safe_message
 from pidexd.core.text import count, decode
 from pidexd.execution.supervisor import ProcessResult
-from pidexd.findings.answer.reading import is_graver, read_answer
+from pidexd.findings.answer.reading import read_answer
 from pidexd.findings.places import find_place
 from pidexd.findings.read.verdict import routing_of, verdict_of
 from pidexd.health.classify import AUTH, USAGE, classify, states_a_refusal
@@ -48,6 +48,10 @@ class ArtifactContent:
         if len(data) > limit:
             return cls(problem=f"is larger than {limit // 1024:,} KiB (limits.artifact_kb)")
         return cls(data) if decode(data).strip() else cls(problem="is missing or empty")
+
+    def followed_by(self, message: str, limit: int) -> "ArtifactContent":
+        both = f"{decode(self.data)}\n\n## Its last message\n\n{message}"
+        return ArtifactContent(both.encode("utf-8", "replace")[:limit])
 
 
 _NOTHING = ArtifactContent.of(b"", 0)
@@ -104,7 +108,8 @@ def conclude(
 
 def _of_a_review(job: LaneJob, answer: Answer, written: ArtifactContent) -> LaneOutcome:
     text, said = decode(written.data), verdict_of(routing_of(answer.response))
-    reading = read_answer(text, said, job.instructions)
+    message = answer.response if written.data and not written.is_response else ""
+    reading = read_answer(text, said, job.instructions, job.asked, message)
     is_unreadable = reading.no_review == UNREADABLE
     notice = _kind_of_notice(job, answer, written) if reading.no_review else None
     # A last message is the answer if it has words that object, or that may.
@@ -172,13 +177,7 @@ def _kind_of_notice(job: LaneJob, answer: Answer, written: ArtifactContent) -> s
 def response_in_place_of(
     content: ArtifactContent, job: LaneJob, response: str
 ) -> ArtifactContent | None:
-    """The response as the artifact, if the lane wrote none and the job allows that.
-
-    A review's artifact is followed by a response that has a graver finding, so that both count.
-    """
-    if _is_review(job) and content.data and is_graver(response, decode(content.data)):
-        both = f"{decode(content.data)}\n\n## Its last message\n\n{response}"
-        return ArtifactContent(both.encode("utf-8", "replace")[: job.max_artifact_bytes])
+    """The response as the artifact, if the lane wrote none and the job allows that."""
     if job.role == "fix" and content.problem:
         # Its work is its edits, so it may be silent. After a crash, the artifact shows it ended.
         data = (response.strip() or NO_REPORT).encode("utf-8", "replace")

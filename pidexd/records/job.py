@@ -63,6 +63,8 @@ class LaneJob(BaseModel):
     prompt: str
     # Lines of the prompt, by which an answer that only repeats it is known.
     instructions: list[str] = []
+    # The fingerprints of the earlier findings that its answer may speak of.
+    asked: list[str] = []
     inputs: list[str] = []
     environment: dict[str, str]
     # What the overlay fence shows in place of the live workspace. The other fences ignore it.

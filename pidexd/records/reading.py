@@ -56,7 +56,7 @@ class Reading(BaseModel):
 
     form: Form = "other"
     claims: list[Claim] = []
-    # By fingerprint.
+    # By fingerprint. Only the asked form clears a finding, but `open` counts in any.
     answers: dict[str, Statement] = {}
     notes: str | None = None
     # It sends the change back. Findings may stop a run whether or not it does.
@@ -69,8 +69,10 @@ class Reading(BaseModel):
     omitted: int = 0
     # What keeps it from being in the asked form.
     faults: list[str] = []
-    # Its text outside the asked form, which may speak of an earlier finding.
-    unread: str = ""
+    # It may speak of an earlier finding in words that are no answer.
+    has_stray_answer: bool = False
+    # Some of its claims are from the lane's last message, and are not in its artifact.
+    includes_message: bool = False
 
     @property
     def objects(self) -> bool:

@@ -123,7 +123,11 @@ class ActiveReview:
 
     def reviewers_job(self, lane: Lane) -> LaneJob:
         """The job of a lane or its follow-up. Its prompt is added when it starts."""
-        update = {"scratch_copy": not self.why_no_proofs, "instructions": self.instructions}
+        update = {
+            "scratch_copy": not self.why_no_proofs,
+            "instructions": self.instructions,
+            "asked": lane.asked,
+        }
         return self.job(lane, inputs=self.request.inputs).model_copy(update=update)
 
     async def publish(self, path: str, text: str) -> None:

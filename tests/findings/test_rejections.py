@@ -110,6 +110,13 @@ def test_an_answer_that_cannot_be_read_is_not_outvoted(daemon, project):
         assert beside_an_approval(daemon, project, UNREADABLE[4], **waiver)["gate"] == "continue"
 
 
+def test_a_graver_last_message_is_kept_in_the_artifact(review, project):
+    run = review(says(REMARK, "APPROVED") + prints(FINDING))
+    artifact = project.read(run["lanes"][0]["artifact"])
+    assert (REMARK in artifact, FINDING in artifact) == (True, True)
+    assert run["gate"] == "needs-correction"
+
+
 def test_a_plain_failure_beside_a_review_passes(daemon, project):
     for script in PLAIN_FAILURES:
         run = beside_an_approval(daemon, project, script)

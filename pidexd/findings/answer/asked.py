@@ -12,7 +12,6 @@ from pidexd.findings.read.proofs import LabelledCode
 from pidexd.records.finding import SEVERITIES, Severity
 from pidexd.records.reading import Statement
 
-NO_ANSWER = "is no answer in the asked form"
 _NO_FINDINGS = "NO_FINDINGS"
 _REQUIRED = ("file", "evidence")
 # In Markdown, a line that starts with one of these does not go on with the paragraph above it.
@@ -33,6 +32,7 @@ class Sections:
     answers: dict[str, Statement] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     declares_none: bool = False
+    has_stray_answer: bool = False
     # The lines that are no part of the form.
     rest: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
@@ -145,7 +145,8 @@ class _Reader:
             if said.word != "open":
                 answers[self._open] = Statement(said.word, f"{said.reason} {line.strip()}".strip())
         else:
-            self.found.faults.append(f'"{one_line(line, 60)}" {NO_ANSWER}')
+            self.found.faults.append(f'"{one_line(line, 60)}" is no answer in the asked form')
+            self.found.has_stray_answer = True
             self.found.rest.append(line)
 
 

@@ -1,13 +1,11 @@
-"""What one reviewer's reading brings to the merge: its claims, and its answers."""
+"""What one reviewer's reading brings to the merge: its claims, and whether its silence counts."""
 
-import re
 from collections.abc import Collection
 
-from pidexd.findings.answer.asked import NO_ANSWER
-from pidexd.findings.merge.fingerprints import HALF, digest
+from pidexd.findings.merge.fingerprints import digest
 from pidexd.findings.severity import reaches
 from pidexd.records.finding import Severity
-from pidexd.records.reading import Claim, Reading, Statement
+from pidexd.records.reading import Claim, Reading
 
 
 def claims_of(
@@ -35,16 +33,6 @@ def claims_of(
     return [claim.model_copy(update={"sources": [source]}) for claim in claims]
 
 
-def answers_of(reading: Reading, asked: Collection[str]) -> dict[str, Statement]:
-    """Its answers. Only the asked form clears a finding, but `open` counts in any."""
-    answers = dict(reading.answers)
-    for line in reading.unread.lower().split("\n"):
-        words = set(re.findall(r"[a-z]+", line))
-        if "open" in words and not words & {"fixed", "withdrawn"}:
-            answers = {name: Statement("open") for name in asked if name[:HALF] in line} | answers
-    return answers
-
-
 def is_understood(reading: Reading, asked: Collection[str], fail_on: Severity) -> bool:
     """Whether it surely repeats no earlier finding beyond those of its claims and answers."""
     upheld = {name for name, answer in reading.answers.items() if answer.word == "open"}
@@ -52,6 +40,4 @@ def is_understood(reading: Reading, asked: Collection[str], fail_on: Severity) -
     has_grounds = upheld or any(reaches(rating, fail_on) for rating in ratings)
     if reading.rejects and not (reading.form == "asked" and has_grounds):
         return False
-    names_one = any(name[:HALF] in reading.unread.lower() for name in asked)
-    has_bad_answer = any(fault.endswith(NO_ANSWER) for fault in reading.faults)
-    return upheld <= set(asked) and not (names_one or has_bad_answer)
+    return upheld <= set(asked) and not reading.has_stray_answer

@@ -91,7 +91,7 @@ def with_follow_up(lane: Lane, second: Reading, subject: str) -> Reading:
         update={
             "claims": [*second.claims, *left_out],
             "answers": first.answers | second.answers,
-            "unread": f"{first.unread}\n{second.unread}",
+            "has_stray_answer": first.has_stray_answer or second.has_stray_answer,
             "notes": second.notes or first.notes,
             "is_unexplained": second.is_unexplained or is_bare_rejection,
         }

@@ -83,7 +83,8 @@ async def _ask(review: ActiveReview, lane: Lane, call: Lane, doubts: Sequence[Do
         return await review.view.run(job.model_copy(update={"prompt": prompt}), checker)
 
     job = review.reviewers_job(call)
-    job = job.model_copy(update={"environment": job.environment | {"PIDEX_LANE_FOLLOW_UP": "1"}})
+    environment = job.environment | {"PIDEX_LANE_FOLLOW_UP": "1"}
+    job = job.model_copy(update={"environment": environment, "asked": lane.asked})
     await review.parts.dispatcher.run(
         review.active,
         review.view.place,

@@ -78,5 +78,5 @@ async def take_given_review(review: ActiveReview, text: str) -> None:
         verdict=verdict or "COMPLETE",
         duration_ms=0,
     )
-    outcome.take_reading(await run_sync(read_answer, text))
+    outcome.take_reading(await run_sync(lambda: read_answer(text, asked=lane.asked)))
     lane.take(outcome)

@@ -3,7 +3,7 @@
 from anyio.to_thread import run_sync
 
 from pidexd.core.text import decode
-from pidexd.findings.answer.claims import answers_of, claims_of, is_understood
+from pidexd.findings.answer.claims import claims_of, is_understood
 from pidexd.findings.assess import assess
 from pidexd.findings.check.texts import LONGEST_FILE
 from pidexd.findings.check.verify import has_evidence
@@ -101,13 +101,13 @@ class Examination:
             if lane.reading and lane.reviewed:
                 reviewers[lane.lane_id] = Reviewer(
                     lane.asked,
-                    answers_of(lane.reading, lane.asked),
+                    lane.reading.answers,
                     is_understood=is_understood(lane.reading, lane.asked, run.fail_on),
                     is_linter=is_linter(lane.provider, review.settings),
                 )
             elif lane.reading:
                 # A lane that gave no review clears nothing, but what it upheld stands.
-                answers = answers_of(lane.reading, lane.asked)
+                answers = lane.reading.answers
                 upheld = {name: said for name, said in answers.items() if said.word == "open"}
                 reviewers[lane.lane_id] = Reviewer(answers=upheld, is_understood=False)
         return claims, reviewers

@@ -99,7 +99,7 @@ async def restore_reading(outcome: LaneOutcome, workspace: Workspace, job: LaneJ
         sections = [section for section in _DIVIDER.split(text) if section.strip()]
         said = outcome.verdict if len(sections) < 2 else None
         return joined(
-            [read_answer(section, said, job.instructions) for section in sections or [""]]
+            [read_answer(part, said, job.instructions, job.asked) for part in sections or [""]]
         )
 
     reading = await run_sync(read)

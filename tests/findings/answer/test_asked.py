@@ -106,6 +106,29 @@ def test_what_is_wrapped_onto_a_field_has_the_lanes_own_rating(indent):
     assert reading.claims[0].fix == f"Rename it. {REMARK}"
 
 
+@pytest.mark.parametrize(
+    ("text", "answers", "is_stray"),
+    [
+        ("NO_FINDINGS\n3F9A1C is still open.", {"3f9a1c2e77b0": Statement("open")}, True),
+        ("NO_FINDINGS\n3f9a1c2e77b0 is fixed, and no longer open.", {}, True),
+        ("NO_FINDINGS\n## Answers\n- the first: open", {}, True),
+        ("NO_FINDINGS\n## Notes\n3f9a1c2e77b0 is open.", {}, False),
+    ],
+)
+def test_outside_the_form_only_open_is_an_answer(text, answers, is_stray):
+    reading = read_answer(text, asked=["3f9a1c2e77b0"])
+    assert (reading.answers, reading.has_stray_answer) == (answers, is_stray)
+
+
+@pytest.mark.parametrize(
+    ("artifact", "message", "severities"),
+    [(LOW, FINDING, ["high", "low"]), (FINDING, FINDING, ["high"]), (FINDING, LOW, ["high"])],
+)
+def test_a_last_message_counts_only_if_it_is_graver(artifact, message, severities):
+    reading = read_answer(artifact, message=message)
+    assert [claim.severity for claim in reading.claims] == severities
+
+
 def test_a_patch_may_hold_a_fence():
     indented = "".join(f"  {line}\n" for line in PATCH.splitlines())
     reading = read_answer(f"{FINDING}- patch:\n  ```diff\n{indented}  ```\n")
