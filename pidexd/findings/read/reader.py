@@ -46,7 +46,7 @@ def read_findings(text: str, source: str) -> Prose:
     if is_sarif(value):
         claims = sorted(read_sarif(value, source), key=lambda claim: rank(claim.severity))
         return Prose(
-            findings=list(claims[:MOST_FINDINGS]),
+            findings=claims[:MOST_FINDINGS],
             declared_none=not claims and ran_to_the_end(value),
             omitted=len(claims[MOST_FINDINGS:]),
         )
@@ -56,16 +56,12 @@ def read_findings(text: str, source: str) -> Prose:
     verdict = read_verdict_in_words(markdown)
     entries = read_markdown(markdown) if listed is None else listed + read_markdown(around)
     drafts = [draft for draft in entries if not draft.is_void()]
-    resolved = [draft for draft in entries if draft.is_resolved]
     omitted = max(0, len(drafts) - MOST_FINDINGS)
     if omitted:
         drafts = sorted(drafts, key=lambda draft: rank(draft.severity or "medium"))[:MOST_FINDINGS]
-    is_empty_list = drafts_from_json(value) == []
     # A resolved entry that is rated by itself accounts for one serious word.
-    settled = sum(draft.own_severity in SERIOUS for draft in resolved)
-    sounds_serious = serious_mentions(text) > settled
-    all_resolved = any(draft.severity for draft in resolved) and not sounds_serious
-    says_none = is_empty_list or all_resolved or bool(_DECLARES_NONE.search(text))
+    settled = sum(draft.own_severity in SERIOUS for draft in entries if draft.is_resolved)
+    says_none = drafts_from_json(value) == [] or bool(_DECLARES_NONE.search(text))
     declared_none = not drafts and says_none
     only_nits = bool(drafts) and all(draft.severity in ("low", "info") for draft in drafts)
     is_in_doubt = verdict == "unclear" and not (declared_none or only_nits)
@@ -73,7 +69,7 @@ def read_findings(text: str, source: str) -> Prose:
         findings=[draft.claim(source) for draft in drafts],
         declared_none=declared_none,
         omitted=omitted,
-        sounds_serious=sounds_serious,
+        sounds_serious=serious_mentions(text) > settled,
         rejects_in_words=verdict == "rejects" or is_in_doubt,
         is_in_doubt=is_in_doubt,
         approves_in_words=verdict == "approves",

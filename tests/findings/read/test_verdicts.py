@@ -140,7 +140,8 @@ MENDED = "## Findings\n### ✅ Resolved - Wrong sign\n- severity: high\n"
 @pytest.mark.parametrize(
     ("text", "objects"),
     [
-        (MENDED, False),
+        (f"{MENDED}\n### [low] The name is vague", False),
+        (f"{MENDED}\nNo new findings.", False),
         (f"{MENDED}\n## Notes\nThe new lock is a critical flaw.", True),
         ("## Findings\n1. Wrong sign at pay.py:14\n\n## Summary\nOne critical bug.", True),
         ("## Issues\n1. The loop in a.py:3 never ends. This is a **high** severity problem.", True),
@@ -170,6 +171,8 @@ def test_reads_the_paired_routing_block(closing):
         ("APPROVED", "I looked for the diff but could not find the changes. NO_FINDINGS", False),
         ("COMPLETE", "I will read it, then write findings or NO_FINDINGS.", False),
         ("APPROVED", "I don't see any changes needed. NO_FINDINGS", True),
+        ("COMPLETE", MENDED, False),
+        ("APPROVED", MENDED, True),
         ("COMPLETE", "NO_FINDINGS", True),
         ("COMPLETE", "Looks good to me.", True),
         ("APPROVED", "Fine.", True),
