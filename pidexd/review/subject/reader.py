@@ -55,9 +55,7 @@ class SubjectReader:
         patches = {}
         for item in self._pin.inputs:
             data = await self._pin.read_input(item)
-            text = await run_sync(as_text, data)
-            if text is None:
-                text = await run_sync(nearly_text, data)
+            text = await run_sync(as_text, data) or await run_sync(nearly_text, data)
             if text is None:
                 continue
             if self._run.trigger != "after-plan" and is_patch(item.name, text[:100_000]):
