@@ -112,6 +112,9 @@ class Finding(BaseModel):
     disposition: Disposition = "accepted"
     ruling: str | None = Field(None, description="What a configured adjudicator said of it.")
     fingerprint: str = Field("", description="Stays the same when the code moves to other lines.")
+    aliases: dict[str, str] = Field(
+        {}, description="Its fingerprints in reviews of the repository's other folders, by prefix."
+    )
     round: Literal["new", "open", "unconfirmed"] = Field(
         "new",
         description="`open` if an earlier round had it, and a lane or its proof says that it "

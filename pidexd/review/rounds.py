@@ -1,5 +1,6 @@
 """What a run remembers of the rounds before it."""
 
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 
 from anyio.to_thread import run_sync
@@ -8,20 +9,18 @@ from pidexd.core.formats.templates import quoted
 from pidexd.core.text import one_line
 from pidexd.engine.keys import digest
 from pidexd.engine.store.dismissals import Dismissals, as_dismissed
-from pidexd.engine.store.findings import FindingStore
+from pidexd.engine.store.findings import FindingStore, project_at
 from pidexd.engine.store.runs import RunStore
-from pidexd.findings.check.texts import LONGEST_FILE, NumberedLines, Text
-from pidexd.findings.check.verify import find_hits
+from pidexd.findings.check.texts import LONGEST_FILE
 from pidexd.findings.export.table import place_of
 from pidexd.findings.merge.dismissals import Dismissed
-from pidexd.findings.merge.fingerprints import HALF, place_half
-from pidexd.findings.merge.tracking import is_file_as_seen
+from pidexd.findings.merge.folders import Shift
+from pidexd.findings.merge.tracking import find_in_place, is_file_as_seen
 from pidexd.findings.severity import rank, reaches
 from pidexd.records.finding import Finding
 from pidexd.records.run import Run
 from pidexd.review.accepted import AcceptedReview, Memory
 from pidexd.review.project_rules import ProjectRules, has_project_file
-from pidexd.source.patches import as_text
 from pidexd.source.pin.pin import Pin
 
 _MOST_ASKED = 100
@@ -30,6 +29,8 @@ _REMINDER = (
     "answer for each under `## Answers`. One that you leave unanswered stays open. Then review "
     "the rest as usual."
 )
+
+_Read = Callable[[Collection[str], int], Awaitable[dict[str, bytes]]]
 
 
 def series_of(run: Run) -> str:
@@ -74,11 +75,38 @@ class Rounds:
         """The findings that earlier rounds left open, and those that only a dismissal closed."""
         if accepted.memory:
             return await _recall(accepted.memory, run, pin)
+        own = await self._known_in(Shift(pin.prefix, pin.prefix), run, pin)
+        found = {finding.fingerprint: finding for finding in own}
+        for other in await self._of_other_folders(run, pin):
+            # Two folders may each have found it, and then the graver report stands for both.
+            known = found.get(other.fingerprint, other)
+            kept = min(known, other, key=lambda f: (rank(f.severity), f.proof_status != "proven"))
+            kept.aliases = known.aliases | other.aliases
+            found[other.fingerprint] = kept
+        return list(found.values())
+
+    async def _of_other_folders(self, run: Run, pin: Pin) -> list[Finding]:
+        """What reviews of the repository's other folders have found in this one, in its terms."""
+        if run.pipeline_id or not (pin.snapshot and pin.snapshot.repository.git_dir):
+            return []
+        found = []
+        for prefix in await self.store.other_folders(run, pin.prefix):
+            shift = Shift(prefix, pin.prefix)
+            known = await self._known_in(shift, _as_seen_from(run, shift), pin)
+            known = list(filter(shift.concerns, known))
+            found += await run_sync(shift.findings, known, await _files(known, pin.read, shift))
+        return found
+
+    async def _known_in(self, shift: Shift, run: Run, pin: Pin) -> list[Finding]:
+        """What the folder at the shift's start knows of this code, its own series' last."""
         series = series_of(run)
-        found = await _brought_along(await self.store.open_elsewhere(run, series), pin)
-        found += await _back_with_their_files(await self.store.fixed_in(run, series), pin)
-        found += await self.store.recall(run, series, subject_id(run, pin))
-        return list({finding.fingerprint: finding for finding in found}.values())
+        found = await _brought_along(await self.store.open_elsewhere(run, series), pin, shift)
+        found += await _back_with_their_files(await self.store.fixed_in(run, series), pin, shift)
+        for finding in await self.store.recall(run, series, subject_id(run, pin)):
+            # A folder that has a name for a finding has its own copy of it too.
+            if shift.end not in finding.aliases:
+                found.append(finding)
+        return found
 
     async def dismissed(
         self, run: Run, accepted: AcceptedReview, rules: ProjectRules
@@ -102,40 +130,44 @@ async def _recall(memory: Memory, run: Run, pin: Pin) -> list[Finding]:
             found.append(finding)
         elif seen and seen.fixed_in_file and finding.file in changed:
             fixed.append(finding)
-    return found + await _back_with_their_files(fixed, pin)
+    return found + await _back_with_their_files(fixed, pin, Shift(pin.prefix, pin.prefix))
 
 
-async def _back_with_their_files(fixed: list[Finding], pin: Pin) -> list[Finding]:
+def _as_seen_from(run: Run, shift: Shift) -> Run:
+    """The run as it would be, had it been started in the folder at the shift's start."""
+    assert run.subject
+    files = [shift.back.path(path) for path in run.subject.files]
+    subject = run.subject.model_copy(update={"files": files})
+    return run.model_copy(update={"project": project_at(run.project, shift), "subject": subject})
+
+
+async def _files(findings: list[Finding], read: _Read, shift: Shift) -> dict[str, bytes]:
+    """The findings' files, by the paths that the findings give."""
+    paths = {shift.path(finding.file): finding.file for finding in findings if finding.file}
+    if not paths:
+        return {}
+    return {paths[path]: data for path, data in (await read(paths, LONGEST_FILE + 1)).items()}
+
+
+async def _back_with_their_files(fixed: list[Finding], pin: Pin, shift: Shift) -> list[Finding]:
     """Of the findings that an edit of their file fixed, those where the change has undone it."""
-    if not fixed:
-        return []
-    files = await pin.read({finding.file or "" for finding in fixed}, LONGEST_FILE + 1)
+    files = await _files(fixed, pin.read, shift)
     return await run_sync(lambda: [old for old in fixed if is_file_as_seen(old, files)])
 
 
-async def _brought_along(others: list[Finding], pin: Pin) -> list[Finding]:
+async def _brought_along(others: list[Finding], pin: Pin, shift: Shift) -> list[Finding]:
     """Of other series' findings, those whose code this change brings in.
 
     So none is shed by a new or renamed branch, a detached HEAD, a merge or another worktree.
     """
-    if not others:
-        return []
-    paths = {finding.file or "" for finding in others}
-    files, base = [await read(paths, LONGEST_FILE + 1) for read in (pin.read, pin.read_base)]
+    files, base = [await _files(others, read, shift) for read in (pin.read, pin.read_base)]
 
     def is_brought(old: Finding) -> bool:
-        return is_file_as_seen(old, files) or (_has_code(old, files) and not _has_code(old, base))
+        if is_file_as_seen(old, files):
+            return True
+        return bool(find_in_place(old, files) and not find_in_place(old, base))
 
     return await run_sync(lambda: list(filter(is_brought, others)))
-
-
-def _has_code(finding: Finding, files: dict[str, bytes]) -> bool:
-    """Whether its file holds its quote, at the place for which its fingerprint stands."""
-    path = finding.file or ""
-    text = Text(path, "file", NumberedLines(as_text(files.get(path, b"")) or ""))
-    hits = find_hits(finding.evidence or "", [text], None)
-    places = {place_half(path, text.lines, hit.match.first) for hit in hits}
-    return finding.fingerprint[:HALF] in places
 
 
 def to_ask_about(run: Run, earlier: list[Finding]) -> list[Finding]:

@@ -31,5 +31,5 @@ def run_findings(args: Namespace, places: Places) -> int:
     from pidexd.cli.render.tables import print_findings
     from pidexd.records.finding import ListedFinding
 
-    print_findings([ListedFinding.model_validate(found) for found in answer["findings"]])
+    print_findings([ListedFinding.model_validate(found) for found in answer["findings"]], project)
     return 0

@@ -63,11 +63,12 @@ def _subject(run: Run, uses_pidex: bool) -> str:
     return " ".join(filter(None, (what, commit, subject.branch and f"on {subject.branch}")))
 
 
-def print_findings(findings: list[ListedFinding]) -> None:
+def print_findings(findings: list[ListedFinding], here: str | None) -> None:
     if not findings:
         print("No finding is open.")
         return
-    has_several_projects = len({finding.project for finding in findings}) > 1
+    # A path starts at its project, so that is named unless it goes without saying.
+    has_several_projects = len({here, *(finding.project for finding in findings)} - {None}) > 1
     lines: list[Text] = []
     for finding in findings:
         facts = [place_of(finding), finding.branch or finding.pipeline_id, finding.run_id]

@@ -15,6 +15,7 @@ from pidexd.engine.store.projects import ProjectFolder, locate_projects, stored_
 from pidexd.findings.check.texts import LONGEST_FILE
 from pidexd.findings.check.verify import has_evidence
 from pidexd.findings.merge.dismissals import Dismissed, mark_dismissed
+from pidexd.findings.merge.folders import Shift
 from pidexd.findings.merge.tracking import holds_quote
 from pidexd.findings.severity import rank
 from pidexd.records.finding import PROVEN_ONLY, Finding, ListedFinding
@@ -77,17 +78,36 @@ def remember(connection: sqlite3.Connection, run: Run) -> None:
         "DELETE FROM findings WHERE (project, trigger, series, fingerprint) = (?, ?, ?, ?)",
         [(*key, finding.repeats) for finding in findings if finding.repeats],
     )
-    connection.executemany(
-        "INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        [
-            (
-                *(*key, finding.fingerprint, finding.state),
-                *(finding.sighting and finding.sighting.subject, run.run_id, time.time()),
-                *(finding.model_dump_json(), *location),
+    for finding in findings:
+        for prefix, named in _under_each_name(finding, location.prefix).items():
+            project = project_at(run.project_key, Shift(prefix, location.prefix))
+            stored = named.model_dump(mode="json") | {"is_copy": named is not finding}
+            connection.execute(
+                "INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (
+                    *(project, run.trigger, run.series, named.fingerprint, named.state),
+                    *(named.sighting and named.sighting.subject, run.run_id, time.time()),
+                    *(json.dumps(stored), location.repository, prefix),
+                ),
             )
-            for finding in findings
-        ],
-    )
+
+
+def project_at(project: str, shift: Shift) -> str:
+    """The folder at which the shift starts, in the worktree of the project at which it ends."""
+    if shift.start == shift.end:
+        return project
+    return os.path.normpath(f"{project}/{shift.path('.')}")
+
+
+def _under_each_name(finding: Finding, prefix: str) -> dict[str, Finding]:
+    """The finding, and a copy for each other folder that knows it, by their prefixes."""
+    named = {prefix: finding}
+    for other, name in finding.aliases.items():
+        copy = named[other] = Shift(prefix, other).finding(finding, name)
+        if copy.cleared_by == "the change" and not other.startswith(prefix):
+            # Its code may only have moved out of this folder, which the other one can tell.
+            copy.state, copy.cleared_by, copy.cleared_because = "open", None, None
+    return named
 
 
 def _was_seen_meanwhile(
@@ -133,6 +153,12 @@ class FindingStore:
         location = (await run_sync(locate_projects, [project]))[project]
         return await self._select(_OPEN_ELSEWHERE, project, run.trigger, series, files, *location)
 
+    async def other_folders(self, run: Run, prefix: str) -> list[str]:
+        """The prefixes of the other folders of its repository that have been reviewed."""
+        projects = await stored_projects(self._database, run.project_key)
+        projects.pop(run.project_key, None)
+        return sorted({location.prefix for location in projects.values()} - {prefix})
+
     async def has_open(self, run: Run) -> bool:
         """Whether the run may have findings to answer for, as far as is known without its pin."""
         rows = await self._database.query(
@@ -166,7 +192,7 @@ class FindingStore:
     async def listed(self, near: str | None, *, with_closed: bool) -> list[ListedFinding]:
         """The findings around a project, or of all, with the dismissals that hold now.
 
-        The open ones come first, then the gravest.
+        The open ones come first, then the gravest. Each is listed as its last run named it.
         """
         found: list[ListedFinding] = []
         projects = await stored_projects(self._database, near, overlapping=True)
@@ -175,6 +201,7 @@ class FindingStore:
             rows = await self._database.query(
                 f"SELECT *, {_IS_CLEARED_SINCE} AS is_cleared_since"
                 f" FROM findings AS found WHERE project = ? AND {_IS_THE_BRANCHS_LAST}"
+                " AND json_extract(finding, '$.is_copy') IS NOT 1"
                 " AND (? OR state IN ('open', 'dismissed'))",
                 (project, with_closed),
             )

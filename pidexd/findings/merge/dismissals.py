@@ -63,24 +63,30 @@ def mark_dismissed(
     A fingerprint alone does not settle it: another defect on the same line may have the same one.
     """
     reasons = {item.finding.fingerprint: item.finding.dismissed for item in dismissed}
-    waivers = [waiver for item in dismissed if item.prefix == prefix for waiver in _waivers(item)]
+    waivers = [waiver for item in dismissed for waiver in _waivers(item)]
     for finding in findings:
         if finding.dismissed is not None and finding.fingerprint in reasons:
             finding.dismissed = reasons[finding.fingerprint]
             continue
         reports = [report for report in finding.reports if not report.withdrawn]
-        covering = [next((w for w in waivers if _covers(w, r, finding)), None) for r in reports]
+        covering = [
+            next((w for w in waivers if _covers(w, report, finding, prefix)), None)
+            for report in reports
+        ]
         finding.dismissed = None
         if covering and covering[0] and all(covering):
             finding.dismissed = covering[0].dismissed.finding.dismissed
 
 
-def _covers(waiver: _Waiver, report: Report, finding: Finding) -> bool:
+def _covers(waiver: _Waiver, report: Report, finding: Finding, prefix: str) -> bool:
     old, name = waiver.report, waiver.dismissed.finding.fingerprint
+    own = (finding.aliases | {prefix: finding.fingerprint}).get(waiver.dismissed.prefix)
+    if own is None:
+        return False
     if not old.title:
         is_lead = report is finding.reports[0]
-        return name == report.fingerprint or (is_lead and name == finding.fingerprint)
-    if name != finding.fingerprint:
+        return name == report.fingerprint or (is_lead and name == own)
+    if name != own:
         return False
     said = finding.model_copy(update=report.model_dump(include={"title", "risk", "fix"}))
     return said.title == old.title or likeness(wording_of(said), wording_of(old)) >= SAME_DEFECT

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pidexd.findings.check.texts import Texts
 from pidexd.findings.merge.fingerprints import digest
-from pidexd.findings.merge.tracking import content_of, holds_quote, relocated
+from pidexd.findings.merge.tracking import content_of, holds_quote, is_outside, relocated
 from pidexd.findings.severity import reaches
 from pidexd.records.finding import ADJUDICATOR_SOURCE, Finding, Report, Sighting
 from pidexd.records.reading import Statement
@@ -58,6 +58,9 @@ def carry(findings: Sequence[Finding], earlier: Sequence[Finding], now: Round) -
     for finding in findings:
         if old := unrepeated.pop(finding.repeats or "", None):
             finding.reports += _reports_to_keep(old, finding, now)
+            # An alias must not bring along a dismissal that does not cover the repeat.
+            if old.dismissed is None or finding.dismissed is not None:
+                finding.aliases = old.aliases
         finding.sighting = sighting_of(finding, now)
         _take_withdrawals(finding, now)
     carried = Carried(list(findings))
@@ -135,6 +138,8 @@ def _why_proven_is_fixed(
     """Who says so, and why."""
     if now.proofs_pass.get(old.fingerprint):
         return "its proof", "its proof passes now"
+    if is_outside(old.file):
+        return None
     if present and (present.file != old.file or now.texts.why_unread(old.file or "")):
         return None
     had_a_file = present is None or (old.sighting and old.sighting.file_digest)
@@ -160,7 +165,7 @@ def _why_unproven_is_fixed(
         if answer.word == "fixed":
             return source, answer.reason or "it answered so"
     standing = [report for report in finding.reports if not report.withdrawn]
-    if standing and all(report.passed_over for report in standing):
+    if standing and all(report.passed_over for report in standing) and not is_outside(finding.file):
         sources = ", ".join(dict.fromkeys(report.source for report in standing))
         return sources, "it reviewed the changed code, and did not report this again"
     return None
@@ -268,6 +273,8 @@ def _has_file_changed(finding: Finding, now: Round) -> bool:
 
 
 def _file_digest(finding: Finding, now: Round) -> str | None:
+    if finding.sighting and is_outside(finding.file):
+        return finding.sighting.file_digest
     content = content_of(finding, now.texts)
     return None if content is None else digest(content)
 

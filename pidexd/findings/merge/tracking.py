@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from pidexd.core.redact import redact
-from pidexd.findings.check.texts import Text, Texts
+from pidexd.findings.check.texts import NumberedLines, Text, Texts
 from pidexd.findings.check.verify import Hit, find_hits, has_evidence
 from pidexd.findings.merge.fingerprints import HALF, digest, place_half
 from pidexd.records.finding import Finding
@@ -33,6 +33,27 @@ def is_file_as_seen(finding: Finding, files: Mapping[str, bytes]) -> bool:
     return digest(as_text(data)) == finding.sighting.file_digest
 
 
+def find_in_place(
+    finding: Finding, files: Mapping[str, bytes], names: Sequence[str | None] = ()
+) -> Hit | None:
+    """Its quote in its file, at the place for which its fingerprint stands.
+
+    `names` are the paths by which the file may have been known when the fingerprint was made.
+    """
+    path = finding.file or ""
+    text = Text(path, "file", NumberedLines(as_text(files.get(path, b"")) or ""))
+    for hit in find_hits(finding.evidence or "", [text], None):
+        places = (place_half(name, text.lines, hit.match.first) for name in names or [path])
+        if finding.fingerprint[:HALF] in places:
+            return hit
+    return None
+
+
+def is_outside(path: str | None) -> bool:
+    """Whether it lies beyond the project, where only a review of another folder can read it."""
+    return f"{path}/".startswith("../")
+
+
 def holds_quote(finding: Finding, content: str | None) -> bool:
     """Whether a text has the finding's quote, which is stored with its secrets masked."""
     if not (finding.evidence and content):
@@ -50,7 +71,7 @@ def relocated(old: Finding, texts: Texts) -> Finding | None:
 
     One whose quote was never found follows its file. One whose file cannot be read stays.
     """
-    if not old.file or texts.why_unread(old.file):
+    if not old.file or is_outside(old.file) or texts.why_unread(old.file):
         return old
     if not (old.evidence and has_evidence(old)):
         renamed = (item.path for item in texts.changes.values() if item.renamed_from == old.file)
