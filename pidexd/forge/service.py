@@ -68,6 +68,8 @@ class PullRequests:
         memory = Memory(
             findings=[old for old in discussion.memory.findings if old.state in _RECALLED_STATES],
             dismissed=list(discussion.dismissals.values()),
+            # A pull request has one status, so a review of a part cannot shed the rest's findings.
+            with_excluded_files=bool(request.path or request.exclude),
         )
 
         def annotate(run: Run) -> None:

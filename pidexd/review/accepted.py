@@ -38,6 +38,8 @@ class Memory(BaseModel):
     dismissed: list[Finding] = []
     # Whether the dismissals in the store count too.
     with_own_dismissals: bool = False
+    # Whether a finding also stops the run if its changed file is excluded from the review.
+    with_excluded_files: bool = False
 
 
 class Mended(BaseModel):

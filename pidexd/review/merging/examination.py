@@ -173,8 +173,7 @@ def _changed_files(material: Material, review: ActiveReview) -> set[str] | None:
         return None
     if subject.kind == "plan":
         return set(subject.inputs)
-    # A pull request has one status, so a review of a part of it cannot shed the rest's findings.
-    request = review.request
-    is_part = review.run.pull_request and (request.path or request.exclude)
-    files = [file for file in material.texts.files if is_part or file.omitted != "excluded"]
+    files, memory = material.texts.files, review.active.request.memory
+    if not (memory and memory.with_excluded_files):
+        files = [file for file in files if file.omitted != "excluded"]
     return {path for file in files for path in (file.path, file.old_path)}
