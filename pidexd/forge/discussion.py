@@ -57,14 +57,13 @@ async def read_discussion(forge: Forge, account: str | None, *, has_token: bool)
 
 
 def _refuse_to_forget(discussion: Discussion) -> None:
-    """Threads or a receipt without a summary show that the memory was lost, and is not empty."""
+    """Threads without a summary show that the memory was lost, and is not empty."""
     dismissed = {finding.fingerprint for finding in discussion.dismissals.values()}
     if left := sorted(stopping_fingerprints(discussion.ours) - dismissed):
         raise ForgeError(
             "pidexd's summary comment was deleted, or its first line was changed, and with it "
-            f"went the memory of {list_names(left)}; restore that comment, or else give each "
-            "of those findings up: comment `/pidexd dismiss ID REASON` with its whole id, or "
-            "delete pidexd's thread or comment that names it"
+            f"went the memory of {list_names(left)}; restore that comment, or else dismiss each "
+            "of those findings by its whole id or delete its thread"
         )
 
 

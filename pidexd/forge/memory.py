@@ -18,7 +18,6 @@ from pidexd.records.subject import Subject
 MARKER = "<!-- pidexd "
 SUMMARY = f"{MARKER}summary -->"
 PART = f"{MARKER}part -->"
-RECEIPT = f"{MARKER}receipt "
 
 _PART_NOTE = "<sub>pidexd keeps findings here that do not fit into its summary.</sub>"
 _DATA_IN_A_PART = 60_000
@@ -115,8 +114,8 @@ def read_memory(summaries: Sequence[Comment], comments: Sequence[Comment]) -> Po
         except (ValueError, zlib.error):
             raise ForgeError(
                 "pidexd's summary comment has lost its memory of the findings, or a later version "
-                "wrote it; restore that comment and its parts, or delete all of pidexd's comments "
-                "and threads to start afresh"
+                "wrote it; restore that comment and its parts, or delete it and pidexd's threads "
+                "to start afresh"
             ) from None
         if joined.last_run not in memory.runs:
             names = _names(memory.findings)

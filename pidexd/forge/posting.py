@@ -10,8 +10,8 @@ from pidexd.findings.export.markdown import to_markdown
 from pidexd.findings.export.summary import headline, open_findings
 from pidexd.forge.base import Comment, Forge, ForgeError, NewThread
 from pidexd.forge.discussion import Discussion
-from pidexd.forge.memory import PART, RECEIPT, SUMMARY, PostedMemory, write_memory
-from pidexd.forge.threads import edit_of, match_threads, new_thread, receipt_for
+from pidexd.forge.memory import PART, SUMMARY, PostedMemory, write_memory
+from pidexd.forge.threads import edit_of, match_threads, new_thread
 from pidexd.records.run import Run
 from pidexd.source.base import list_names
 from pidexd.source.patches import FileChange
@@ -58,8 +58,6 @@ async def post(forge: Forge, discussion: Discussion, run: Run, head: str) -> str
         # Threads can take minutes under a rate limit.
         await _refuse_an_old_head(forge, head)
     await summary.write(threaded)
-    with _noting(faults, "the list of findings without a thread"):
-        await _keep_receipt(forge, discussion, memory, threaded)
     edits = [
         edit
         for finding in memory.findings
@@ -127,21 +125,6 @@ async def _set_status(forge: Forge, run: Run) -> None:
     # GitHub refuses an emoji here.
     description = "".join(letter for letter in headline(run) if letter <= "\uffff")
     await forge.set_status(run.gate, shorten(description, _LONGEST_STATUS))
-
-
-async def _keep_receipt(
-    forge: Forge, discussion: Discussion, memory: PostedMemory, threaded: Collection[str]
-) -> None:
-    """Write it only after the summary, since a receipt without one reads as a lost memory."""
-    stopping = [f for f in memory.findings if f.blocking and f.fingerprint not in threaded]
-    receipts = discussion.marked(RECEIPT)
-    if stopping:
-        kept = receipts.pop() if receipts else None
-        body = await run_sync(receipt_for, stopping)
-        if kept is None or kept.body.strip() != body:
-            await forge.write_comment(body, kept)
-    for old in receipts:
-        await forge.delete_comment(old)
 
 
 class _Summary:

@@ -1,8 +1,4 @@
-"""The thread of each finding: where it goes, what it says, and when it is edited.
-
-The stopping findings that have no thread share a receipt. So each leaves a trace outside the
-summary, by which the summary's loss is noticed.
-"""
+"""The thread of each finding: where it goes, what it says, and when it is edited."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,17 +10,12 @@ from pidexd.findings.export import markdown
 from pidexd.findings.export.replacements import as_one_replacement
 from pidexd.findings.export.table import describe_state, fence_for
 from pidexd.forge.base import Comment, Forge, NewThread, ThreadEdit
-from pidexd.forge.memory import MARKER, RECEIPT
+from pidexd.forge.memory import MARKER
 from pidexd.records.finding import Finding
 from pidexd.records.run import Run
 from pidexd.source.patches import FileChange, parse_diff
 
 _THREAD = f"{MARKER}thread "
-_RECEIPT_NOTE = (
-    "pidexd's summary has these findings, which stop the pull request and have no thread. "
-    "This comment keeps them from being lost with it."
-)
-_LONGEST_RECEIPT_LIST = 10_000
 _LONGEST_CARD = 45_000
 _LONGEST_SUGGESTION = 10_000
 # A line that a forge or a bot could take as an order, or a secret that was masked in the patch.
@@ -46,20 +37,10 @@ def match_threads(findings: Sequence[Finding], ours: Sequence[Comment]) -> dict[
 
 
 def stopping_fingerprints(ours: Sequence[Comment]) -> set[str]:
-    """Those of the findings that stop the pull request, as their threads or a receipt say."""
+    """Those of the findings whose threads say that they stop the pull request."""
     threads = (c.body for c in ours if c.thread and c.body.startswith(_THREAD))
     markers = (body.removeprefix(_THREAD).partition(" -->")[0].split(" ") for body in threads)
-    found = {facts[0] for facts in markers if facts[-1] == "true"}
-    for body in (comment.body for comment in ours if comment.body.startswith(RECEIPT)):
-        found.update(body.removeprefix(RECEIPT).partition(" -->")[0].split())
-    return found
-
-
-def receipt_for(findings: Sequence[Finding]) -> str:
-    names = " ".join(finding.fingerprint for finding in findings)
-    lines = (f"- `{found.fingerprint}` {markdown.escape(found.title)}" for found in findings)
-    listed = "\n".join(markdown.fitting(list(lines), _LONGEST_RECEIPT_LIST, "finding"))
-    return f"{RECEIPT}{names} -->\n{_RECEIPT_NOTE}\n\n{listed}".strip()
+    return {facts[0] for facts in markers if facts[-1] == "true"}
 
 
 def edit_of(run: Run, finding: Finding, comment: Comment) -> ThreadEdit | None:

@@ -231,22 +231,3 @@ async def test_a_lost_summary_is_no_way_past_the_findings_in_threads(poster, for
 
     forge.say("owner", f"/pidexd dismiss {NAME} It is meant.")
     assert (await poster.read()).memory.findings == []
-
-
-@on("github", "gitlab")
-@pytest.mark.parametrize("line", [135, 7], ids=["outside the diff", "its thread is refused"])
-async def test_a_lost_summary_is_no_way_past_a_finding_without_a_thread(poster, forge, line):
-    forge.bad_lines = {7}
-    await poster.post_new(finding(136))
-    await poster.post_new(finding(line), finding(136, blocking=False))
-    await poster.post_new(gate="blocked")
-    forge.unsay(summary_of(forge))
-    [receipt] = forge.posted()
-    assert finding(line).title in receipt.body
-
-    with pytest.raises(ForgeError, match=f"went the memory of {finding(line).fingerprint}; "):
-        await poster.read()
-
-    forge.unsay(receipt)
-    forge.say("stranger", receipt.body)
-    assert (await poster.read()).memory.findings == []

@@ -26,9 +26,8 @@ def writes_in(requests):
     ]
 
 
-@pytest.mark.parametrize(("outside", "expected"), [(0, [14, 17]), (1, [15, 18])])
-async def test_fifty_findings_take_few_requests_on_github(poster, forge, outside, expected):
-    findings = [finding(line) for line in range(1, 51)] + [finding(135)] * outside
+async def test_fifty_findings_take_few_requests_on_github(poster, forge):
+    findings = [finding(line) for line in range(1, 51)]
     counts, closed = [], {"state": "withdrawn", "blocking": False}
     for now in (findings, [found.model_copy(update=closed) for found in findings]):
         forge.requests.clear()
@@ -37,7 +36,7 @@ async def test_fifty_findings_take_few_requests_on_github(poster, forge, outside
 
     assert [thread.resolved for thread in threads_of(forge)] == [True] * 50
     # Each count includes reading the memory before the review.
-    assert counts == expected
+    assert counts == [14, 17]
 
 
 @on_stand_ins
@@ -113,7 +112,7 @@ async def test_a_lanes_text_stays_text(poster, forge):
     discussion = await poster.read()
     assert [found.title for found in discussion.memory.findings] == [text, text]
     assert (discussion.dismissals, discussion.warnings) == ({}, [])
-    for comment in forge.posted():
+    for comment in (summary_of(forge), *threads_of(forge)):
         assert not re.search("^/", comment.body, re.MULTILINE)
         html = MarkdownIt().render(comment.body)
         assert not re.search("@owner|#1|<img|<a ", re.sub("(?s)<code.*?</code>", "", html))
@@ -133,11 +132,10 @@ async def test_a_memory_that_is_too_long_for_one_comment_is_kept_whole(poster, f
     before = forge.posted()
     await poster.post(run)
 
-    assert (forge.posted(), len(before)) == (before, 5)
+    assert (forge.posted(), len(before)) == (before, 4)
     assert (await poster.read()).memory.findings == long
 
-    short = {"risk": None, "blocking": False}
-    await poster.post_new(*(found.model_copy(update=short) for found in long))
+    await poster.post_new(*(found.model_copy(update={"risk": None}) for found in long))
     assert forge.posted() == [summary_of(forge)]
 
 
@@ -221,18 +219,6 @@ async def test_a_finding_whose_thread_fails_is_whole_in_the_summary(poster, forg
 
     await poster.post(run)
     assert ("The risk" in summary_of(forge).body, len(threads_of(forge))) == (False, 1)
-    assert len(forge.posted()) == 2
-
-
-async def test_a_first_post_that_fails_leaves_nothing_that_reads_as_a_lost_memory(poster, forge):
-    forge.fail("POST", "/issues/1/comments", Refusal(502))
-    run = await poster.run(finding(135))
-
-    with pytest.raises(ForgeError, match="502"):
-        await poster.post(run)
-    await poster.post(run)
-
-    assert len(forge.posted()) == 2
 
 
 @on("gitlab")

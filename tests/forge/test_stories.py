@@ -186,27 +186,6 @@ def test_a_review_of_one_part_does_not_pass_over_a_finding_in_another(team, forg
 
 
 @pytest.mark.slow
-@on("github", "gitlab", GITEA)
-def test_deleting_the_summary_is_no_way_past_a_finding_outside_the_diff(team, forge):
-    team.push({"cart.py": BUGGY_CART})
-    run = team.review(rejects(OUTSIDE.replace("medium", "high")))
-    name = run["findings"][0]["fingerprint"]
-    assert (run["exit"], threads_of(forge)) == (3, [])
-    forge.unsay(summary_of(forge))
-    team.author.git("reset", "--quiet", "--soft", "main")
-    head, machine = team.push({"other.py": "x = 1\n"}), team.machine()
-
-    done = machine.cli("review", "--pr", 1, "--post", cwd=machine.checkout.path)
-
-    assert (done.returncode, forge.states(head)) == (1, [])
-    assert f"went the memory of {name}" in done.stderr
-
-    said = forge.say("owner", f"/pidexd dismiss {name} Only staff can call it.")
-    assert team.review(machine=machine)["exit"] == 0
-    assert forge.posted() == [said, summary_of(forge)]
-
-
-@pytest.mark.slow
 def test_no_path_of_the_reviewing_machine_is_posted(team, forge):
     team.push({"cart.py": BUGGY_CART})
     machine = team.machine(rejects(PROVEN.replace("python3 -B", "pwd; echo $TMPDIR; python3 -B")))

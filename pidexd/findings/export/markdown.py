@@ -39,21 +39,21 @@ def to_markdown(run: Run, commit: str | None = None, in_threads: Collection[str]
         parts.append(f"**Subject:** {escape(subject)}")
     if caveats := summary.caveats(run):
         items = [f"- **Warning:** {escape(caveat)}" for caveat in caveats]
-        parts.append("\n".join(fitting(items, _ROOM_FOR_A_LIST, "warning")))
+        parts.append("\n".join(_fitting(items, _ROOM_FOR_A_LIST, "warning")))
     findings = summary.open_findings(run)
     brief = [_in_brief(run, finding) for finding in findings if finding.fingerprint in in_threads]
-    listed = "\n".join(fitting(brief, _ROOM_FOR_FINDINGS // 2, "finding"))
+    listed = "\n".join(_fitting(brief, _ROOM_FOR_FINDINGS // 2, "finding"))
     cards = [card(run, finding) for finding in findings if finding.fingerprint not in in_threads]
-    parts += filter(None, [listed, *fitting(cards, _ROOM_FOR_FINDINGS - len(listed), "finding")])
+    parts += filter(None, [listed, *_fitting(cards, _ROOM_FOR_FINDINGS - len(listed), "finding")])
     others = [
         f"- **{finding.severity}** {escape(finding.title)}: {escape(describe_state(finding))}"
         for finding in summary.other_findings(run)
     ]
     if others:
-        listed = "\n".join(fitting(others, _ROOM_FOR_A_LIST, "finding"))
+        listed = "\n".join(_fitting(others, _ROOM_FOR_A_LIST, "finding"))
         parts.append(folded(f"{count(len(others), 'finding')} cleared, or elsewhere", listed))
     if notes := [f"- **{escape(name)}:** {escape(text)}" for name, text in summary.notes(run)]:
-        parts.append(folded("Notes", "\n".join(fitting(notes, _ROOM_FOR_A_LIST, "note"))))
+        parts.append(folded("Notes", "\n".join(_fitting(notes, _ROOM_FOR_A_LIST, "note"))))
     parts.append(f"<sub>Run {run.run_id}</sub>")
     return "\n\n".join(parts) + "\n"
 
@@ -104,7 +104,7 @@ def folded(title: str, body: str) -> str:
     return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
 
 
-def fitting(items: list[str], room: int, noun: str) -> list[str]:
+def _fitting(items: list[str], room: int, noun: str) -> list[str]:
     for index, item in enumerate(items):
         room -= len(item) + 2
         if room < 0:
