@@ -83,18 +83,10 @@ async def resolve(git: Git, repository: Repository, selection: Selection) -> Rev
 
 async def previous_commit(git: Git, repository: Repository, revisions: Revisions) -> None:
     """Make the last commit the change, for a branch that has nothing else to review."""
-    if parent := await _first_parent(git, repository, revisions.head or "HEAD"):
+    if parent := await git.commit(f"{revisions.head}~1"):
         revisions.base, revisions.base_source = parent, "previous-commit"
-    elif CUT_OFF not in revisions.warnings:
+    elif repository.is_shallow and CUT_OFF not in revisions.warnings:
         revisions.warnings.append(CUT_OFF)
-
-
-async def _first_parent(git: Git, repository: Repository, commit: str) -> str | None:
-    """The commit's parent, or the empty tree if it has none. None if a shallow clone lacks it."""
-    if parent := await git.commit(f"{commit}~1"):
-        return parent
-    header = (await git.run("cat-file", "commit", commit)).stdout.partition(b"\n\n")[0]
-    return None if b"\nparent " in header else repository.empty_tree
 
 
 class _Resolver:
@@ -110,8 +102,7 @@ class _Resolver:
         head: str | None
         if selection.commit:
             head = await self._require("commit", selection.commit)
-            parent = await _first_parent(self._git, self._repository, head)
-            base, source = parent or self._without_fork_point(self._repository.empty_tree), "commit"
+            base, source = await self._first_parent(head), "commit"
             branch, is_checked_out = await self._branch_of(selection.commit, head)
         elif selection.range:
             start, dots, end = selection.range.replace("...", "..").partition("..")
@@ -247,6 +238,14 @@ class _Resolver:
     def _local_branch(self, revision: str) -> str | None:
         name = f"refs/heads/{revision.removeprefix('refs/heads/')}"
         return name if name in self._refs else None
+
+    async def _first_parent(self, commit: str) -> str:
+        if parent := await self._git.commit(f"{commit}~1"):
+            return parent
+        header = (await self._git.run("cat-file", "commit", commit)).stdout.partition(b"\n\n")[0]
+        if b"\nparent " in header:
+            self._warnings.append(CUT_OFF)
+        return self._repository.empty_tree
 
     async def _head_at_pipeline_start(self, selection: Selection) -> str | None:
         if selection.pipeline_head:

@@ -130,7 +130,6 @@ def test_what_counts_as_the_change(pidexd, project, evidence):
     assert review(unnamed=patch) == ["app/admin.py", "app/db.py"]
     assert review(one=docs, two=patch) == ["README.md", "app/admin.py", "app/db.py"]
     assert review(one=docs) == "docs-only"
-    project.commit("An empty commit")
     assert review(**{"empty.patch": "", "tests.log": "3 passed\n"}) == "no-diff"
     project.write("app/other.py", "print('work in progress on the host')\n")
     assert review(unnamed=patch) == ["app/admin.py", "app/db.py"]

@@ -79,15 +79,11 @@ async def test_a_repository_with_no_commit(pins, tmp_path):
     assert (await pins.change(project, pipeline_head=NO_COMMIT))[1] == ["new.py", "staged.py"]
 
 
-async def test_a_lone_commit_is_the_change_as_any_last_commit_is(pins, tmp_path):
+async def test_a_lone_commit_has_no_earlier_one_to_differ_from(pins, tmp_path):
     project = Project.empty(tmp_path / "new")
     commit_file(project, "app.py")
-    shallow = clone_of(project, tmp_path / "clone", "--depth=1")
 
-    assert await pins.change(project) == ("previous-commit", ["app.py"])
-    assert await pins.change(shallow) == ("previous-commit", ["app.py"])
-    project.write("new.py", "y = 1\n")
-    assert await pins.change(project) == ("merge-base", ["new.py"])
+    assert await pins.change(project) == ("merge-base", [])
 
 
 async def test_a_linked_worktree_has_its_own_change(pins, project, tmp_path):

@@ -72,7 +72,7 @@ def test_skipped_runs_say_why_and_are_listed(daemon, project):
     minimal = daemon.review(project, pipeline_id="p", task="A quick fix, please")
     rejected = daemon.review(project, primary_artifact=project.primary("REJECTED", "user"))
     project.write("app/db.py", SAFE_QUERY)
-    unchanged = daemon.review(project, base="HEAD")
+    unchanged = daemon.review(project)
     project.write("README.md", "# The shop\n")
     docs = daemon.review(project)
 
