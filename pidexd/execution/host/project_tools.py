@@ -43,6 +43,8 @@ def _for_java_builds(found: Mapping[str, str]) -> dict[str, str]:
     home = found["HOME"]
     # Maven disowns what came from a mirror, if the settings that name the mirror are out of sight.
     options = ["-Daether.enhancedLocalRepository.trackingFilename=_pidexd.repositories"]
+    # In a view, `target` is a mount point, which can be emptied but not removed.
+    options.append("-Dmaven.clean.failOnError=false")
     # Java ignores HOME, and asks for an account that may be out of reach. Maven splits at spaces.
     if " " not in home:
         options.append(f"-Duser.home={home}")

@@ -239,8 +239,9 @@ async def test_java_builds_are_led_to_their_downloads_without_the_mirrors_passwo
     script = """for option in $MAVEN_OPTS; do case $option in
         -Duser.home=*) cat "${option#*=}"/.m2/*/a.jar "${option#*=}"/.m2/settings.xml 2>/dev/null;;
         -Daether.enhancedLocalRepository.trackingFilename=?*) echo "from any mirror";;
+        -Dmaven.clean.failOnError=false) echo cleans;;
         esac; done; cat "$GRADLE_USER_HOME/jdks/17/release" """
 
     await rig.run(script, isolated=True)
 
-    assert rig.transcript() == "from any mirror\nfound\nfound\n"
+    assert rig.transcript() == "from any mirror\ncleans\nfound\nfound\n"
