@@ -2,11 +2,14 @@
 
 import functools
 from dataclasses import replace
+from pathlib import Path
 
 import anyio
+from anyio.to_thread import run_sync
 
 from pidexd.core.errors import ConfigError
 from pidexd.execution.checking import Checker, program_for, serve
+from pidexd.execution.host import go_cache
 from pidexd.execution.isolation.sandbox import sandbox_for
 from pidexd.execution.isolation.secrets import redact_answer, without
 from pidexd.execution.limits import first_of
@@ -109,14 +112,23 @@ async def run_isolated(place: Place, script: IsolatedJob) -> IsolatedResult:
     if reason := await place.why_no_isolation():
         raise WorkspaceError(reason)
     job, reader = as_lane_job(script), ScriptReader()
+    launch, result, compiled = None, None, 0
     try:
-        result = await supervise(await place.attempt(job).set_up(), job, reader)
+        launch = await place.attempt(job).set_up()
+        result = await supervise(launch, job, reader)
     except OSError as error:
         raise WorkspaceError(f"the fence could not be set up: {error}") from None
     finally:
         with anyio.CancelScope(shield=True):
+            if launch and script.build_cache:
+                tmp = Path(launch.environment["TMPDIR"])
+                has_ended = bool(result and not result.answer.failure)
+                compiled = await run_sync(go_cache.take_back, script.build_cache, tmp, has_ended)
             await place.release(job)
     limit = result.answer.failure
     return IsolatedResult(
-        exit_code=None if limit else result.exit_code, output=reader.output, limit=limit
+        exit_code=None if limit else result.exit_code,
+        output=reader.output,
+        limit=limit,
+        compiled_mb=compiled if result.answer.warning_type == "timeout" else 0,
     )

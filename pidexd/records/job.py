@@ -30,7 +30,7 @@ class IsolatedJob(BaseModel):
     script: str
     # Laid over the view, by their paths in the workspace. None deletes one.
     files: dict[str, bytes | None] = {}
-    # Jobs that give the same name here, which starts as `name` does, hand on Go's build cache.
+    # Jobs that give the same name here, which starts as `name` does, share Go's build cache.
     build_cache: str | None = None
     timeout_seconds: float = 60
     memory_mb: int = 2048
@@ -44,6 +44,8 @@ class IsolatedResult(BaseModel):
     # The end of its stdout and stderr together.
     output: str
     limit: str | None = None
+    # If its time ran out while it filled Go's build cache, the size that the cache had reached.
+    compiled_mb: int = 0
 
 
 class LaneJob(BaseModel):

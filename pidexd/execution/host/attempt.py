@@ -163,7 +163,10 @@ class HostAttempt:
         found = environment.inherited_variables(self._sandbox, spec, home, allowed)
         found["PATH"] = self._search_path
         if self._sandbox.runs_the_project:
-            found |= project_variables(job, spec, found) | go_cache.lend(job, spec, found)
+            found |= project_variables(job, spec, found)
+        if job.script and job.script.build_cache:
+            self._spec, for_go = go_cache.lend(job.script.build_cache, spec, found)
+            found |= for_go
         if self._fence.prevents and not (self._fence.private_view and spec.isolation):
             # Java ignores TMPDIR, and this job cannot write to /tmp.
             options = f'{found.get("JAVA_TOOL_OPTIONS", "")} "-Djava.io.tmpdir={spec.tmp}"'
@@ -215,7 +218,7 @@ class HostAttempt:
     def _in_memory(self) -> list[str]:
         """The lane's folders whose writes are kept in memory."""
         spec = self._spec
-        folders = ["/"] if spec.isolation else []
+        folders = ["/", *spec.isolation.caches] if spec.isolation else []
         if spec.home and spec.real_home:
             folders.append(spec.home)
         if spec.scratch_copy:

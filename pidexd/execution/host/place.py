@@ -14,7 +14,6 @@ from pidexd.execution.fence.choice import BACKENDS, BEST, FenceChooser, has_priv
 from pidexd.execution.fence.hidden import hidden_paths
 from pidexd.execution.fence.overlay.mounts import HeldMounts
 from pidexd.execution.fence.policy import Rules
-from pidexd.execution.host import go_cache
 from pidexd.execution.host.attempt import HostAttempt, kill_leftovers, read_artifact
 from pidexd.execution.host.mailbox import HostMailbox
 from pidexd.execution.isolation.ignored import IgnoredFiles
@@ -169,8 +168,6 @@ class HostPlace:
         return None
 
     async def release(self, job: LaneJob) -> None:
-        if job.script:
-            await run_sync(go_cache.take_back, job, self._spec(job, self.private_view))
         await run_sync(remove_scratch, self._scratch / job.name, self._mounts.pop(job.name, None))
 
     async def archive(self, run: Run, lane: Lane) -> None:

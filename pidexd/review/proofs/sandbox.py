@@ -32,7 +32,6 @@ class PinnedSandbox:
         self._testing_unpatched = anyio.Lock()
         self._trees: dict[str, list[Mount]] = {}
         self._laying_out = anyio.Lock()
-        self._has_go: bool | None = None
 
     @property
     def root(self) -> str:
@@ -102,16 +101,6 @@ class PinnedSandbox:
                 self._trees[tree] = await with_tree(self._pin, self._view.mounts, tree)
         return self._trees[tree]
 
-    async def _build_cache(self, script: str) -> str | None:
-        """Name the cache that the script's runs share, if the subject holds a Go module.
-
-        A script could count its runs there, and so fail and pass as a true proof does. Any other
-        project's runs therefore share nothing.
-        """
-        if self._has_go is None:
-            self._has_go = any(f"/{path}".endswith("/go.mod") for path in await self._pin.paths())
-        return f"{self._run_id}-cache-{digest(script)[:16]}" if self._has_go else None
-
     async def _run(
         self, script: str, files: Files, timeout: float, tree: str | None = None
     ) -> IsolatedResult:
@@ -122,10 +111,16 @@ class PinnedSandbox:
             view=await without_stale_builds(self._pin, await self.mounts(tree)),
             script=script,
             files=dict(files),
-            build_cache=await self._build_cache(script),
+            build_cache=f"{self._run_id}-cache-{digest(script)[:16]}",
             timeout_seconds=timeout,
             memory_mb=limits.memory_mb,
             processes=limits.processes,
             scratch_mb=self._settings.limits.scratch_mb,
         )
-        return await run_isolated(self._view.place, job)
+        result, compiled = await run_isolated(self._view.place, job), 0
+        # A run whose time ran out while Go was compiling goes on from there, with twice the time.
+        while result.compiled_mb > compiled and job.timeout_seconds < limits.test_timeout_seconds:
+            longer = min(2 * job.timeout_seconds, limits.test_timeout_seconds)
+            job, compiled = job.model_copy(update={"timeout_seconds": longer}), result.compiled_mb
+            result = await run_isolated(self._view.place, job)
+        return result

@@ -37,12 +37,12 @@ async def test_it_runs_in_the_project_and_leaves_no_trace(rig):
 
 
 @under("overlay")
-async def test_gos_build_cache_passes_only_between_jobs_that_name_the_same(rig):
+async def test_gos_build_cache_holds_what_the_first_job_of_that_name_left(rig):
     script = 'mkdir -p "$GOCACHE"; echo "$GOFLAGS" >> "$GOCACHE/log"; cat "$GOCACHE/log"'
 
-    results = [await prove(rig, script, build_cache=name) for name in ("r-a", "r-b", "r-a")]
+    results = [await prove(rig, script, build_cache=f"r-{name}") for name in "abaa"]
 
-    assert [result.output.count("-count=1") for result in results] == [1, 1, 2]
+    assert [result.output.count("-count=1") for result in results] == [1, 1, 2, 2]
 
 
 @under("overlay")

@@ -349,16 +349,30 @@ def test_a_review_that_is_handed_in_has_its_proofs_run_in_a_subfolder(daemon, pr
     assert ("$1 + $2" in project.read("tools/calc.sh"), project.read("calc.sh")) == (True, CALC)
 
 
-def test_outside_go_a_proofs_runs_share_no_cache(daemon, project):
-    daemon.lanes(a=writes(card(script=f'echo "cache: $GOCACHE."; {ADDS}')))
+def test_a_script_cannot_count_its_runs_in_gos_cache(daemon, project):
+    """The list is what a true proof does in each of its runs."""
+    project.write("go.mod", "module calc\n")
+    counts = 'mkdir -p "$GOCACHE"; echo >> "$GOCACHE/runs"; set -- - 1 1 0 1 0 1 1 0'
+    daemon.lanes(a=writes(card(script=f'{counts}; shift $(wc -l < "$GOCACHE/runs"); exit $1')))
 
     [finding] = daemon.review(project)["findings"]
 
-    assert (finding["proof_status"], finding["proof"]["after"].strip()) == ("proven", "cache: .")
+    assert finding["proof_status"] == "inconclusive"
+
+
+@pytest.mark.parametrize(("then", "status"), [(ADDS, "proven"), ("sleep 60", "inconclusive")])
+def test_a_proof_goes_on_if_its_time_ran_out_while_go_compiled(pidexd, project, then, status):
+    compiles = 'mkdir "$GOCACHE"; head -c 2000000 /dev/urandom > "$GOCACHE/std"; sleep 60'
+    pidexd.set(**{"proofs.timeout_seconds": 3})
+    pidexd.lanes(a=writes(card(script=f'[ -d "$GOCACHE" ] || {{ {compiles}; }}; {then}')))
+
+    [finding] = pidexd.start().review(project)["findings"]
+
+    assert finding["proof_status"] == status
+    assert status == "proven" or finding["proof"]["note"].endswith("timed out after 6 s")
 
 
 def test_a_proof_like_gos_compiles_once_and_shows_its_own_message(daemon, project, tmp_path):
-    project.write("tools/go.mod", "module calc\n")
     compiles = '[ -d "$GOCACHE" ] || { mkdir "$GOCACHE"; echo compiling; }'
     fails = r"printf 'wrong sum\nFAIL\nFAIL\tcalc\t0.1s\n'; exit 1"
     (tmp_path / "review.md").write_text(card(script=f"{compiles}; {ADDS} || {{ {fails}; }}"))
