@@ -1,5 +1,6 @@
 """The one place that keeps secrets out of artifacts, logs, state, telemetry and alerts."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -9,8 +10,10 @@ from urllib.parse import quote
 from pidexd.core.text import one_line, shorten
 
 MESSAGE_LIMIT = 500
-_SHORTEST_SECRET = 8
+SHORTEST_SECRET = 8
 _SHORTEST_ABBREVIATED = 24
+# Each of these is looked for in all that its lane prints.
+_MOST_SEEN = 1000
 
 _SECRET_NAME = re.compile(
     r"(?:(?:^|_)(?:API_?)?(?:KEY|TOKEN|SECRET|CREDENTIALS?)|PASSWORD|PASSWD)(?:$|_)", re.IGNORECASE
@@ -85,7 +88,7 @@ def remember_secret(value: str) -> None:
     """From now on this process hides the value wherever it redacts."""
     global _known
     value = value.strip()
-    if len(value) >= _SHORTEST_SECRET and value not in _known:
+    if len(value) >= SHORTEST_SECRET and value not in _known:
         spellings = {*_known, value, json.dumps(value)[1:-1], quote(value, "", errors="replace")}
         # The longest is replaced first, or masking a secret inside it would stop it from matching.
         _known = tuple(sorted(spellings, key=len, reverse=True))
@@ -147,6 +150,12 @@ def hard_coded_secrets(text: str) -> set[str]:
     return values
 
 
+def with_secrets_of(text: str, seen: frozenset[str]) -> frozenset[str]:
+    """Add the text's hard-coded secrets to those that a lane has seen, up to a limit."""
+    room = max(0, _MOST_SEEN - len(seen))
+    return seen.union(itertools.islice(hard_coded_secrets(text) - seen, room))
+
+
 def _is_ordinary(value: str, found: re.Match[str]) -> bool:
     """Whether the value, or the words before its name, show that it is no secret."""
     name, before = found["name"].lower(), found.string[max(0, found.start() - 40) : found.start()]
@@ -166,17 +175,18 @@ def _is_ordinary(value: str, found: re.Match[str]) -> bool:
     return bool(_OTHER_TOKEN.search(before) or re.fullmatch(r"#[0-9A-Fa-f]{6}", value))
 
 
-def hide_values(text: str, values: Iterable[str]) -> str:
-    """Put a mark in place of each of these hard-coded secrets."""
+def hide_values(text: str, values: Iterable[str], *, same_size: bool = False) -> str:
+    """Put a mark in place of each of these hard-coded secrets, or with `same_size` stars."""
     for value in sorted((value for value in values if value in text), key=len, reverse=True):
         pattern = re.escape(value)
-        if len(value) < _SHORTEST_SECRET:
+        if len(value) < SHORTEST_SECRET:
             # A short one may be a common word, so it goes only where it stands as a value.
             pattern = rf"""(?:(?<=["'`=])|(?<=: )){pattern}(?!\w)"""
         elif value.isalpha():
             # A password such as "postgres" must not take a file's name with it.
             pattern = rf"(?<![\w/]){pattern}(?![\w/]|\.\w)"
-        text = re.sub(pattern, "[redacted]", text)
+        mark = "*" * len(value.encode("utf-8", "replace")) if same_size else "[redacted]"
+        text = re.sub(pattern, mark, text)
     return text
 
 

@@ -5,7 +5,6 @@ and no interpreter, and all that a lane can ask for is a bounded number of check
 """
 
 import shlex
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -16,6 +15,7 @@ import structlog
 from pidexd.core.errors import PidexdError
 from pidexd.execution.outcome import ArtifactContent
 from pidexd.records.job import LaneJob
+from pidexd.records.reading import Reading
 
 log = structlog.get_logger()
 
@@ -30,7 +30,11 @@ class Remarks:
     is_in_order: bool = False
 
 
-Checker = Callable[[LaneJob, ArtifactContent], Awaitable[Remarks]]
+class Checker(Protocol):
+    async def __call__(self, job: LaneJob, draft: ArtifactContent) -> Remarks: ...
+
+    async def cited_files(self, reading: Reading) -> list[str]:
+        """The text of each pinned file that the answer cites."""
 
 
 class Mailbox(Protocol):

@@ -13,12 +13,12 @@ from pidexd.execution.host import go_cache
 from pidexd.execution.isolation.sandbox import sandbox_for
 from pidexd.execution.isolation.secrets import redact_answer, without
 from pidexd.execution.limits import first_of
-from pidexd.execution.outcome import ArtifactContent, ArtifactExistsError, conclude, fence_failed
+from pidexd.execution.outcome import ArtifactExistsError, conclude, fence_failed
 from pidexd.execution.place import Place, require_isolation
 from pidexd.execution.script import ScriptReader, as_lane_job
-from pidexd.execution.supervisor import Launch, ProcessResult, Watchdog, supervise
+from pidexd.execution.supervisor import Launch, Watchdog, supervise
 from pidexd.records.job import IsolatedJob, IsolatedResult, LaneJob
-from pidexd.records.run import FenceReport, LaneOutcome
+from pidexd.records.run import LaneOutcome
 from pidexd.runners.launching import CHECKER_VARIABLE
 from pidexd.runners.registry import RUNNERS
 from pidexd.source.base import WorkspaceError
@@ -61,29 +61,21 @@ async def run_lane(place: Place, job: LaneJob, checker: Checker | None = None) -
         with anyio.CancelScope(shield=True):
             report = await attempt.compare()
             content = await attempt.read_artifact(result.answer)
-            outcome, content = await anyio.to_thread.run_sync(
-                _judge, job, result, content, report, attempt.secrets
-            )
+            result, content = await run_sync(without, attempt.secrets, result, content)
+            outcome = await run_sync(conclude, job, result, content, report)
+            if outcome.reading and outcome.reading.includes_message:
+                limit = job.max_artifact_bytes
+                content = await run_sync(content.followed_by, result.answer.response, limit)
+            cited = []
+            if checker and outcome.reading and outcome.reading.claims:
+                cited = await checker.cited_files(outcome.reading)
+            seen = result.secrets_seen
+            content = await run_sync(redact_answer, job, outcome, content, seen, cited)
             await attempt.settle(outcome, content)
         return outcome
     except (ConfigError, WorkspaceError, OSError) as error:
         await attempt.abandon()
         return fence_failed(place.fence_name, error)
-
-
-def _judge(
-    job: LaneJob,
-    result: ProcessResult,
-    content: ArtifactContent,
-    report: FenceReport,
-    secrets: list[str],
-) -> tuple[LaneOutcome, ArtifactContent]:
-    """Return the job's outcome and its artifact, both without secrets."""
-    result, content = without(secrets, result, content)
-    outcome = conclude(job, result, content, report)
-    if outcome.reading and outcome.reading.includes_message:
-        content = content.followed_by(result.answer.response, job.max_artifact_bytes)
-    return outcome, redact_answer(outcome, content, job.prompt)
 
 
 async def _require_conditions(place: Place, job: LaneJob) -> None:

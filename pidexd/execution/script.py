@@ -8,7 +8,7 @@ from pidexd.core.redact import redact_code
 from pidexd.core.text import printable
 from pidexd.records.job import IsolatedJob, LaneJob
 from pidexd.records.run import ARTIFACT_FOLDER
-from pidexd.runners.base import Answer
+from pidexd.runners.base import Answer, OutputReader
 
 _KEPT_OUTPUT = 4096
 _MOST_OUTPUT = 16 * 1024 * 1024
@@ -50,7 +50,7 @@ def as_lane_job(job: IsolatedJob) -> LaneJob:
     )
 
 
-class ScriptReader:
+class ScriptReader(OutputReader):
     """Keeps the end of the output, and leaves no transcript."""
 
     fatal: Answer | None = None

@@ -57,6 +57,8 @@ class Launch:
 class ProcessResult:
     exit_code: int
     answer: Answer
+    # The hard-coded secrets that its output showed.
+    secrets_seen: frozenset[str] = frozenset()
 
 
 def local_signaller(wrapper_generations: int) -> Signaller:
@@ -202,8 +204,8 @@ class _Supervision:
 
     async def _log(self, stream: str, chunk: bytes) -> None:
         if chunk:
-            write = self._transcript.write
-            await anyio.to_thread.run_sync(write, stream, chunk, limiter=self._writer)
+            write, seen = self._transcript.write, self._reader.secrets_seen
+            await anyio.to_thread.run_sync(write, stream, chunk, seen, limiter=self._writer)
 
     def _ended(self) -> ProcessResult:
         stderr = decode(self._stderr.value()).strip()
@@ -221,4 +223,4 @@ class _Supervision:
             answer = Answer(response=said, failure=failure, warning_type="timeout")
         else:
             answer = self._reader.finish(exit_code, stderr)
-        return ProcessResult(exit_code, answer)
+        return ProcessResult(exit_code, answer, self._transcript.seen)

@@ -4,18 +4,28 @@ import contextlib
 import functools
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from pidexd.core.capture import Tail, WholeLines
 from pidexd.core.errors import StorageError
 from pidexd.core.files import write_atomically
-from pidexd.core.redact import KEY_REACH, PRIVATE_KEY, hard_coded_secrets, redact_code
+from pidexd.core.redact import (
+    KEY_REACH,
+    PRIVATE_KEY,
+    hard_coded_secrets,
+    hide_values,
+    redact_code,
+    with_secrets_of,
+)
 from pidexd.core.text import printable
 
 # While a lane runs past the cap, the end of its log is in a file with this suffix.
 LIVE_END_SUFFIX = ".end"
 
 _LONGEST_LINE = 16 * 1024
+# Beyond this much, what is left out of a log is not searched for secrets either.
+_MOST_SEARCHED = 8 * 1024 * 1024
 _KEY_START = "-----BEGIN PRIVATE KEY-----"
 _KEY_EDGE = re.compile(r"-----(BEGIN|END) [A-Z ]{0,30}PRIVATE KEY")
 _CUT_WORD = re.compile(r"\S{1,300}(?= \[[\d,]+ more bytes on this line\]$)")
@@ -31,6 +41,8 @@ class TranscriptWriter:
         # What must be put before the next lines, so that a key which began earlier is known.
         self._key_start = ""
         self.has_unshown_end = False
+        # The hard-coded secrets in the lane's output, which it may repeat without their names.
+        self.seen: frozenset[str] = frozenset()
 
     @functools.cached_property
     def _room(self) -> int:
@@ -39,17 +51,19 @@ class TranscriptWriter:
         return self._limit - self._limit // 4 - 100 - used
 
     @functools.cached_property
-    def _secrets(self) -> set[str]:
-        """Those that the lane was shown, and may repeat without the name that they are given to."""
+    def _secrets_in_prompt(self) -> set[str]:
         return hard_coded_secrets(self._prompt)
 
-    def write(self, stream: str, chunk: bytes) -> None:
+    def write(self, stream: str, chunk: bytes, seen: Collection[str] = ()) -> None:
+        """`seen` holds the secrets in those parts of the lane's output that no chunk shows."""
+        self.seen |= set(seen)
         self._add(self._streams[stream].feed(chunk))
 
     def close(self) -> None:
         for lines in self._streams.values():
             self._add(lines.finish())
         self._append(self._held_back())
+        hide_in_transcript(self._path, self.seen)
         with contextlib.suppress(OSError):
             os.unlink(self._path + LIVE_END_SUFFIX)
 
@@ -71,6 +85,8 @@ class TranscriptWriter:
         return note.encode() + cleaned
 
     def _add(self, block: bytes) -> None:
+        if self._end.dropped < _MOST_SEARCHED:
+            self.seen = with_secrets_of(printable(block.decode("utf-8", "replace")), self.seen)
         if self._room > 0 and block:
             fits = block.rfind(b"\n", 0, self._room) + 1
             cleaned = self._clean(block[:fits])[: self._room]
@@ -87,7 +103,7 @@ class TranscriptWriter:
         if self._key_start and text and PRIVATE_KEY.match(whole):
             text = _KEY_START + text
         self._key_start = _open_key(whole)
-        text = redact_code(text, self._secrets)
+        text = redact_code(text, self._secrets_in_prompt | self.seen)
         if " more bytes on this line]" in text:
             # The cut may have gone through a secret.
             text = "\n".join(
@@ -102,6 +118,20 @@ class TranscriptWriter:
                 os.makedirs(os.path.dirname(self._path), exist_ok=True)
                 with open(self._path, "ab") as file:
                     file.write(data)
+
+
+def hide_in_transcript(path: str, secrets: Collection[str]) -> None:
+    """Hide secrets that were found only after they had been written.
+
+    No other byte moves, since a reader who follows the log asks for the rest by its offset.
+    """
+    if secrets:
+        with contextlib.suppress(OSError), open(path, "r+b") as file:
+            text = file.read().decode("utf-8", "surrogateescape")
+            file.seek(0)
+            file.write(
+                hide_values(text, secrets, same_size=True).encode("utf-8", "surrogateescape")
+            )
 
 
 def _open_key(text: str) -> str:

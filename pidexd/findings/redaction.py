@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from pidexd.core.redact import (
+    SHORTEST_SECRET,
     hard_coded_secrets,
     hide_values,
     redact,
@@ -18,22 +19,29 @@ _PROOF_TEXTS = ("before", "after", "note")
 _PATCH_LEFT_OUT = "its patch is left out, since it or its proof holds a secret"
 
 
-def redacted(findings: Sequence[Finding], sources: Iterable[str] = ()) -> list[Finding]:
-    """Copies without secrets. `sources` are the cited files, whose passwords are hidden too.
+def redacted(
+    findings: Sequence[Finding], sources: Iterable[str] = (), seen: Collection[str] = ()
+) -> list[Finding]:
+    """Copies without secrets, also those in the cited `sources` and those that lanes have `seen`.
 
     A patch must be exact, so one that holds a secret is left out whole, and the finding says so.
     """
     copies = [Finding.model_validate(finding.model_dump()) for finding in findings]
     said = (getattr(finding, name) or "" for finding in copies for name in _FINDING_TEXTS)
     known = {value for text in (*said, *sources) for value in hard_coded_secrets(text)}
+    in_prose = known.union(seen)
+    # A test's password such as "admin" must not cost a finding its patch and its proof.
+    in_code = {value for value in seen if len(value) >= SHORTEST_SECRET}
     for finding in copies:
-        _clean_texts(finding, _FINDING_TEXTS, known)
+        _clean_texts(finding, _FINDING_TEXTS, in_prose)
         for report in finding.reports:
-            _clean_texts(report, _REPORT_TEXTS, known)
+            _clean_texts(report, _REPORT_TEXTS, in_prose)
         for proof in (finding.proof, *(report.proof for report in finding.reports)):
             if proof:
-                _clean_proof(proof, known)
-        if finding.patch and _holds_a_secret(finding.patch, known):
+                _clean_texts(proof, _PROOF_TEXTS, in_prose)
+                # A password that the script makes up is no secret, and it must still run later.
+                _clean_proof(proof, known | (in_code - hard_coded_secrets(proof.script)))
+        if finding.patch and _holds_a_secret(finding.patch, known | in_code):
             finding.patch = None
             finding.fix = f"{finding.fix or ''} ({_PATCH_LEFT_OUT})".lstrip()
     return [Finding.model_validate(redact_all(finding.model_dump())) for finding in copies]
@@ -48,8 +56,6 @@ def _clean_texts(
 
 
 def _clean_proof(proof: Proof, known: Collection[str]) -> None:
-    _clean_texts(proof, _PROOF_TEXTS, known)
-    # A password that the script makes up for its test is no secret, and it must still run later.
     script = redact(hide_values(proof.script, known))
     if proof.patch and (script != proof.script or _holds_a_secret(proof.patch, known)):
         proof.patch, proof.note = None, proof.note or _PATCH_LEFT_OUT

@@ -37,6 +37,8 @@ class Claim(Finding):
     reported_proof: Proof | None = None
     located_by_tool: bool = False
     rule: str | None = None
+    # The hard-coded secrets that its reviewer has met, and may repeat without their names.
+    secrets_seen: frozenset[str] = frozenset()
 
     @property
     def cites_few_lines(self) -> bool:

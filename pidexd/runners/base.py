@@ -65,6 +65,8 @@ class Home:
 class OutputReader(Protocol):
     # Set as soon as letting the program go on would only waste money.
     fatal: Answer | None
+    # The hard-coded secrets in output of which `feed` returns only a part.
+    secrets_seen: frozenset[str] = frozenset()
 
     def feed(self, chunk: bytes) -> bytes:
         """Take a chunk of stdout; return what the transcript should show of it."""

@@ -23,7 +23,7 @@ class CommandRunner(Runner):
         return _Reader(job)
 
 
-class _Reader:
+class _Reader(OutputReader):
     fatal: Answer | None = None
 
     def __init__(self, job: LaneJob) -> None:

@@ -69,7 +69,7 @@ class LinterRunner(CommandRunner):
         return _Reader(job)
 
 
-class _Reader:
+class _Reader(OutputReader):
     fatal: Answer | None = None
 
     def __init__(self, job: LaneJob) -> None:

@@ -9,9 +9,9 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from pidexd.core.capture import WholeLines
-from pidexd.core.redact import redact
+from pidexd.core.redact import redact, with_secrets_of
 from pidexd.core.text import shorten
-from pidexd.runners.base import Answer
+from pidexd.runners.base import Answer, OutputReader
 
 _LONGEST_EVENT = 4 * 1024 * 1024
 _SHOWN_TOOL_TEXT = 2000
@@ -46,7 +46,7 @@ class JsonEvents:
                     yield json.loads(line.decode("utf-8", "replace"))
 
 
-class EventReader:
+class EventReader(OutputReader):
     """Builds the transcript from chosen fields of JSON events, so usage never enters it."""
 
     fatal: Answer | None = None
@@ -58,7 +58,10 @@ class EventReader:
         shown = []
         for item in self._events.with_text(chunk):
             if isinstance(item, dict):
-                shown += self.take(item)
+                lines = self.take(item)
+                if any(lines):
+                    self.secrets_seen = with_secrets_of(_all_text(item), self.secrets_seen)
+                shown += lines
             elif item.strip():
                 shown += self.take_text(item)
         return "".join(f"{line}\n" for line in shown if line).encode("utf-8", "replace")
@@ -73,6 +76,17 @@ class EventReader:
 
     def finish(self, exit_code: int, stderr: str) -> Answer:
         raise NotImplementedError
+
+
+def _all_text(event: dict[str, Any]) -> str:
+    """The event's texts at any depth, such as a tool's whole output."""
+    values: list[Any] = [event]
+    for value in values:
+        if isinstance(value, dict):
+            values += value.values()
+        elif isinstance(value, list):
+            values += value
+    return "\n".join(value for value in values if isinstance(value, str))
 
 
 def tool_text(text: str) -> str:

@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
 from pidexd.execution.transcript import TranscriptWriter
+from pidexd.runners.registry import RUNNERS
 
 KEY_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7standin0123\n"
 KEY = f"-----BEGIN PRIVATE KEY-----\n{KEY_LINE * 25}-----END PRIVATE KEY-----\n"
@@ -48,3 +51,33 @@ def test_a_password_of_the_change_is_hidden_where_the_lane_repeats_it(tmp_path):
     transcript.write("stdout", b"I removed s3cr3tpw99 from the file.\n")
     transcript.close()
     assert (tmp_path / "log").read_text() == "I removed [redacted] from the file.\n"
+
+
+def test_a_password_that_is_known_late_is_hidden_without_moving_what_was_read(tmp_path):
+    before, shown = "é s3cr3tpw99x\n", 'DB_PASSWORD = "s3cr3tpw99x"\n'
+
+    kept = transcribe(tmp_path, before + shown + before, chunk=1)
+
+    assert kept == 'é ***********\nDB_PASSWORD = "[redacted]"\né [redacted]\n'
+
+
+def test_a_password_in_the_part_that_is_left_out_is_known(tmp_path):
+    filler = "a line\n" * 2000
+    kept = transcribe(tmp_path, f"{filler}PASSWORD=s3cr3tpw99\n{filler}s3cr3tpw99\n", chunk=100)
+
+    assert "PASSWORD" not in kept and kept.endswith("a line\n[redacted]\n")
+
+
+def test_a_password_beyond_the_cut_in_a_tools_output_is_known(tmp_path):
+    output = "a line\n" * 1000 + "PASSWORD=s3cr3tpw99"
+    read = {"type": "user", "message": {"content": [{"type": "tool_result", "content": output}]}}
+    said = {"type": "assistant", "message": {"content": [{"type": "text", "text": "s3cr3tpw99"}]}}
+    reader = RUNNERS["claude-code"].reader(None)
+    transcript = TranscriptWriter(str(tmp_path / "log"), 40_000)
+
+    for event in (read, said):
+        shown = reader.feed(f"{json.dumps(event)}\n".encode())
+        transcript.write("stdout", shown, reader.secrets_seen)
+
+    kept = (tmp_path / "log").read_text()
+    assert "PASSWORD" not in kept and kept.endswith("\n[redacted]\n")

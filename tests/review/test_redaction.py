@@ -151,3 +151,51 @@ def test_a_password_that_is_a_word_takes_no_path_with_it():
     [clean] = redacted([finding], ['password = "postgres"'])
 
     assert clean.title == said.replace("postgres is", "[redacted] is")
+
+
+# It prints the value alone, from a file that is no part of the change.
+BARE = "cut -d '\"' -f 2 settings.sh\n"
+LEAKY = card(f"add() logs {SECRET}", None, None)
+ABOUT_SETTINGS = f"### [high] {SECRET} is weak\n- file: settings.sh\n- line: 1\n"
+
+
+@pytest.fixture
+def old_password(project):
+    project.write("calc.sh", "")
+    project.write("settings.sh", f"{LINE}\n")
+    project.commit()
+    project.write("calc.sh", CALC)
+
+
+@pytest.mark.usefixtures("old_password")
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"cat settings.sh; {BARE}" + rejects(f"{LEAKY}## Notes\nI tried {SECRET}.\n"),
+        f"{BARE}seq 20000; cat settings.sh\n{APPROVE}",
+        f"cat settings.sh; seq 20000; {BARE}echo failed with $({BARE}) >&2; exit 1",
+        BARE + rejects(f"{ABOUT_SETTINGS}- evidence: `{LINE}`\n"),
+        BARE + rejects(f"{ABOUT_SETTINGS}\n## Notes\nI tried {SECRET}.\n"),
+        "cat settings.sh\n" + rejects(card(script=f"echo {SECRET}; {ADDS}")),
+    ],
+    ids=["shown", "shown-later", "failed", "quoted", "cited", "in-a-proof"],
+)
+def test_a_password_from_outside_the_prompt_is_hidden_too(daemon, project, script):
+    daemon.lanes(one=script)
+
+    run = daemon.review(project)
+
+    logs = daemon.cli("logs", run["run_id"]).stdout
+    assert "[redacted]" in logs or "*" * len(SECRET) in logs
+    texts = everything_kept(daemon, project) | {"json": json.dumps(run), "logs": logs}
+    assert [name for name, text in texts.items() if SECRET in text] == []
+
+
+def test_what_a_lane_saw_does_not_spoil_a_proof_that_makes_up_its_password(daemon, project):
+    need_fence("overlay")
+    made_up = f'password="made-up-1234"; role="admin"; {ADDS}'
+    daemon.lanes(one=f"echo '{made_up}' 'password=\"admin\"'\n{rejects(card(script=made_up))}")
+
+    [finding] = daemon.review(project)["findings"]
+
+    assert finding["proof"]["script"].strip() == made_up and finding["proof"]["patch"]

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from pidexd.core.redact import (
     PRIVATE_KEY,
+    SHORTEST_SECRET,
     hard_coded_secrets,
     is_secret_variable,
     redact_code,
@@ -16,10 +17,11 @@ from pidexd.core.redact import (
 from pidexd.core.text import decode
 from pidexd.execution.outcome import ArtifactContent
 from pidexd.execution.supervisor import ProcessResult
+from pidexd.execution.transcript import hide_in_transcript
+from pidexd.records.job import LaneJob
 from pidexd.records.run import LaneOutcome
 from pidexd.runners.base import Home
 
-_SHORTEST_SECRET = 8
 # `redact` hides all that follows a key with no last line, which here would be the other findings.
 _KEY_LINES = re.compile(
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?:[^`{}<]{0,100}?[A-Za-z0-9+/=]{40,})*"
@@ -33,7 +35,7 @@ def keys_of(home: Home, environment: Mapping[str, str]) -> list[str]:
     found += home.secrets
     if home.login_copy:
         found += list(home.login_copy.secrets)
-    keys = [key for key in map(str.strip, found) if len(key) >= _SHORTEST_SECRET]
+    keys = [key for key in map(str.strip, found) if len(key) >= SHORTEST_SECRET]
     for key in keys:
         remember_secret(key)
     return keys
@@ -58,13 +60,21 @@ def without(
     return dataclasses.replace(result, answer=answer), dataclasses.replace(content, data=data)
 
 
-def redact_answer(outcome: LaneOutcome, content: ArtifactContent, prompt: str) -> ArtifactContent:
-    """Redact what the outcome quotes of the lane, and give the artifact as it is to be published.
+def redact_answer(
+    job: LaneJob,
+    outcome: LaneOutcome,
+    content: ArtifactContent,
+    seen: frozenset[str],
+    cited: Sequence[str],
+) -> ArtifactContent:
+    """Redact the outcome and the transcript, and give the artifact as it is to be published.
 
-    The answer has been read by now, since its quotes and proofs must be tried as they were written.
+    `seen` holds the secrets in the lane's output, and `cited` the files that its answer cites. That
+    has been read by now, since its quotes and proofs must be tried as they were written.
     """
     text = decode(content.data)
-    known = hard_coded_secrets(text) | hard_coded_secrets(prompt)
+    known = seen.union(*map(hard_coded_secrets, (text, job.prompt, *cited)))
+    hide_in_transcript(job.transcript, known)
 
     def clean(said: str) -> str:
         def hide(key: re.Match[str]) -> str:
@@ -75,8 +85,14 @@ def redact_answer(outcome: LaneOutcome, content: ArtifactContent, prompt: str) -
     for name in ("message", "routing_reason", "notes"):
         if said := getattr(outcome, name):
             setattr(outcome, name, clean(said))
-    if outcome.reading:
-        outcome.reading.notes = outcome.notes
+    if outcome.fence.preview:
+        outcome.fence.preview = clean(outcome.fence.preview)
+    if reading := outcome.reading:
+        reading.notes = outcome.notes
+        for name, answer in reading.answers.items():
+            reading.answers[name] = dataclasses.replace(answer, reason=clean(answer.reason))
+        for claim in reading.claims:
+            claim.secrets_seen = known
     cleaned = clean(text)
     if cleaned == text:
         return content

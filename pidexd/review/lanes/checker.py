@@ -63,6 +63,10 @@ class DraftChecker:
         self._spent[job.artifact] += anyio.current_time() - began
         return remarks
 
+    async def cited_files(self, reading: Reading) -> list[str]:
+        texts = await load_texts(reading.claims, [], await self._review.material())
+        return list(texts.sources.files.values())
+
     async def _check(self, job: LaneJob, draft: ArtifactContent) -> Remarks:
         ended = ProcessResult(0, Answer())
         outcome = await run_sync(conclude, job, ended, draft, FenceReport())

@@ -53,7 +53,9 @@ class Examination:
             omitted={file.path for file in material.texts.files if file.omitted},
         )
         carried = await run_sync(carry, findings, review.earlier, now)
-        run.findings = await run_sync(redacted, carried.findings, texts.sources.files.values())
+        seen = {secret for claim in claims for secret in claim.secrets_seen}
+        sources = texts.sources.files.values()
+        run.findings = await run_sync(redacted, carried.findings, sources, seen)
         run.gone_findings = await run_sync(redacted, carried.fixed)
         run.unseen_findings = carried.unseen
 
