@@ -132,7 +132,7 @@ class _Finder:
             commit = named or await self._blamed(fix, is_sure=found_by == "blame")
             if not commit or commit.id in found:
                 continue
-            if not (await self._code_of(commit) and await self._code_of(fix)):
+            if not (await self._code_of(commit) and await self._alters_code(fix)):
                 continue
             given = GivenCase(commit=commit.id, fix_commit=fix.id, found_by=found_by)
             try:
@@ -240,6 +240,12 @@ class _Finder:
             self._code[commit.id] = changes if 0 < _size(changes) <= _MOST_COMMIT_LINES else []
         return self._code[commit.id]
 
+    async def _alters_code(self, commit: Commit) -> bool:
+        for change in await self._code_of(commit):
+            if await self._history.alters_code(commit, change):
+                return True
+        return False
+
     async def _still_stands(self, commit: Commit) -> bool:
         if _HOUSEKEEPING.search(commit.subject):
             return False
@@ -247,9 +253,9 @@ class _Finder:
         if not any(written.values()):
             return False
         since = await self._history.changes("-w", commit.id, self._history.head, paths=written)
-        return not any(
-            change.old.touches(line, line) for change in since for line in written[change.path]
-        )
+        if any(change.old.touches(line, line) for change in since for line in written[change.path]):
+            return False
+        return await self._alters_code(commit)
 
 
 async def _touched(

@@ -1,10 +1,14 @@
 """Ask git about a project's past: its commits, what each changed, and who wrote a line."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from anyio.to_thread import run_sync
+from pygments.lexer import Lexer
+from pygments.lexers import find_lexer_class_for_filename
+from pygments.token import Comment, String, is_token_subtype
 
 from pidexd.core.errors import UsageError
 from pidexd.core.text import decode
@@ -86,6 +90,14 @@ class History:
         found = await run_sync(parse_diff, decode(done.stdout))
         return [change for path, change in found.items() if path == change.path]
 
+    async def alters_code(self, commit: Commit, change: FileChange) -> bool:
+        """Whether the commit changes more in this file than comments, docstrings and layout."""
+        texts = []
+        for name in (f"^:./{change.renamed_from or change.path}", f":./{change.path}"):
+            done = await self.git.run("cat-file", "blob", commit.id + name, accept=(0, 128))
+            texts.append(decode(done.stdout))
+        return await run_sync(_differ_in_code, change.path, texts[0], texts[1])
+
     async def blame(
         self, revisions: Sequence[str], change: FileChange, lines: Collection[int]
     ) -> list[Origin]:
@@ -120,6 +132,23 @@ def product_code(changes: Iterable[FileChange]) -> list[FileChange]:
         and kind_of(change.path) == Kind.SOURCE
         and _NOT_THE_PRODUCT.isdisjoint(change.path.split("/"))
     ]
+
+
+def _differ_in_code(path: str, before: str, after: str) -> bool:
+    language = find_lexer_class_for_filename(path)
+    if language is None:
+        return True
+    pairs = zip_longest(_code_tokens(language(), before), _code_tokens(language(), after))
+    return any(old != new for old, new in pairs)
+
+
+def _code_tokens(lexer: Lexer, text: str) -> Iterator[str]:
+    for kind, token in lexer.get_tokens(text):
+        # Pygments counts the C preprocessor's lines as comments.
+        is_directive = kind in (Comment.Preproc, Comment.PreprocFile)
+        is_prose = is_token_subtype(kind, Comment) or kind == String.Doc
+        if token.strip() and (is_directive or not is_prose):
+            yield token
 
 
 def _parse_log(log: bytes) -> list[Commit]:

@@ -80,6 +80,27 @@ def test_housekeeping_and_old_code_make_no_case(shop, subject, fix_subject, path
         find(shop)
 
 
+@pytest.mark.parametrize(
+    ("path", "before", "after", "is_case"),
+    [
+        ("a.py", '"""Totals.\n\nSince 27.0\n"""\n', '"""Totals.\n\nSince 26.1\n"""\n', False),
+        ("a.py", "N = (one |  # Why\n  two)\n", "N = (one  # Why\n  | two)\n", False),
+        ("a.js", "/*\nIt adds up\n*/\nsum(a)\n", "/*\nIt counts\n*/\nsum(a)\n", False),
+        ("a.py", 'SQL = """\nSELECT one\n"""\n', 'SQL = """\nSELECT two\n"""\n', True),
+        ("a.py", "total = one - two\n", "total = two - one\n", True),
+        ("a.c", "#define N 1\nint a = N;\n", "#define N 2\nint a =\n  N;\n", True),
+    ],
+)
+def test_a_fix_must_change_more_than_comments_and_line_breaks(shop, path, before, after, is_case):
+    commit = change(shop, "Add totals", path, before)
+    change(shop, f"Fix the total\n\nFixes: {commit}", path, after)
+    other = change(shop, "Add sums", "b.py", BROKEN)
+    change(shop, "Fix sums", "b.py", SOUND)
+
+    mended = {found for found, its_fix, _ in find(shop) if its_fix}
+    assert mended == ({commit, other} if is_case else {other})
+
+
 def test_a_huge_commit_makes_no_case(shop):
     rest = "".join(f"price_{number} = {number}\n" for number in range(500))
     change(shop, "Add totals", "cart.py", BROKEN + rest)
