@@ -48,6 +48,8 @@ class Defect:
     # The lanes that reported it, and have neither taken it back nor passed over it since.
     reporters: set
     is_proven: bool
+    # The run since which it has been open.
+    since: str
 
 
 class Ledger:
@@ -82,14 +84,21 @@ class Ledger:
                 assert is_cleared == (number in self.dismissed), f"{title(number)}: wrong state"
                 reporters = known[number].reporters if number in known else set()
                 is_proven = finding["proof_status"] == "proven"
-                known[number] = Defect(number, finding["file"], code, reporters | {name}, is_proven)
+                since = known[number].since if number in known else run["run_id"]
+                path = finding["file"]
+                known[number] = Defect(number, path, code, reporters | {name}, is_proven, since)
 
-    def check_pass(self, run, code, lanes, added):
-        """A pass needs a lane that saw each added line, and no open defect in their files."""
+    def check_pass(self, run, code, lanes, added, later):
+        """A pass needs a lane that saw each added line, and no open defect in their files.
+
+        `later` are the runs that came after the pass, such as that of the post-commit hook.
+        """
         seen = {line for said in lanes.values() if said.has_reviewed for line in said.saw}
         unseen = [line for lines in added.values() for line in lines if line not in seen]
         assert not unseen, "it passed code that no lane saw"
         for number, defect in self.open[run["subject"]["branch"]].items():
+            if defect.since in later:
+                continue
             is_there = function(number, "-") in code.get(defect.path, ())
             if is_there and defect.path in added and number not in self.dismissed:
                 assert _grounds(defect, code, lanes), f"it passed over {title(number)}"

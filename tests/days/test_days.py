@@ -245,9 +245,11 @@ class Day(RuleBasedStateMachine):
         yield
         until(lambda: all(run["gate"] for run in self.runs()), "the background review", 120)
         assert before == self.files_of("*", ".*"), "a file of the user's has changed"
+        self.new_run_ids = []
         for run in self.runs():
             if run["run_id"] not in self.run_ids:
                 self.run_ids.add(run["run_id"])
+                self.new_run_ids.append(run["run_id"])
                 self.tally["reviews"] += 1
                 self.tally[f"{run['subject']['source']}: {run['skipped'] or run['gate']}"] += 1
                 assert run["error"] != "internal-error", run["message"]
@@ -264,7 +266,8 @@ class Day(RuleBasedStateMachine):
             assert run, f"it passed code that no lane saw, with no run: {done.stdout}"
             # The run may be one that was reused from another branch.
             run["subject"]["branch"] = self.branch()
-            self.ledger.check_pass(run, code, self.lanes_of(run), added)
+            later = itertools.takewhile(lambda new: new != run["run_id"], self.new_run_ids[::-1])
+            self.ledger.check_pass(run, code, self.lanes_of(run), added, set(later))
 
     def command(self, *words, statuses=(0,)):
         done = self.pidexd.cli(*words, cwd=self.project.path)
