@@ -81,7 +81,7 @@ def test_a_lane_shows_its_notes_its_follow_up_and_its_isolation(rounds, visit):
     follow(page, "unsure (asked again)")
 
     row(page, rounds.second).click()
-    expect(page.locator(".timeline li")).to_contain_text("not in the asked form")
+    expect(page.locator(".timeline li", has_text="not in the asked form")).to_have_count(1)
     go_to(page, "Lanes")
     expect(page.get_by_label("script:idle").locator(".bars .bad")).to_have_count(1)
 
