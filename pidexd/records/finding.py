@@ -132,6 +132,10 @@ class Finding(BaseModel):
     def is_open(self) -> bool:
         return self.state == "open"
 
+    def names(self, prefix: str) -> set[tuple[str, str]]:
+        """Each folder that knows it, with its fingerprint there. `prefix` is its own folder."""
+        return {(prefix, self.fingerprint), *self.aliases.items()}
+
     def clear(self, state: State, by: str, because: str) -> None:
         self.state, self.cleared_by, self.cleared_because = state, by, because
 

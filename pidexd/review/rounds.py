@@ -12,15 +12,17 @@ from pidexd.engine.store.dismissals import Dismissals, as_dismissed
 from pidexd.engine.store.findings import FindingStore, project_at
 from pidexd.engine.store.runs import RunStore
 from pidexd.findings.check.texts import LONGEST_FILE
+from pidexd.findings.check.verify import has_evidence
 from pidexd.findings.export.table import place_of
 from pidexd.findings.merge.dismissals import Dismissed
 from pidexd.findings.merge.folders import Shift
-from pidexd.findings.merge.tracking import find_in_place, is_file_as_seen
+from pidexd.findings.merge.tracking import find_in_place, holds_quote, is_file_as_seen
 from pidexd.findings.severity import rank, reaches
 from pidexd.records.finding import Finding
 from pidexd.records.run import Run
 from pidexd.review.accepted import AcceptedReview, Memory
 from pidexd.review.project_rules import ProjectRules, has_project_file
+from pidexd.source.patches import as_text
 from pidexd.source.pin.pin import Pin
 
 _MOST_ASKED = 100
@@ -78,6 +80,11 @@ class Rounds:
         own = await self._known_in(Shift(pin.prefix, pin.prefix), run, pin)
         found = {finding.fingerprint: finding for finding in own}
         for other in await self._of_other_folders(run, pin):
+            names = other.aliases.items()
+            is_known = any(names & old.aliases.items() for old in found.values())
+            if is_known and other.fingerprint not in found:
+                # Its code has moved, so two folders have worked out different names for it here.
+                continue
             # Two folders may each have found it, and then the graver report stands for both.
             known = found.get(other.fingerprint, other)
             kept = min(known, other, key=lambda f: (rank(f.severity), f.proof_status != "proven"))
@@ -93,7 +100,7 @@ class Rounds:
         for prefix in await self.store.other_folders(run, pin.prefix):
             shift = Shift(prefix, pin.prefix)
             known = await self._known_in(shift, _as_seen_from(run, shift), pin)
-            known = list(filter(shift.concerns, known))
+            known = [*filter(shift.concerns, known), *await _renamed_into(run, known, pin, shift)]
             found += await run_sync(shift.findings, known, await _files(known, pin.read, shift))
         return found
 
@@ -147,6 +154,21 @@ async def _files(findings: list[Finding], read: _Read, shift: Shift) -> dict[str
     if not paths:
         return {}
     return {paths[path]: data for path, data in (await read(paths, LONGEST_FILE + 1)).items()}
+
+
+async def _renamed_into(run: Run, known: list[Finding], pin: Pin, shift: Shift) -> list[Finding]:
+    """The findings beyond the project whose files are gone, and whose code is now in its change."""
+    beyond = [old for old in known if has_evidence(old) and not shift.concerns(old)]
+    present = await _files(beyond, pin.read_outside, shift)
+    lost = [old for old in beyond if old.file not in present]
+    if not (lost and run.subject):
+        return []
+    files = await pin.read(run.subject.files, LONGEST_FILE + 1)
+
+    def is_here(old: Finding) -> bool:
+        return any(holds_quote(old, as_text(data)) for data in files.values())
+
+    return await run_sync(lambda: list(filter(is_here, lost)))
 
 
 async def _back_with_their_files(fixed: list[Finding], pin: Pin, shift: Shift) -> list[Finding]:

@@ -17,6 +17,10 @@ def rejects(folder):
     return writes(FINDING.replace("app/", "") if folder else FINDING)
 
 
+def accepted(daemon, folder):
+    return daemon.ok("GET", f"/v1/lanes?project={folder}")["lanes"][0]["share_accepted"]
+
+
 @pytest.fixture
 def review(daemon, project):
     def run(folder, script=APPROVE, **fields):
@@ -152,3 +156,87 @@ def test_a_proof_runs_in_the_folder_that_it_was_written_for(review, project, fir
     assert review(second)["gate"] == STOPS
     project.write("app/add.sh", f"{good}\n")
     assert [gone["cleared_by"] for gone in review(second)["gone_findings"]] == ["its proof"]
+
+
+def test_a_finding_beyond_the_folder_is_fixed_when_its_code_is_gone(review, project):
+    project.write("app/db.py", "x = 1\n")
+    project.write("lib/new.py", BUGGY_QUERY)
+    review("", writes(FINDING.replace("app/db.py", "lib/new.py")), exclude=["lib/"])
+    assert review("app")["gate"] == STOPS
+
+    project.write("lib/new.py", SAFE_QUERY)
+    run = review("app")
+    assert (run["gate"], run["gone_findings"][0]["file"]) == ("continue", "../lib/new.py")
+    project.write("lib/new.py", BUGGY_QUERY)
+    assert review("")["gate"] == STOPS
+
+
+@pytest.mark.parametrize("between", [[], [""]])
+def test_it_follows_a_folder_that_is_renamed(review, project, listed, between):
+    review("app", rejects("app"))
+    (project.path / "app").rename(project.path / "shop")
+    for folder in (*between, "shop"):
+        run = review(folder)
+        assert (run["gate"], len(run["findings"]), len(listed())) == (STOPS, 1, 1)
+
+    project.write("shop/db.py", SAFE_QUERY)
+    assert review("shop")["gate"] == review("")["gate"] == "continue"
+
+
+@both_ways
+def test_it_follows_a_function_that_moved_before_the_other_folder_saw_it(
+    review, project, first, second
+):
+    review(first, rejects(first))
+    project.write("app/db.py", "x = 1\n")
+    project.write("app/queries.py", BUGGY_QUERY)
+    assert review(second)["gate"] == review(first)["gate"] == STOPS
+
+
+@pytest.mark.parametrize("flags", [[], ["--shared"]])
+def test_a_dismissal_is_known_under_the_other_name(review, daemon, project, listed, flags):
+    runs = review("app", rejects("app")), review("")
+    names = [run["findings"][0]["fingerprint"] for run in runs]
+    daemon.script("fixer", "false")
+    for dismissed, other in (names, reversed(names)):
+        daemon.cli("dismiss", dismissed, "--reason", "Trusted.", *flags, cwd=project.path)
+        for run in runs:
+            done = daemon.cli("fix", run["run_id"], "--apply")
+            assert (done.returncode, "not mended" in done.stderr) == (0, False)
+            done = daemon.cli("fix", run["run_id"], "--lane", "script/fixer")
+            assert "has been dismissed since" in done.stderr
+        assert accepted(daemon, project.path / "app") == 0
+        assert daemon.cli("dismiss", other, "--undo", cwd=project.path).returncode == 0
+        assert len(listed()) == 1
+
+
+@both_ways
+def test_a_withdrawal_counts_in_its_lanes_record(review, daemon, project, first, second):
+    review(first, rejects(first))
+    assert accepted(daemon, project.path / first) == 1
+    review(second, answers("withdrawn: The name is fixed."))
+    assert accepted(daemon, project.path / first) == 0
+
+
+def test_the_post_commit_hook_knows_a_finding_that_the_folder_listed_last(review, daemon, project):
+    project.commit()
+    review("", rejects(""), commit="HEAD")
+    review("app", commit="HEAD")
+    project.commit(project.write("notes.md", "Notes\n"))
+    done = daemon.cli("hook", "run", "post-commit", cwd=project.path)
+    assert "the last background review" in done.stderr
+
+
+def test_a_folder_keeps_a_patch_that_only_the_root_can_try(review, project):
+    need_fence("overlay")
+    good, bad = 'echo "$(($1 + $2))"', 'echo "$(($1 - $2))"'
+    project.commit(project.write("lib/add.sh", f"{bad}\n"))
+    project.write("app/db.py", "x = 1\n")
+    finding = (
+        f"### [high] The sum subtracts\n- file: lib/add.sh\n- evidence: `{bad}`\n"
+        '- proof:\n  ```sh\n  [ "$(sh lib/add.sh 1 2)" = 3 ]\n  ```\n'
+        f"- patch:\n  ```diff\n  -{bad}\n  +{good}\n  ```\n"
+    )
+    patch = review("", writes(finding))["fix"]["patch"]
+    assert (good in patch, review("app")["gate"]) == (True, STOPS)
+    assert review("")["fix"]["patch"] == patch

@@ -135,11 +135,25 @@ def _undo(client: Client, args: Namespace) -> Answer:
         except PidexdError as error:
             if error.code != NotFoundError.code:
                 raise
-        if not any(entry.fingerprint.startswith(args.fingerprint) for entry in shared.listed()):
-            return private(args.project)
-    fingerprint = shared.remove(args.fingerprint)
+    name = _name_in(shared, client, args)
+    if not (name or args.shared):
+        return private(args.project)
+    fingerprint = shared.remove(name or args.fingerprint)
     answer = {"fingerprint": fingerprint, "file": str(shared.path)}
     return answer, [f"Counts again: {fingerprint}, which was removed from {shared.path}"]
+
+
+def _name_in(shared: SharedDismissals, client: Client, args: Namespace) -> str | None:
+    """The fingerprint as it was given, or else the alias under which the file has its finding."""
+    known = [entry.fingerprint for entry in shared.listed()]
+    if any(whole.startswith(args.fingerprint) for whole in known):
+        return str(args.fingerprint)
+    route, here = f"/v1/findings/{escape(args.fingerprint)}", args.project or os.getcwd()
+    try:
+        aliases = client.get(route, project=here)["finding"]["aliases"]
+    except PidexdError:
+        return None
+    return next((whole for whole in known if whole in aliases.values()), None)
 
 
 def _list(client: Client, args: Namespace) -> Answer:

@@ -178,6 +178,9 @@ def _check_dismissals(client: Client, run: Run, fix: Fix) -> set[str]:
     if not run.project_id and work_tree(run.project):
         shared = SharedDismissals(LocalRepository(run.project)).listed()
         silenced |= {entry.fingerprint for entry in shared}
+    for found in client.get("/v1/findings", project=run.project, all=True)["findings"]:
+        if found["state"] == "dismissed" and found["aliases"]:
+            silenced |= {found["fingerprint"], *found["aliases"].values()}
     if dismissed := sorted(silenced.intersection(fix.findings)):
         raise PidexdError(
             f"the patch also mends {', '.join(dismissed)}, which you have dismissed since; "

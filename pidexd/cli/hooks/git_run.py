@@ -136,7 +136,9 @@ def _remind_of_last_result(client: Client, runs: list[dict[str, Any]]) -> None:
         return
     if stopping := {found["fingerprint"] for found in last["findings"] if found["blocking"]}:
         still_open = client.get("/v1/findings", project=last["project"])["findings"]
-        if stopping.isdisjoint(found["fingerprint"] for found in still_open):
+        # One that a subfolder's review listed last has the root's name as an alias.
+        names = (found["aliases"].get("", found["fingerprint"]) for found in still_open)
+        if stopping.isdisjoint(names):
             return
     if last["gate"] != "continue" or not last["reviewed"]:
         outcome = "NOT reviewed" if last["gate"] == "continue" else last["gate"]

@@ -1,5 +1,6 @@
 """Findings that a user has silenced, in every worktree and subfolder of a repository."""
 
+import contextlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -80,6 +81,19 @@ class Dismissals:
         shared = as_dismissed(await run_sync(_live_entries, project))
         return await self.in_force(project, prefix) + shared
 
+    async def aliases(self, project: str) -> dict[str, dict[str, str]]:
+        """By fingerprint, the other names under which the project's findings can be dismissed.
+
+        A run knows only those that they had by its time.
+        """
+        rows = await self._database.query(
+            "SELECT fingerprint, json_group_object(alias.key, alias.value)"
+            " FROM findings, json_each(finding, '$.aliases') AS alias WHERE project = ?"
+            " GROUP BY fingerprint",
+            (project,),
+        )
+        return {row[0]: json.loads(row[1]) for row in rows}
+
     async def find(self, project: str | None, fingerprint: str) -> LocatedFinding:
         """The finding as the latest run in the repository had it."""
         locations = await stored_projects(self._database, project)
@@ -97,6 +111,8 @@ class Dismissals:
         matches = {(locations[row[0]].repository, row[1]): row[0] for row in rows}
         _require_one(matches, "finding", fingerprint, project)
         found = await _locate(rows[0]["project"], Finding.model_validate_json(rows[0]["value"]))
+        aliases = await self.aliases(found.project)
+        found.finding.aliases |= aliases.get(found.finding.fingerprint, {})
         found.pull_request = next((row["url"] for row in rows if row["url"]), None)
         return found
 
@@ -117,7 +133,14 @@ class Dismissals:
         return dismissal
 
     async def remove(self, project: str | None, fingerprint: str) -> Dismissal:
-        found = [i for i in await self.listed(project) if i.fingerprint.startswith(fingerprint)]
+        """The fingerprint may also be the finding's name in another folder."""
+        listed = await self.listed(project)
+        found = [item for item in listed if item.fingerprint.startswith(fingerprint)]
+        if not found:
+            with contextlib.suppress(NotFoundError):
+                known = await self.find(project, fingerprint)
+                names = {(known.repository, *name) for name in known.finding.aliases.items()}
+                found = [i for i in listed if (i.repository, i.prefix, i.fingerprint) in names][:1]
         matches = {(item.repository, item.fingerprint): item.project for item in found}
         _require_one(matches, "dismissal", fingerprint, project)
         for item in found:

@@ -11,7 +11,9 @@ from pydantic import BaseModel, Field
 from pidexd.core.clock import timestamp
 from pidexd.engine.store.database import Database
 from pidexd.engine.store.dismissals import Dismissals
+from pidexd.engine.store.findings import project_at
 from pidexd.findings.check.verify import has_evidence
+from pidexd.findings.merge.folders import Shift
 from pidexd.records.finding import PROVEN_ONLY, Finding
 from pidexd.records.run import Lane, Run
 
@@ -63,12 +65,19 @@ def record_outcomes(connection: sqlite3.Connection, run: Run) -> None:
 
 
 def _note_fate(connection: sqlite3.Connection, run: Run, finding: Finding) -> None:
-    """Follow a finding that was counted earlier, also to a new fingerprint."""
+    """Follow a finding that was counted earlier, also to a new fingerprint or another folder."""
     connection.execute(
         "UPDATE OR REPLACE lane_findings SET fingerprint = ?1, refuted = ?2"
         " WHERE project = ?3 AND fingerprint IN (?1, ?4)",
         (finding.fingerprint, _is_refuted(finding), run.project_key, finding.repeats),
     )
+    for prefix, name in finding.aliases.items():
+        assert run.subject
+        project = project_at(run.project_key, Shift(prefix, run.subject.prefix))
+        connection.execute(
+            "UPDATE lane_findings SET refuted = ? WHERE (project, fingerprint) = (?, ?)",
+            (_is_refuted(finding), project, name),
+        )
 
 
 def _note_report(connection: sqlite3.Connection, run: Run, lane: Lane, finding: Finding) -> None:
@@ -112,6 +121,9 @@ async def lane_records(database: Database, *, days: float, project: str | None) 
     for name in {report["project"] for report in reports}:
         in_force = await Dismissals(database).in_force_now(name, "")
         dismissed |= {(name, item.finding.fingerprint) for item in in_force}
+        silenced = {(item.prefix, item.finding.fingerprint) for item in in_force}
+        known = await Dismissals(database).aliases(name)
+        dismissed |= {(name, own) for own, others in known.items() if silenced & others.items()}
     records = []
     for lane_id, group in itertools.groupby(rows, key=lambda row: row["lane_id"]):
         found = [report for report in reports if report["lane_id"] == lane_id]

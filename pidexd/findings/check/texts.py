@@ -141,11 +141,11 @@ class Texts:
         paths = self.names.meant_by(file)
         endings = tuple(f"/{name}".lower() for name in (file, *paths))
         documents = [doc for doc in self.documents if f"/{doc.path}".lower().endswith(endings)]
-        return self.at(paths) + documents
+        return self.at(paths or [file]) + documents
 
     def why_unread(self, file: str) -> str | None:
-        unread = self.sources.unread
-        return next((unread[path] for path in self.names.meant_by(file) if path in unread), None)
+        unread, paths = self.sources.unread, self.names.meant_by(file) or [file]
+        return next((unread[path] for path in paths if path in unread), None)
 
     def removal_line(self, text: Text, line: int) -> int | None:
         """Where a line stood in the new file, if the text is a diff's old side."""

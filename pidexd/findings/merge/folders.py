@@ -4,14 +4,13 @@ Paths, proofs and fingerprints all start at the project, so each folder has its 
 finding. A folder is given as its path in the repository: "" or "services/billing/".
 """
 
-import posixpath
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pidexd.findings.check.verify import Checked
 from pidexd.findings.merge.fingerprints import HALF, fingerprint
-from pidexd.findings.merge.tracking import find_in_place, is_outside
+from pidexd.findings.merge.tracking import find_in_place, is_outside, path_in
 from pidexd.records.finding import Finding, Report
 from pidexd.records.reading import Claim
 
@@ -24,9 +23,7 @@ class Shift:
     end: str
 
     def path(self, path: str) -> str:
-        if self.start == self.end or posixpath.isabs(path):
-            return path
-        return posixpath.relpath(f"/{self.start}{path}", f"/{self.end}")
+        return path_in(self.end, path, self.start)
 
     @property
     def back(self) -> "Shift":

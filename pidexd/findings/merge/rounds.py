@@ -138,8 +138,6 @@ def _why_proven_is_fixed(
     """Who says so, and why."""
     if now.proofs_pass.get(old.fingerprint):
         return "its proof", "its proof passes now"
-    if is_outside(old.file):
-        return None
     if present and (present.file != old.file or now.texts.why_unread(old.file or "")):
         return None
     had_a_file = present is None or (old.sighting and old.sighting.file_digest)
@@ -273,8 +271,6 @@ def _has_file_changed(finding: Finding, now: Round) -> bool:
 
 
 def _file_digest(finding: Finding, now: Round) -> str | None:
-    if finding.sighting and is_outside(finding.file):
-        return finding.sighting.file_digest
     content = content_of(finding, now.texts)
     return None if content is None else digest(content)
 

@@ -1,5 +1,6 @@
 """Follow an earlier finding's quoted code into a later subject."""
 
+import posixpath
 from collections.abc import Mapping, Sequence
 
 from pidexd.core.redact import redact
@@ -50,8 +51,20 @@ def find_in_place(
 
 
 def is_outside(path: str | None) -> bool:
-    """Whether it lies beyond the project, where only a review of another folder can read it."""
+    """Whether it lies beyond the project, where the project's lanes do not look."""
     return f"{path}/".startswith("../")
+
+
+def path_in(folder: str, path: str, start: str) -> str:
+    """A path that begins at one folder of the repository, as another folder names it."""
+    if start == folder or posixpath.isabs(path):
+        return path
+    return posixpath.relpath(f"/{start}{path}", f"/{folder}")
+
+
+def was_read(finding: Finding) -> bool:
+    """Whether its file was once read from a pin. A lane may cite any path."""
+    return has_evidence(finding) or bool(finding.sighting and finding.sighting.file_digest)
 
 
 def holds_quote(finding: Finding, content: str | None) -> bool:
@@ -71,7 +84,7 @@ def relocated(old: Finding, texts: Texts) -> Finding | None:
 
     One whose quote was never found follows its file. One whose file cannot be read stays.
     """
-    if not old.file or is_outside(old.file) or texts.why_unread(old.file):
+    if not old.file or texts.why_unread(old.file):
         return old
     if not (old.evidence and has_evidence(old)):
         renamed = (item.path for item in texts.changes.values() if item.renamed_from == old.file)
@@ -93,7 +106,7 @@ def relocated(old: Finding, texts: Texts) -> Finding | None:
         return old
     if not present:
         return old if holds_quote(old, content_of(old, texts)) else _in_another_file(old, texts)
-    same = [hit for hit in present if _is_in_its_function(old, hit)]
+    same = [hit for hit in present if _is_in_its_function(old, hit, texts)]
     if not same and not _has_lost_a_twin(old, cited):
         same = present
     if not same:
@@ -105,13 +118,18 @@ def _in_another_file(old: Finding, texts: Texts) -> Finding | None:
     """The finding in the file to which the change has moved its function, if there is one."""
     for hit in find_hits(old.evidence or "", texts.at(texts.changes), None):
         is_added = hit.text.kind != "old" and texts.in_change(hit.text, hit.match.first, None)
-        if is_added and _is_in_its_function(old, hit):
+        if is_added and _is_in_its_function(old, hit, texts):
             return _moved(old, hit, texts)
     return None
 
 
-def _is_in_its_function(old: Finding, hit: Hit) -> bool:
-    return place_half(old.file, hit.text.lines, hit.match.first) == old.fingerprint[:HALF]
+def _is_in_its_function(old: Finding, hit: Hit, texts: Texts) -> bool:
+    """Each of its names counts, since one that it got after its code had moved holds no place."""
+    here, lines, line = texts.sources.prefix, hit.text.lines, hit.match.first
+    return any(
+        place_half(path_in(folder, old.file or "", here), lines, line) == name[:HALF]
+        for folder, name in old.names(here)
+    )
 
 
 def _nearest(hits: Sequence[Hit], line: int) -> Hit:

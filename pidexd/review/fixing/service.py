@@ -150,6 +150,9 @@ class FixService:
         standing = [f for f in review.findings if f.state in ("open", "dismissed")]
         memory = Memory(with_own_dismissals=first.memory is None)
         memory.findings = [finding.model_copy(deep=True) for finding in standing]
+        aliases = await self.reviews.rounds.dismissals.aliases(review.project_key)
+        for finding in memory.findings:
+            finding.aliases |= aliases.get(finding.fingerprint, {})
         memory.dismissed = first.memory.dismissed if first.memory else []
         subject = Mended(run_id=review.run_id, tree=review.subject.tree or "")
         accepted = AcceptedFix(request=request, memory=memory, mended=subject, fixer=fixer)
@@ -159,7 +162,7 @@ class FixService:
         run.warnings = []
         rules = (await load_material(run.subject, pin)).rules
         if not (request.by_agent or request.untrusted):
-            memory.dismissed += await self._shared_since(run, rules, pin.prefix)
+            memory.dismissed += await self._shared_since(run, rules, pin.prefix, memory.findings)
         dismissed = await self.reviews.rounds.dismissed(run, accepted, rules)
         await run_sync(mark_dismissed, memory.findings, dismissed, pin.prefix)
         silenced = {f.fingerprint for f in memory.findings if f.dismissed is not None}
@@ -170,13 +173,21 @@ class FixService:
         await pin.sync()
         return accepted
 
-    async def _shared_since(self, run: Run, rules: ProjectRules, prefix: str) -> list[Finding]:
+    async def _shared_since(
+        self, run: Run, rules: ProjectRules, prefix: str, findings: list[Finding]
+    ) -> list[Finding]:
         """The dismissals that the user has added to the project file since the review."""
         known = {entry.fingerprint for entry in rules.file.dismissed}
         in_force = await self.reviews.rounds.dismissals.in_force_now(run.project, prefix)
-        here = [item.finding for item in in_force if item.prefix == prefix]
-        # Only a shared dismissal has no title.
-        return [found for found in here if not found.title and found.fingerprint not in known]
+        own = {name: old.fingerprint for old in findings for name in old.aliases.items()}
+        added = []
+        for item in in_force:
+            name = item.finding.fingerprint
+            here = name if item.prefix == prefix else own.get((item.prefix, name))
+            # Only a shared dismissal has no title.
+            if here and not item.finding.title and name not in known:
+                added.append(item.finding.model_copy(update={"fingerprint": here}))
+        return added
 
     async def _first_request(self, review: Run) -> AcceptedReview:
         subject = review.subject

@@ -8,7 +8,7 @@ from pidexd.core.errors import PidexdError
 from pidexd.core.text import decode
 from pidexd.findings.assess import Sources, cited_paths
 from pidexd.findings.check.texts import LONGEST_FILE, Texts, readable_files
-from pidexd.findings.merge.tracking import relocated
+from pidexd.findings.merge.tracking import is_outside, relocated, was_read
 from pidexd.records.finding import Finding
 from pidexd.records.reading import Claim
 from pidexd.review.active import ActiveReview
@@ -37,6 +37,9 @@ async def _load_cited(
     citing = [*claims, *(Claim(severity=old.severity, title="", file=old.file) for old in earlier)]
     wanted = await run_sync(cited_paths, citing, root, material.diff, paths)
     found = await pin.read(sorted(wanted), LONGEST_FILE + 1)
+    # Only a finding from another folder of the repository may lead out of the project.
+    outside = {old.file or "" for old in earlier if is_outside(old.file) and was_read(old)}
+    found |= await pin.read_outside(outside, LONGEST_FILE + 1)
     files, unread = await run_sync(readable_files, found, wanted, paths)
     for path in await pin.without_content(wanted):
         unread[path] = "the file is ignored, withheld by a git filter, or could not be read"

@@ -119,6 +119,9 @@ class Prover:
             result = await self.sandbox.run(stored.script, {})
             if result.exit_code == 0:
                 return None
+            if "\n+++ b/../" in (stored.patch or ""):
+                # Its patch leads out of the project, so it is kept for the folder that can try it.
+                return stored
             target = Target(self.sandbox.root, finding.file, finding.line)
             verdict = await judge(stored, target, self.sandbox)
         except WorkspaceError as error:

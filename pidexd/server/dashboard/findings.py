@@ -32,6 +32,9 @@ async def fates(run: Run, services: Services) -> dict[str, dict[str, Any]]:
         return {}
     project, prefix = run.project_key, run.subject.prefix if run.subject else ""
     own = {item.fingerprint: item.reason for item in await services.dismissals.listed(project)}
+    aliases = await services.dismissals.aliases(project)
+    for finding in findings:
+        finding.aliases = finding.aliases | aliases.get(finding.fingerprint, {})
     dismissed = await services.dismissals.in_force_now(project, prefix)
     await anyio.to_thread.run_sync(mark_dismissed, findings, dismissed, prefix)
     closed = await services.reviews.rounds.store.closed_after(run)
@@ -39,7 +42,7 @@ async def fates(run: Run, services: Services) -> dict[str, dict[str, Any]]:
         finding.fingerprint: {
             # The first release stored no reports, by which a dismissal is matched.
             "dismissed": finding.dismissed if finding.reports else own.get(finding.fingerprint),
-            "shared": finding.fingerprint not in own,
+            "shared": all(name not in own for _, name in finding.names(prefix)),
             "closed": closed.get(finding.fingerprint),
         }
         for finding in findings

@@ -210,6 +210,12 @@ class Pin:
         present = set(await self.workspace.read(live, 1))
         return found | await self.workspace.read(present - await self._off_limits(present), limit)
 
+    async def read_outside(self, paths: Collection[str], limit: int) -> dict[str, bytes]:
+        """Read pinned files by paths that leave the project. A lane must not choose these."""
+        names = {posixpath.normpath(self.prefix + path): path for path in paths}
+        found = await self.read(names, limit, from_top=True) if names and self.snapshot else {}
+        return {names[name]: data for name, data in found.items()}
+
     async def read_base(
         self, paths: Collection[str], limit: int, *, from_top: bool = False
     ) -> dict[str, bytes]:
