@@ -43,9 +43,9 @@ class ArtifactContent:
     is_response: bool = False
 
     @classmethod
-    def of(cls, data: bytes, limit: int) -> "ArtifactContent":
+    def of(cls, data: bytes, limit: int, *, is_cut: bool = False) -> "ArtifactContent":
         """`data` was read up to one byte past the limit."""
-        if len(data) > limit:
+        if is_cut or len(data) > limit:
             return cls(problem=f"is larger than {limit // 1024:,} KiB (limits.artifact_kb)")
         return cls(data) if decode(data).strip() else cls(problem="is missing or empty")
 
@@ -110,7 +110,9 @@ def _of_a_review(job: LaneJob, answer: Answer, written: ArtifactContent) -> Lane
     text, said = decode(written.data), verdict_of(routing_of(answer.response))
     message = answer.response if written.data and not written.is_response else ""
     reading = read_answer(text, said, job.instructions, job.asked, message)
-    is_unreadable = reading.no_review == UNREADABLE
+    # In a pipeline, a short last message that says nothing readable is taken for a sign-off.
+    is_sign_off = job.in_pipeline and written.is_response and 0 < len(text) <= _LONGEST_NOTICE
+    is_unreadable = reading.no_review == UNREADABLE and not is_sign_off
     notice = _kind_of_notice(job, answer, written) if reading.no_review else None
     # A last message is the answer if it has words that object, or that may.
     is_answer = without_routing(text).strip() and (reading.objects or is_unreadable)
@@ -175,16 +177,17 @@ def _kind_of_notice(job: LaneJob, answer: Answer, written: ArtifactContent) -> s
 
 
 def response_in_place_of(
-    content: ArtifactContent, job: LaneJob, response: str
+    content: ArtifactContent, job: LaneJob, answer: Answer
 ) -> ArtifactContent | None:
     """The response as the artifact, if the lane wrote none and the job allows that."""
     if job.role == "fix" and content.problem:
         # Its work is its edits, so it may be silent. After a crash, the artifact shows it ended.
-        data = (response.strip() or NO_REPORT).encode("utf-8", "replace")
+        data = (answer.response.strip() or NO_REPORT).encode("utf-8", "replace")
         return ArtifactContent(data[: job.max_artifact_bytes])
     if content != _NOTHING or not (job.response_is_artifact or _is_review(job)):
         return None
-    saved = ArtifactContent.of(response.encode("utf-8", "replace"), job.max_artifact_bytes)
+    data = answer.response.encode("utf-8", "replace")
+    saved = ArtifactContent.of(data, job.max_artifact_bytes, is_cut=answer.is_cut)
     return replace(saved, is_response=not job.response_is_artifact)
 
 

@@ -219,8 +219,10 @@ class _Supervision:
         elif self._running.cancelled_caught:
             failure = f"timed out after {self._job.timeout_seconds:g} s"
             # A rejection that it printed counts, although it never ended.
-            said = self._reader.finish(exit_code or 1, stderr).response
-            answer = Answer(response=said, failure=failure, warning_type="timeout")
+            said = self._reader.finish(exit_code or 1, stderr)
+            answer = Answer(
+                response=said.response, is_cut=said.is_cut, failure=failure, warning_type="timeout"
+            )
         else:
             answer = self._reader.finish(exit_code, stderr)
         return ProcessResult(exit_code, answer, self._transcript.seen)

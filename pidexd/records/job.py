@@ -67,6 +67,8 @@ class LaneJob(BaseModel):
     instructions: list[str] = []
     # The fingerprints of the earlier findings that its answer may speak of.
     asked: list[str] = []
+    # Its review is a pipeline's second opinion.
+    in_pipeline: bool = False
     inputs: list[str] = []
     environment: dict[str, str]
     # What the overlay fence shows in place of the live workspace. The other fences ignore it.

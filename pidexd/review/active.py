@@ -127,6 +127,7 @@ class ActiveReview:
             "scratch_copy": not self.why_no_proofs,
             "instructions": self.instructions,
             "asked": lane.asked,
+            "in_pipeline": self.run.in_pipeline,
         }
         return self.job(lane, inputs=self.request.inputs).model_copy(update=update)
 

@@ -246,8 +246,9 @@ def _incomplete_review(facts: Facts) -> RunOutcome | None:
     if facts.gap and (request.require_coverage or (is_strict and would_pass)):
         return RunOutcome("blocked", facts.gap, INCOMPLETE_REVIEW)
     is_adjudicated = run.adjudicator and run.adjudicator.status == "success"
-    for lane in run.lanes if is_strict and run.has_a_review and not is_adjudicated else ():
-        if lane.is_unreadable:
+    for lane in run.lanes if is_strict and run.has_a_review else ():
+        # An adjudicator has read every answer that could be saved.
+        if lane.is_unreadable and not (is_adjudicated and lane.artifact):
             message = f"{lane.lane_id}: its answer could not be read, and may be a rejection"
             detail = f"see {run.shown_path(lane.artifact)}" if lane.artifact else lane.message
             return RunOutcome("blocked", f"{message}; {detail}", INCOMPLETE_REVIEW)

@@ -16,6 +16,8 @@ class Answer:
     """What the program said for itself."""
 
     response: str = ""
+    # The response's start is missing, since it was longer than an artifact may be.
+    is_cut: bool = False
     failure: str | None = None
     # Set where the runner knows better than the failure's words.
     warning_type: str | None = None

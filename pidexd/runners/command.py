@@ -9,8 +9,6 @@ from pidexd.records.job import LaneJob
 from pidexd.runners.base import Answer, OutputReader, Runner
 from pidexd.runners.output import exit_failure
 
-_RESPONSE_BYTES = 128 * 1024
-
 
 class CommandRunner(Runner):
     def argv(self, job: LaneJob) -> list[str]:
@@ -27,9 +25,8 @@ class _Reader(OutputReader):
     fatal: Answer | None = None
 
     def __init__(self, job: LaneJob) -> None:
-        # Of a review's response only the end matters, where its routing is.
         self._must_be_whole = job.response_is_artifact
-        self._limit = job.max_artifact_bytes if self._must_be_whole else _RESPONSE_BYTES
+        self._limit = job.max_artifact_bytes
         self._response = Tail(self._limit)
 
     def feed(self, chunk: bytes) -> bytes:
@@ -37,12 +34,14 @@ class _Reader(OutputReader):
         return chunk
 
     def finish(self, exit_code: int, stderr: str) -> Answer:
-        response = decode(self._response.value())
-        if exit_code:
+        response, is_cut = decode(self._response.value()), self._response.dropped > 0
+        ending = exit_failure(exit_code, stderr) if exit_code else Answer()
+        if not self._must_be_whole:
             # A rejection that it printed counts whatever became of it.
-            said = "" if self._must_be_whole else response
-            return replace(exit_failure(exit_code, stderr), response=said)
-        if self._must_be_whole and self._response.dropped:
+            return replace(ending, response=response, is_cut=is_cut)
+        if exit_code:
+            return ending
+        if is_cut:
             note = "[The start of this output is left out: it passed limits.artifact_kb.]\n"
             kept = response.encode()[len(note) - self._limit :]
             response = note + kept.decode("utf-8", "ignore")

@@ -141,6 +141,45 @@ def test_a_crashed_lane_is_shown_with_its_cause_and_the_way_on(pidexd, project):
     assert (done.returncode, "out of luck" in said, "read that answer" in said) == (4, True, True)
 
 
+def test_the_only_lanes_answer_is_pointed_to_if_there_is_one(pidexd, project):
+    pidexd.lanes(one=prints(OBJECTION))
+    run = json.loads(pidexd.cli("review", project, "--json").stdout)
+    assert (run["gate"], run["lanes"][0]["artifact"] in run["warnings"][0]) == ("blocked", True)
+    pidexd.lanes(one=UNREADABLE[-1], two=APPROVE)
+    said = " ".join(pidexd.cli("review", project).stdout.split())
+    assert ("Next: review again" in said, "NO_FINDINGS" in said) == (True, False)
+
+
+def test_an_adjudicator_cannot_answer_for_what_it_was_not_shown(pidexd, project):
+    pidexd.adjudicator(writes(routing("APPROVED", "pidex-security")))
+    daemon = pidexd.start()
+    assert beside_an_approval(daemon, project, UNREADABLE[0])["gate"] == "continue"
+    assert beside_an_approval(daemon, project, UNREADABLE[-1])["error"] == "incomplete-review"
+
+
+def test_no_approval_is_reused_after_an_answer_that_cannot_be_read(daemon, project):
+    assert beside_an_approval(daemon, project, APPROVE)["gate"] == "continue"
+    daemon.script("one", prints(OBJECTION))
+    for reuse in (False, True):
+        run = daemon.review(project, lanes=["script/one", "script/two"], reuse=reuse)
+        assert run["gate"] == "blocked"
+
+
+def test_a_long_review_on_stdout_is_read_from_its_start(daemon, project):
+    notes = "echo '## Notes'; yes 'One more thing was checked.' | head -n"
+    too_long = beside_an_approval(daemon, project, f"{prints(FINDING)}{notes} 99999; echo LGTM")
+    assert too_long["error"] == "incomplete-review"
+    long = beside_an_approval(daemon, project, f"{prints(FINDING)}{notes} 9999; echo LGTM")
+    assert long["gate"] == "needs-correction"
+
+
+def test_in_a_pipeline_a_lane_that_only_signs_off_fails_and_is_replaced(pidexd, project):
+    pidexd.lanes(one=prints("Something went wrong."))
+    pidexd.set(**{'fallbacks."script/one"': pidexd.script("spare", APPROVE)})
+    run = pidexd.start().review(project, pipeline_id="p", require_lanes=1)
+    assert (run["gate"], run["lanes"][0]["error"]) == ("continue", "expected-output-missing")
+
+
 def test_a_branch_remembers_its_own_findings(pidexd, project):
     daemon = pidexd.start()
     daemon.lanes(one=says(FINDING))

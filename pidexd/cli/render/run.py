@@ -284,8 +284,8 @@ def _way_past_a_block(run: Run) -> str | None:
     if run.error != "incomplete-review":
         return None
     remedy = "split the change, or --exclude what needs no review"
-    if any(lane.is_unreadable for lane in run.lanes):
-        remedy = "read that answer, and review again"
+    if unreadable := next((lane for lane in run.lanes if lane.is_unreadable), None):
+        remedy = "read that answer, and review again" if unreadable.artifact else "review again"
     elif run.trigger == "after-plan":
         remedy = "give the plan as text that fits in a prompt"
     elif run.skipped:

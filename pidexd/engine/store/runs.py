@@ -13,6 +13,7 @@ from pidexd.engine.store.database import Database
 from pidexd.engine.store.findings import remember
 from pidexd.engine.store.lane_records import record_outcomes
 from pidexd.records.events import RunEvent
+from pidexd.records.reading import UNREADABLE
 from pidexd.records.request import Model
 from pidexd.records.run import Run
 
@@ -125,14 +126,16 @@ class RunStore:
         )
 
     async def is_rejected_since(self, run: Run) -> bool:
-        """Whether a later run of the same subject, at the same threshold, sent it back."""
+        """Whether a later run of the same subject, at the same threshold, did or may reject it."""
         assert run.subject
         rows = await self._database.query(
             "SELECT 1 FROM runs WHERE project = ?1 AND instr(run, ?2)"
             " AND finished_at > (SELECT finished_at FROM runs WHERE run_id = ?3)"
             " AND json_extract(run, '$.subject.tree') = ?2 AND json_extract(run, '$.fail_on') = ?4"
-            " AND json_extract(run, '$.gate') = 'needs-correction' LIMIT 1",
-            (run.project_key, run.subject.tree, run.run_id, run.fail_on),
+            " AND (json_extract(run, '$.gate') = 'needs-correction'"
+            " OR json_extract(run, '$.gate') = 'blocked'"
+            " AND instr(json_extract(run, '$.lanes'), ?5)) LIMIT 1",
+            (run.project_key, run.subject.tree, run.run_id, run.fail_on, UNREADABLE),
         )
         return bool(rows)
 

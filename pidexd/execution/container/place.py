@@ -179,7 +179,7 @@ class ContainerAttempt:
             return ArtifactContent(problem="is not a regular file that can be read")
         content = ArtifactContent.of(data or b"", limit)
         self._written = content.data
-        return await run_sync(response_in_place_of, content, self._job, answer.response) or content
+        return await run_sync(response_in_place_of, content, self._job, answer) or content
 
     async def settle(self, outcome: LaneOutcome, content: ArtifactContent) -> None:
         if outcome.artifact and content.data != self._written:

@@ -249,7 +249,7 @@ class HostAttempt:
         job = self._job
         content = await run_sync(read_artifact, self._spec.written_root, job)
         self._written = content.data
-        return await run_sync(response_in_place_of, content, job, answer.response) or content
+        return await run_sync(response_in_place_of, content, job, answer) or content
 
     async def settle(self, outcome: LaneOutcome, content: ArtifactContent) -> None:
         await run_sync(self._blame_full_scratch, outcome)

@@ -6,10 +6,10 @@ from pidexd.core.text import decode
 from pidexd.findings.answer.claims import claims_of, is_understood
 from pidexd.findings.assess import assess
 from pidexd.findings.check.texts import LONGEST_FILE
-from pidexd.findings.check.verify import has_evidence
 from pidexd.findings.merge.rounds import Reviewer, Round, carry, sighting_of
+from pidexd.findings.merge.tracking import was_read
 from pidexd.findings.redaction import redacted
-from pidexd.records.finding import PRIMARY_SOURCE, Finding
+from pidexd.records.finding import PRIMARY_SOURCE
 from pidexd.records.reading import Claim, Reading
 from pidexd.records.run import Lane
 from pidexd.review.active import ActiveReview
@@ -127,8 +127,9 @@ class Examination:
 
     def _warn_of(self, lane: Lane) -> None:
         run, reading = self._run, lane.reading
-        if lane.no_review:
-            run.warn(f"{lane.lane_id}: its answer is no review: {lane.no_review}")
+        if lane.no_review and lane.status == "success":
+            where = f"; read {run.shown_path(lane.artifact)}" if lane.artifact else ""
+            run.warn(f"{lane.lane_id}: its answer is no review: {lane.no_review}{where}")
         if reading and reading.omitted:
             run.warn(f"{lane.lane_id}: {reading.omitted:,} lesser findings were left out")
         if lane.status == "failed" and lane.is_heard:
@@ -154,18 +155,13 @@ class Examination:
         # A pull request's findings are not about the user's working tree.
         if not is_elsewhere or review.active.request.memory or not _is_of_the_checkout(review):
             return {}
-        paths = {old.file for old in review.earlier if old.file and _is_inside(old)}
+        paths = {old.file for old in review.earlier if old.file and was_read(old)}
         found = await review.pin.workspace.read(paths, LONGEST_FILE) if paths else {}
         return await run_sync(lambda: {path: decode(data) for path, data in found.items()})
 
 
 def _is_of_the_checkout(review: ActiveReview) -> bool:
     return bool(review.pin.snapshot and review.pin.snapshot.revisions.is_checked_out)
-
-
-def _is_inside(finding: Finding) -> bool:
-    """Whether its file was once read from a pin. A lane may cite any path."""
-    return has_evidence(finding) or bool(finding.sighting and finding.sighting.file_digest)
 
 
 def _changed_files(material: Material, review: ActiveReview) -> set[str] | None:
