@@ -75,6 +75,7 @@ class Sighting(BaseModel):
     base: str | None = Field(None, description="The commit at which that change started.")
     file_digest: str | None = Field(None, description="Of the finding's file, if it was read.")
     fixed_in_file: bool = Field(False, description="That file had changed when it was found fixed.")
+    quote_gone: bool = Field(False, description="That file then lacked the finding's quoted code.")
     changed: list[str] = Field(
         [], description="The files of that change, if the finding's own was not among them."
     )

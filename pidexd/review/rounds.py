@@ -174,7 +174,13 @@ async def _renamed_into(run: Run, known: list[Finding], pin: Pin, shift: Shift) 
 async def _back_with_their_files(fixed: list[Finding], pin: Pin, shift: Shift) -> list[Finding]:
     """Of the findings that an edit of their file fixed, those where the change has undone it."""
     files = await _files(fixed, pin.read, shift)
-    return await run_sync(lambda: [old for old in fixed if is_file_as_seen(old, files)])
+
+    def is_back(old: Finding) -> bool:
+        if old.sighting and old.sighting.quote_gone and find_in_place(old, files):
+            return True
+        return is_file_as_seen(old, files)
+
+    return await run_sync(lambda: list(filter(is_back, fixed)))
 
 
 async def _brought_along(others: list[Finding], pin: Pin, shift: Shift) -> list[Finding]:

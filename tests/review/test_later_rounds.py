@@ -40,6 +40,24 @@ def test_a_fixed_finding_comes_back_with_its_file(review, project):
     assert review(APPROVE)["gate"] == STOPS
 
 
+def test_a_fixed_finding_comes_back_with_its_quoted_code(review, project):
+    review(REJECT)
+    project.write("app/db.py", f"{SAFE_QUERY}LIMIT = 1\n")
+    assert len(review(APPROVE)["gone_findings"]) == 1
+    project.write("app/db.py", f"{BUGGY_QUERY}LIMIT = 2\n")
+    assert review("exit 1")["gate"] == STOPS
+
+
+def test_a_finding_that_was_fixed_around_its_quoted_code_stays_fixed(review, project):
+    review(REJECT)
+    guarded = BUGGY_QUERY.replace(":\n", ":\n    assert name.isalpha()\n")
+    project.write("app/db.py", guarded)
+    assert len(review(answers("fixed: the name is checked"))["gone_findings"]) == 1
+    project.write("app/db.py", f"{guarded}LIMIT = 2\n")
+    run = review(APPROVE)
+    assert (run["gate"], run["findings"], run["gone_findings"]) == ("continue", [], [])
+
+
 def test_a_finding_that_was_fixed_in_another_file_stays_fixed(review, project):
     review(REJECT)
     project.write("app/other.py", "x = 1\n")

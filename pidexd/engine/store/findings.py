@@ -186,6 +186,7 @@ class FindingStore:
             # It must come back with the code that the user had, and not with that of a failed try.
             if gone.sighting and (seen := known[gone.fingerprint]):
                 seen.fixed_in_file = gone.sighting.fixed_in_file
+                seen.quote_gone = gone.sighting.quote_gone
                 gone.sighting = seen
         await self._database.write(lambda connection: remember(connection, run), durable=True)
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pidexd.findings.check.texts import Texts
+from pidexd.findings.check.verify import has_evidence
 from pidexd.findings.merge.fingerprints import digest
 from pidexd.findings.merge.tracking import content_of, holds_quote, is_outside, relocated
 from pidexd.findings.severity import reaches
@@ -106,10 +107,7 @@ def _carry_unrepeated(old: Finding, now: Round, carried: Carried) -> None:
         return
     if reason:
         finding.clear("fixed", *reason)
-        # A linter reports it anew if it comes back, and its cause may lie in another file.
-        is_linted = all(now.reviewers.get(name, Reviewer()).is_linter for name in finding.sources)
-        if finding.sighting and finding.sighting.file_digest and not is_linted:
-            finding.sighting.fixed_in_file = _has_file_changed(finding, now)
+        _note_how_it_was_fixed(finding, now)
         carried.fixed.append(finding)
         return
     if is_upheld or still_fails:
@@ -117,6 +115,22 @@ def _carry_unrepeated(old: Finding, now: Round, carried: Carried) -> None:
     if is_upheld:
         _uphold(finding, now, is_code_gone=present is None)
     carried.findings.append(finding)
+
+
+def _note_how_it_was_fixed(finding: Finding, now: Round) -> None:
+    """Record what a later round needs in order to tell that the fix has been undone."""
+    seen = finding.sighting
+    # A linter reports it anew if it comes back, and its cause may lie in another file.
+    is_linted = all(now.reviewers.get(name, Reviewer()).is_linter for name in finding.sources)
+    if not (seen and seen.file_digest) or is_linted:
+        return
+    seen.fixed_in_file = _has_file_changed(finding, now)
+    content = content_of(finding, now.texts)
+    seen.quote_gone = has_evidence(finding) and not holds_quote(finding, content)
+    if seen.quote_gone:
+        # A lane's silence about code that was not there must not clear that code when it is back.
+        for report in finding.reports:
+            report.passed_over = False
 
 
 def _uphold(finding: Finding, now: Round, *, is_code_gone: bool) -> None:
