@@ -78,6 +78,7 @@ def test_a_message_names_an_artifact_by_a_path_that_leads_to_it(team, forge):
     run = team.review(machine=machine, flags=())
 
     said = "\n".join([run["message"], *run["warnings"]])
-    vague, misrouted = re.findall(r"; (?:see|read) (\S+)$", said, re.MULTILINE)
+    blocking, vague, misrouted = re.findall(r"; (?:see|read) (\S+)$", said, re.MULTILINE)
+    assert blocking == vague
     assert "gives me pause" in (machine.checkout.path / vague).read_text()
     assert "pidex-qa" in (machine.checkout.path / misrouted).read_text()
