@@ -61,6 +61,7 @@ async def _try_lane(place: HostPlace, script: IsolatedJob, *, untrusted: bool) -
             "script": None,
             "untrusted": untrusted,
             "command": ["/bin/sh", "-c", script.script],
+            "max_artifact_bytes": 1024,
             "max_manifest_files": 100,
         }
     )

@@ -73,6 +73,9 @@ def read_answer(
 
 def _graver_claims(message: str, own: Sequence[Claim]) -> list[Claim]:
     """The message's findings in the asked form, if one of them outranks all of the artifact's."""
+    # A command's message can be megabytes of progress, which are not worth parsing.
+    if "###" not in message:
+        return []
     drafts = read_sections(without_routing(printable(message))).drafts
     known = {claim.severity for claim in own}
     stated = {draft.stated for draft in drafts if draft.stated}

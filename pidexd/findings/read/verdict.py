@@ -94,9 +94,12 @@ def read_verdict_in_words(text: str) -> Verdict | None:
 
 def routing_of(text: str) -> Routing | None:
     """A review's last ROUTING block, unless only an earlier one rejects. A quoted one is none."""
+    last = read_routing(text)
+    if last is None:
+        return None
     prose = "\n".join(block.raw for block in read_blocks(text) if block.code is None)
     blocks = map(read_routing, [text, *re.split(r"\n(?=<!-- ?ROUTING)", prose)])
-    return next((block for block in blocks if verdict_of(block) in REJECTING), read_routing(text))
+    return next((block for block in blocks if verdict_of(block) in REJECTING), last)
 
 
 def verdict_of(routing: Routing | None) -> str | None:

@@ -37,7 +37,7 @@ def test_an_exit_a_timeout_and_a_cancel_leave_nothing_of_the_lane(pidexd, projec
         start_bystander(sandbox)
         pidexd.start()
 
-        deaf = "trap '' TERM; echo deaf; sleep 903"
+        deaf = "trap '' TERM; echo deaf >&2; sleep 903"
         for timeout in longer_timeouts():
             pidexd.lanes(timeout=timeout, done=STRAGGLER + "exit 1", slow=STRAGGLER + deaf)
             run = sandbox.review(require_lanes=0)
