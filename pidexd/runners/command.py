@@ -9,6 +9,8 @@ from pidexd.records.job import LaneJob
 from pidexd.runners.base import Answer, OutputReader, Runner
 from pidexd.runners.output import exit_failure
 
+_END_BYTES = 128 * 1024
+
 
 class CommandRunner(Runner):
     def argv(self, job: LaneJob) -> list[str]:
@@ -28,13 +30,18 @@ class _Reader(OutputReader):
         self._must_be_whole = job.response_is_artifact
         self._limit = job.max_artifact_bytes
         self._response = Tail(self._limit)
+        # Of a review that is too long for an artifact, only the end with its routing is read.
+        self._end = Tail(self._limit if self._must_be_whole else _END_BYTES)
 
     def feed(self, chunk: bytes) -> bytes:
-        self._response.add(chunk)
+        self._end.add(chunk)
+        if not self._response.dropped:
+            self._response.add(chunk)
         return chunk
 
     def finish(self, exit_code: int, stderr: str) -> Answer:
-        response, is_cut = decode(self._response.value()), self._response.dropped > 0
+        is_cut = self._response.dropped > 0
+        response = decode((self._end if is_cut else self._response).value())
         ending = exit_failure(exit_code, stderr) if exit_code else Answer()
         if not self._must_be_whole:
             # A rejection that it printed counts whatever became of it.
